@@ -1,0 +1,123 @@
+"""The C++ core. Every call that loops over bytes or records releases the GIL.
+
+A *frame* is a record with its 12-byte header and 4-byte footer. Calls that work on many frames
+take `buffers` and `refs`: each ref is `buffer number << 40 | offset of the frame in it`, and the
+length comes from the header there. A frame that does not fit its buffer is a "bounds" failure.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+_Bytes: TypeAlias = bytes | bytearray | memoryview | npt.NDArray[np.uint8]
+_Ints: TypeAlias = npt.NDArray[np.int64]
+_Kind: TypeAlias = Literal["none", "bytes", "float", "int64"]
+_Shape: TypeAlias = Literal["scalar", "fixed", "list", "steps", "payload"]
+_Code: TypeAlias = Literal["bounds", "checksum", "malformed", "kind", "length", "unseen"]
+# Row, code, feature name, and what was found: the kind ("kind") or the count ("length") as text.
+_Failure: TypeAlias = tuple[int, _Code, str, str]
+_Values: TypeAlias = _Ints | npt.NDArray[np.float32] | list[bytes] | None
+
+MAX_RECORD_BYTES: int
+MAX_FEATURES: int
+
+def cpu_path() -> str:
+    """The instructions in use. RECORDFEED_PORTABLE=1, read at import, forces "portable"."""
+
+def crc32c(data: _Bytes) -> int: ...
+def allocate(size: int) -> npt.NDArray[np.uint8]:
+    """Uninitialised memory that is recycled when the array dies, to spare page faults."""
+
+def read_ranges(fd: int, starts: _Ints, stops: _Ints, out: _Bytes) -> int:
+    """Read byte ranges into `out`, back to back. Returns the bytes read: fewer at end of file."""
+
+def walk(data: _Bytes, start: int, check: bool) -> tuple[_Ints, int]:
+    """The offsets of the whole frames from `start` on, and the offset at which they stop.
+
+    It stops at a header that is cut, fails its checksum (if `check`), or claims more than
+    `data` holds or MAX_RECORD_BYTES allows. Payloads are not looked at.
+    """
+
+def header_length(data: _Bytes, start: int) -> int | None:
+    """The length in the header at `start`, or None if the header fails its checksum."""
+
+def implied_length(data: _Bytes, start: int) -> int:
+    """The one length under 2**32 whose checksum is the one in the header at `start`."""
+
+def payload_holds(data: _Bytes, start: int, length: int) -> bool:
+    """Whether the frame at `start`, taken to have this length, fits and has a good payload."""
+
+def find_header(data: _Bytes, start: int) -> int | None:
+    """The first offset from `start` with a good header of a length within MAX_RECORD_BYTES."""
+
+def bad_payloads(buffers: Sequence[_Bytes], refs: _Ints) -> _Ints:
+    """The rows whose frame is out of bounds or whose payload fails its checksum."""
+
+def gather_frames(data: _Bytes, starts: _Ints) -> tuple[npt.NDArray[np.uint8], _Ints]:
+    """The frames at `starts`, copied back to back, and their new offsets."""
+
+def payloads(data: _Bytes, starts: _Ints) -> list[bytes]: ...
+
+class Decoder:
+    """Decodes Examples and SequenceExamples into columns. Immutable, so threads may share it.
+
+    A column is (feature name, kind, shape, width). With T the kind's type (null, large_binary,
+    float32, int64), the shapes give T, fixed_size_list<T, width>, list<T>, list<list<T>> from a
+    feature list, and large_binary holding the whole unparsed payload. Absent or kindless is
+    null, in a step too. With `whole`, a feature that has a kind and no column is "unseen".
+    """
+
+    def __init__(
+        self, columns: Sequence[tuple[str, _Kind, _Shape, int]], whole: bool, check: bool
+    ) -> None: ...
+    def decode(self, buffers: Sequence[_Bytes], refs: _Ints) -> tuple[Any, list[_Failure]]:
+        """An "arrow_array" capsule of a struct array of the good rows, and the rows left out.
+
+        Raises OverflowError if a list column passes 2**31 - 1 values.
+        """
+
+# Name, whether it is a feature list, the first row with each of bytes, float and int64 (or -1),
+# records in which it has a kind (a feature list: in which it occurs), least and most values in
+# those (a feature list: steps), and whether all its bytes values are text.
+_Feature: TypeAlias = tuple[str, bool, tuple[int, int, int], int, int, int, bool]
+
+def survey(
+    buffers: Sequence[_Bytes], refs: _Ints, check: bool
+) -> tuple[list[_Feature], int, int, _Ints]:
+    """What the frames hold: (features, examples, foreign, bad rows as in `bad_payloads`).
+
+    A record counts among `examples` if it parses and some feature or step has a kind. It is
+    `foreign`, and adds no features, if it does not parse, or has nothing with a kind but has
+    unknown fields or a key with a control character. Text is valid UTF-8 with no control
+    character but white space. The list stops growing at MAX_FEATURES + 1.
+    """
+
+def parse_example(payload: _Bytes) -> tuple[dict[str, _Values], dict[str, list[_Values]]]:
+    """One payload's features and feature lists; None where kindless. Raises ValueError."""
+
+def parse_tensor(payload: _Bytes) -> tuple[int, list[int], bytes | None, int, Any]:
+    """A TensorProto: (dtype, shape, raw content, typed field number or 0, its values).
+
+    The values are a list of bytes for strings, float32 or float64 for the float and complex
+    fields, and int64 otherwise. Raises ValueError.
+    """
+
+# Name, kind, then for each level of lists, outermost first, (validity or None, offsets): one
+# level for a feature, two for a feature list. Then the values: int64 or float32, or the data
+# and offsets of bytes. Validity is a byte a row. A null row has no key; a null step is kindless.
+_Level: TypeAlias = tuple[npt.NDArray[np.bool_] | None, _Ints]
+_Column: TypeAlias = tuple[str, _Kind, Sequence[_Level], _Bytes, _Ints | None]
+
+def encode(columns: Sequence[_Column], rows: int) -> tuple[npt.NDArray[np.uint8], _Ints]:
+    """Framed Examples, and each frame's offset followed by the end. Raises ValueError."""
+
+def frame(data: _Bytes, offsets: _Ints) -> tuple[npt.NDArray[np.uint8], _Ints]:
+    """As `encode`, for ready payloads: the i-th is `data[offsets[i]:offsets[i + 1]]`."""
+
+def permute(positions: _Ints, size: int, key: int) -> _Ints:
+    """Where a keyed bijection of range(size) sends `positions`: Feistel with cycle walking."""
+
+def shuffled(size: int, key: int) -> _Ints:
+    """A uniform permutation of range(size) from a 64-bit key, the same on every platform."""

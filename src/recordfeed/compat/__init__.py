@@ -1,0 +1,1 @@
+"""Drop-in replacements for the systems that recordfeed stands in for."""

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, options, decoders and the ordered thread pool."""

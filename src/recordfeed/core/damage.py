@@ -1,0 +1,85 @@
+"""Damage: how it is described, and the log that decides whether reading goes on past it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from recordfeed.core.errors import CorruptRecordError, DataWarning, Error
+
+_REMEDY = 'Run "recordfeed verify" to see all damage, or open with on_damage="skip".'
+_MAX_WARNINGS = 20
+
+
+class Place(NamedTuple):
+    """Where a record lies: its file and, where known, its first byte and its number there."""
+
+    path: str
+    offset: int | None = None
+    number: int | None = None
+
+    def __str__(self) -> str:
+        record = "the record" if self.number is None else f"record {self.number}"
+        byte = "" if self.offset is None else f" at byte {self.offset}"
+        return f"{self.path}: {record}{byte}"
+
+
+def corrupt(place: Place, end: int | None, reason: str) -> CorruptRecordError:
+    """The error for damage from `place` to byte `end`; `reason` completes "record 5 ..."."""
+    message = f"{place} {reason}. {_REMEDY}"
+    return CorruptRecordError(message, place.path, place.offset or 0, place.number, end, reason)
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A stretch of a file that was skipped: bytes `start` to `end`, counted uncompressed.
+
+    `index` is the number of whole or bad-payload records before it in the file, where known.
+    """
+
+    __module__ = "recordfeed"
+
+    path: str
+    start: int
+    end: int
+    reason: str
+    index: int | None = None
+
+    def __str__(self) -> str:
+        return f"{Place(self.path, self.start, self.index)} {self.reason}"
+
+
+class DamageLog:
+    """What one process has skipped in one data set. It pickles empty."""
+
+    def __init__(self, skip: bool = False, limit: int | None = None, quiet: bool = False) -> None:
+        self.skip = skip
+        self._limit = limit
+        self._quiet = quiet
+        self._notes: dict[tuple[str, int, int | None], Damage] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DamageLog, (self.skip, self._limit, self._quiet)
+
+    @property
+    def notes(self) -> list[Damage]:
+        return list(self._notes.values())
+
+    def report(self, error: Error) -> None:
+        """Note damage that may be skipped, once however often it is met. Raise anything else."""
+        if not (self.skip and isinstance(error, CorruptRecordError)):
+            raise error
+        end = error.offset if error.end is None else error.end
+        note = Damage(error.path, error.offset, end, error.reason, error.index)
+        is_new = self._notes.setdefault((note.path, note.start, error.end), note) is note
+        if self._limit is not None and len(self._notes) > self._limit:
+            message = (
+                f"{note}, and that is more damage than max_damage={self._limit} allows. "
+                'Run "recordfeed verify" to see all of it.'
+            )
+            raise CorruptRecordError(message, note.path, note.start, note.index, end, note.reason)
+        if is_new and not self._quiet and len(self._notes) <= _MAX_WARNINGS:
+            last = " Further damage is only noted." if len(self._notes) == _MAX_WARNINGS else ""
+            message = f"{note}. Skipped {end - note.start} bytes; see Dataset.damage.{last}"
+            warnings.warn(message, DataWarning, stacklevel=2)

@@ -1,0 +1,69 @@
+"""The errors and the warning that recordfeed raises. Each says what, where and what to do."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """The base of recordfeed's own errors. A failure of I/O is an `OSError` instead."""
+
+    __module__ = "recordfeed"
+
+
+class CorruptRecordError(Error):
+    """Bytes that should hold a record do not.
+
+    Attributes:
+        path: The file.
+        offset: Where the record starts, in uncompressed bytes.
+        index: The record's number in its file, where known.
+        end: Where the damage ends, where known.
+        reason: What is wrong, without the place or the remedy.
+    """
+
+    __module__ = "recordfeed"
+
+    def __init__(
+        self,
+        message: str,
+        path: str = "",
+        offset: int = 0,
+        index: int | None = None,
+        end: int | None = None,
+        reason: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.path = path
+        self.offset = offset
+        self.index = index
+        self.end = end
+        self.reason = reason
+
+
+class FormatError(Error):
+    """A file is not in a format that recordfeed reads. The message says what it seems to be."""
+
+    __module__ = "recordfeed"
+
+
+class SchemaError(Error):
+    """A value contradicts the schema, or cannot take the type that was asked for."""
+
+    __module__ = "recordfeed"
+
+
+class DecodeError(Error):
+    """A decoder failed on one value. The message names the file, the record and the feature."""
+
+    __module__ = "recordfeed"
+
+
+class StateError(Error):
+    """A saved feed state or a shared index does not belong to this data or these settings."""
+
+    __module__ = "recordfeed"
+
+
+class DataWarning(UserWarning):
+    """Reading or writing went on, but something about the data deserves a look."""
+
+    __module__ = "recordfeed"

@@ -1,0 +1,66 @@
+"""The options of `rf.open`, checked once and carried as one value."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pyarrow as pa
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+
+
+def usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """See `rf.open` for the meaning of each field."""
+
+    schema: pa.Schema | Literal["exact"] | None = None
+    strings: tuple[str, ...] | Literal["auto"] = ()
+    split: str | None = None
+    format: str | None = None
+    compression: str | None = None
+    index: str | None = None
+    on_damage: str = "raise"
+    max_damage: int | None = None
+    check_crc: bool = True
+    threads: int | None = None
+    cache_bytes: int | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.schema, pa.Schema) and self.schema not in (None, "exact"):
+            raise TypeError(f'schema must be a pyarrow.Schema or "exact", not {self.schema!r}.')
+        check_choice("format", self.format, (None, "tfrecord", "parquet", "tfds"))
+        check_choice("compression", self.compression, (None, "none", "gzip", "zlib"))
+        check_choice("on_damage", self.on_damage, ("raise", "skip"))
+        for name, least in (("max_damage", 0), ("threads", 1), ("cache_bytes", 1)):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
+        if self.max_damage is not None and not self.skip:
+            raise ValueError('max_damage limits what is skipped: pass on_damage="skip" with it.')
+
+    @property
+    def skip(self) -> bool:
+        return self.on_damage == "skip"
+
+    @property
+    def workers(self) -> int:
+        """How many threads to use in this process."""
+        return self.threads or usable_cores()

@@ -1,0 +1,1 @@
+"""The facade: opening, viewing and writing data sets."""

@@ -1,0 +1,1 @@
+"""Records: each format lists its spans and reads them into Arrow columns."""

@@ -1,0 +1,1 @@
+"""TFRecord files: framing, the index, and Examples to and from Arrow."""

@@ -1,0 +1,1 @@
+"""Bytes: finding, reading, caching and publishing files, local or remote."""
