@@ -1,0 +1,138 @@
+"""A file as it was when it was listed, and exact reads from it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from recordfeed.storage.urls import PathLike, is_url, locate
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    import numpy as np
+    import numpy.typing as npt
+
+    from recordfeed.core.options import ReadOptions
+
+Ints: TypeAlias = "npt.NDArray[np.int64]"
+Buffer: TypeAlias = "bytearray | memoryview | npt.NDArray[np.uint8]"
+
+
+class ByteStream(Protocol):
+    """Bytes read forward, by one thread at a time."""
+
+    position: int
+
+    def readinto(self, view: Buffer) -> int:
+        """Fill `view` unless the data ends first. Returns the count: 0 at the end."""
+
+    def close(self) -> None: ...
+
+
+class File(ABC):
+    """One version of a local file or remote object. It pickles small and works after a fork.
+
+    Reads are exact. A range is cut to `size`; within that, a short read or a file that has
+    changed since it was listed is an `OSError`.
+
+    Attributes:
+        path: For messages: a local path as given, or a URL without its login and query.
+        size: In bytes.
+        listed: Whether a folder or a wildcard found it, so that the user never named it.
+        root: The folder that was named, if it was found in one, spelled as in `path`.
+    """
+
+    __slots__ = ("listed", "path", "root", "size")
+    remote = False
+
+    def __init__(self, path: str, size: int) -> None:
+        self.path = path
+        self.size = size
+        self.listed = False
+        self.root: str | None = None
+
+    def __repr__(self) -> str:
+        return f"File({self.path!r}, size={self.size})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """Changes whenever the content may have."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """Names this content in a cache: absolute location, size and version."""
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> bytes: ...
+
+    @abstractmethod
+    def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
+        """Read ascending ranges, all inside the file, into `out`, back to back."""
+
+    @abstractmethod
+    def stream(self, start: int = 0, stop: int | None = None) -> ByteStream: ...
+
+    @abstractmethod
+    def open(self) -> Any:
+        """A seekable binary file that pyarrow can read. The caller closes it."""
+
+    @abstractmethod
+    def forget(self, start: int = 0, stop: int | None = None) -> None:
+        """Drop cached copies of these bytes, so that the next read fetches them again."""
+
+    def refreshed(self) -> File:
+        """The file that lies at this place now."""
+        file = self._stat_again()
+        file.listed, file.root = self.listed, self.root
+        return file
+
+    @abstractmethod
+    def _stat_again(self) -> File: ...
+
+    def _clip(self, start: int, stop: int | None) -> tuple[int, int]:
+        stop = self.size if stop is None else min(int(stop), self.size)
+        return int(start), max(int(start), stop)
+
+    def _changed(self) -> OSError:
+        return OSError(
+            f"{self.path} was changed or replaced after it was opened. "
+            "Wait for its writer to finish, then open the data again."
+        )
+
+
+class Store(Protocol):
+    """Where files lie. Locations are spelled as the user spelled them, credentials included."""
+
+    def stat(self, location: str) -> File:
+        """Raises FileNotFoundError, or IsADirectoryError for a folder."""
+
+    def children(self, folder: str, keep: Callable[[str], bool]) -> tuple[list[File], list[str]]:
+        """The files, and the names of the folders, directly in a folder and passing `keep`."""
+
+    def walk(self, folder: str, keep: Callable[[str], bool]) -> list[File]:
+        """The files at any depth, where every name on the way down passes `keep`."""
+
+
+def store_for(location: str, options: ReadOptions | None) -> Store:
+    if is_url(location):
+        from recordfeed.storage.remote import RemoteStore
+
+        return RemoteStore(location, options)
+    from recordfeed.storage.local import LocalStore
+
+    return LocalStore()
+
+
+def stat(path: PathLike, options: ReadOptions | None = None) -> File:
+    """The file at one literal path or URL."""
+    location = locate(path)
+    return store_for(location, options).stat(location)

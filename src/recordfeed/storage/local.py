@@ -1,0 +1,164 @@
+"""Files and folders of the local file system."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Callable
+from typing import Any
+
+from recordfeed.storage.files import Buffer, ByteStream, File, Ints
+
+# Streams keep their descriptor, which network mounts need in order to read ahead. A shuffle
+# opens hundreds of streams, so those past this many reopen their file for each read.
+_MAX_HELD = 64
+_held: set[int] = set()
+
+
+class LocalFile(File):
+    __slots__ = ("_ctime", "_inode", "_location", "_mtime")
+
+    def __init__(self, path: str, location: str, status: os.stat_result) -> None:
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, "Expected a file but found a folder", path)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(
+                f"{path} is a pipe, socket or device, and recordfeed reads only regular files. "
+                "Save the data to a file and open that."
+            )
+        super().__init__(path, status.st_size)
+        self._location = location
+        self._mtime = status.st_mtime_ns
+        self._ctime = status.st_ctime_ns
+        self._inode = status.st_ino
+
+    @property
+    def version(self) -> str:
+        return f"{self._mtime}-{self._ctime}-{self._inode}"
+
+    @property
+    def key(self) -> str:
+        return f"{os.path.normpath(self._location)}|{self.size}|{self.version}"
+
+    def read(self, start: int, stop: int) -> bytes:
+        start, stop = self._clip(start, stop)
+        with open(self._location, "rb", buffering=1 << 9) as file:
+            file.seek(start)
+            data = file.read(stop - start)
+        self._check(len(data) == stop - start)
+        return data
+
+    def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
+        from recordfeed import _native
+
+        with open(self._location, "rb", buffering=0) as file:
+            count = _native.read_ranges(file.fileno(), starts, stops, out)
+        self._check(count == int((stops - starts).sum()))
+
+    def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
+        return _LocalStream(self, *self._clip(start, stop))
+
+    def open(self) -> Any:
+        import pyarrow as pa
+
+        file = pa.OSFile(os.fsencode(self._location))
+        self._check(True)
+        return file
+
+    def forget(self, start: int = 0, stop: int | None = None) -> None:
+        """Nothing is cached."""
+
+    def _stat_again(self) -> File:
+        return LocalFile(self.path, self._location, os.stat(self._location))
+
+    def _check(self, complete: bool) -> None:
+        # Not the inode or ctime: a chmod, or another machine's mount, changes those alone.
+        now = os.stat(self._location)
+        if (now.st_size, now.st_mtime_ns) != (self.size, self._mtime):
+            raise self._changed()
+        if not complete:
+            raise OSError(f"{self.path} gave fewer bytes than its size of {self.size} promises.")
+
+
+class _LocalStream:
+    def __init__(self, file: LocalFile, start: int, stop: int) -> None:
+        self.position = start
+        self._file = file
+        self._stop = stop
+        self._fd: int | None = None
+
+    def readinto(self, view: Buffer) -> int:
+        target = memoryview(view).cast("B")[: self._stop - self.position]  # type: ignore[arg-type]
+        if not target:
+            return 0
+        if self._fd is None:
+            self._fd = os.open(self._file._location, os.O_RDONLY)
+            _held.add(self._fd)
+        done = 0
+        try:
+            while done < len(target):
+                count = os.preadv(self._fd, [target[done:]], self.position + done)
+                if not count:
+                    break
+                done += count
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self._file.path) from None
+        self._file._check(done == len(target))
+        self.position += done
+        if self.position == self._stop or len(_held) > _MAX_HELD:
+            self.close()
+        return done
+
+    def close(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            _held.discard(fd)
+            os.close(fd)
+
+    __del__ = close
+
+
+class LocalStore:
+    def stat(self, location: str) -> File:
+        return LocalFile(location, absolute(location), os.stat(location))
+
+    def children(self, folder: str, keep: Callable[[str], bool]) -> tuple[list[File], list[str]]:
+        shown, real = os.path.join(folder, ""), os.path.join(absolute(folder), "")
+        files: list[File] = []
+        folders = []
+        with os.scandir(real) as entries:
+            for entry in entries:
+                if not keep(entry.name):
+                    continue
+                if entry.is_dir():
+                    folders.append(entry.name)
+                else:
+                    path = entry.path if shown == real else shown + entry.name
+                    files.append(LocalFile(path, entry.path, _status(entry, path)))
+        return files, folders
+
+    def walk(
+        self, folder: str, keep: Callable[[str], bool], above: tuple[str, ...] = ()
+    ) -> list[File]:
+        real = os.path.realpath(folder)
+        if real in above:  # a symbolic link that leads back up
+            return []
+        files, folders = self.children(folder, keep)
+        for name in folders:
+            files += self.walk(os.path.join(folder, name), keep, (*above, real))
+        return files
+
+
+def absolute(path: str) -> str:
+    """Unlike `abspath`, this leaves `link/..` for the file system to resolve."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _status(entry: os.DirEntry[str], path: str) -> os.stat_result:
+    try:
+        return entry.stat()
+    except FileNotFoundError:
+        # Not a FileNotFoundError, which would pass for a folder that does not exist.
+        what = "a symbolic link to nothing" if entry.is_symlink() else "gone since it was listed"
+        raise OSError(f"{path} is {what}. Restore it, or name the other files.") from None

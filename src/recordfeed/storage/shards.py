@@ -1,0 +1,43 @@
+"""The names of shards: `train@8.tfrecord` is `train-00000-of-00008.tfrecord` and seven more."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from recordfeed.storage.urls import PathLike, redact, split_query
+
+_SPEC = re.compile(r"(.*)@(\d+)(\.[^/@]*)?", re.DOTALL)
+# Hugging Face puts a hash, different for each shard, between the count and the extension.
+_SHARD = re.compile(r"(.*[-_.])(\d{1,6})-of-(\d{1,6})(-[0-9a-f]{8,})?((?:[^\d/][^/]*)?)", re.DOTALL)
+_MAX_SHARDS = 999_999
+
+
+def shard_names(name: PathLike) -> list[str]:
+    """The files that `name@N.ext` stands for. Any other name stands for itself."""
+    name = os.fsdecode(name)
+    base, query = split_query(name)
+    if not (spec := _SPEC.fullmatch(base)):
+        return [name]
+    count = int(spec[2])
+    if not 1 <= count <= _MAX_SHARDS:
+        raise ValueError(f"{redact(name)}: the number of shards must be 1 to {_MAX_SHARDS}.")
+    return [f"{spec[1]}-{i:05d}-of-{count:05d}{spec[3] or ''}{query}" for i in range(count)]
+
+
+def missing_shards(paths: Iterable[str]) -> list[str]:
+    """The names that the `-00003-of-00008` sets among `paths` lack."""
+    sets: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for path in paths:
+        if "-of-" in path and (shard := _SHARD.fullmatch(path)):
+            sets[shard[1], shard[3], ("-*" if shard[4] else "") + shard[5]].add(shard[2])
+    missing = []
+    for (stem, count, suffix), spelled in sorted(sets.items()):
+        numbers = set(map(int, spelled))
+        width = min(map(len, spelled))
+        first = int(int(count) in numbers and 0 not in numbers)  # some writers count from one
+        absent = (i for i in range(first, first + int(count)) if i not in numbers)
+        missing += [f"{stem}{i:0{width}d}-of-{count}{suffix}" for i in absent]
+    return missing
