@@ -1,0 +1,109 @@
+"""A stream of batches, dicts and payloads as encoded records, for TFRecord and JSON Lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+import pyarrow as pa
+
+from recordfeed.core.errors import SchemaError
+from recordfeed.core.pool import ordered_map
+from recordfeed.dataset.inputs import Item
+from recordfeed.formats import jsonl
+from recordfeed.formats.arrays import is_bytes
+from recordfeed.formats.tfrecord.encode import encode_batch, frame_payloads
+from recordfeed.formats.tfrecord.encode_rows import RowEncoder
+from recordfeed.formats.tfrecord.features import FeatureLog
+
+_PIECE_BYTES = 1 << 20
+_PIECE_ROWS = 1 << 15
+_PIECES_PER_THREAD = 8
+
+
+class TFRecordEncoding:
+    """Encodes for one output. `raw` is as in `rf.write`."""
+
+    def __init__(self, raw: bool | None, threads: int) -> None:
+        self.log = FeatureLog()
+        self.rows = RowEncoder(self.log)
+        self._raw = raw
+        self._threads = threads
+
+    def encode(self, items: Iterable[Item]) -> Iterator[pa.LargeBinaryArray]:
+        for is_batch, run in groupby(items, key=lambda item: isinstance(item, pa.RecordBatch)):
+            yield from self.batches(run) if is_batch else self._rows(run)
+
+    def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.LargeBinaryArray]:
+        # `batches` may be the caller's own code, tied to its thread as an sqlite3 cursor is,
+        # so it is advanced here, between waves, and not by the pool.
+        for wave in _waves(batches, self._threads * _PIECES_PER_THREAD):
+            yield from ordered_map(self._batch, wave, self._threads if len(wave) > 1 else 0)
+
+    def _rows(self, records: Iterable[Mapping[str, Any] | bytes]) -> Iterator[pa.LargeBinaryArray]:
+        rows = self.rows
+        for number, record in enumerate(records):
+            try:
+                rows.add(record)
+            except SchemaError as error:
+                raise SchemaError(f"Row {number}: {error}") from None
+            if rows.full:
+                yield rows.take()
+        yield rows.take()
+
+    def _batch(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
+        is_binary = batch.num_columns == 1 and is_bytes(batch.schema.types[0])
+        if self._raw is None and is_binary and batch.schema.names == ["record"]:
+            return self._payloads(batch.column(0))
+        if not self._raw:
+            return encode_batch(batch, self.log)
+        if not is_binary:
+            found = ", ".join(f"{field.name}: {field.type}" for field in batch.schema)
+            raise SchemaError(f"raw=True takes one binary column of payloads, not ({found}).")
+        return self._payloads(batch.column(0))
+
+    @staticmethod
+    def _payloads(column: pa.Array) -> pa.LargeBinaryArray:
+        if column.null_count:
+            raise SchemaError(
+                "A payload cannot be null. Drop the nulls, or pass raw=False to store the "
+                "column as a feature."
+            )
+        return frame_payloads(column)
+
+
+def encode_json(items: Iterable[Item]) -> Iterator[pa.LargeBinaryArray]:
+    lines: list[str] = []
+    size = 0
+    for item in items:
+        if isinstance(item, pa.RecordBatch):
+            groups: Iterable[list[str]] = map(jsonl.json_lines, _pieces(item))
+        else:
+            groups = [[jsonl.json_line({"record": item} if isinstance(item, bytes) else item)]]
+        for group in groups:
+            lines += group
+            size += sum(map(len, group))
+            if size >= _PIECE_BYTES:
+                yield jsonl.as_records(lines)
+                lines, size = [], 0
+    yield jsonl.as_records(lines)
+
+
+def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Slices that stay in a core's cache while they are encoded."""
+    size = sum(getattr(column, "indices", column).nbytes for column in batch.columns)
+    rows = max(1, min(_PIECE_ROWS, len(batch) * _PIECE_BYTES // max(size, 1)))
+    for start in range(0, len(batch), rows):
+        yield batch.slice(start, rows)
+
+
+def _waves(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
+    wave = []
+    for batch in batches:
+        for piece in _pieces(batch):
+            wave.append(piece)
+            if len(wave) == size:
+                yield wave
+                wave = []
+    yield wave

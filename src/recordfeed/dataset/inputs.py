@@ -1,0 +1,129 @@
+"""All that `rf.write` takes, as one stream of record batches, dicts and payloads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.dataset.tabulate import from_columns
+from recordfeed.storage.files import File
+
+Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"
+
+
+@dataclass(frozen=True)
+class Input:
+    """Records to write, with what is known about them before any is read."""
+
+    items: Iterator[Item]
+    length: int | None = None
+    schema: pa.Schema | None = None
+    files: Sequence[File] = ()
+
+
+def as_input(data: Any, *, keep_payloads: bool, counted: bool) -> Input:
+    """`counted` says that the length is worth building an index for."""
+    from recordfeed.dataset.dataset import Dataset
+    from recordfeed.feed.feed import Feed
+
+    if isinstance(data, Dataset):
+        return _from_dataset(data, keep_payloads, counted)
+    if isinstance(data, Feed):
+        return Input(_from_feed(data), files=data._source.files)
+    if isinstance(data, Mapping):
+        data = from_columns(data)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return Input(items_of(data), len(data), data.schema)
+    if _is_stream(data):
+        reader = pa.RecordBatchReader.from_stream(data) if _is_foreign(data) else data
+        shape = getattr(data, "shape", None)  # pandas and Polars
+        known = isinstance(shape, tuple) and not hasattr(data, "fetchall")  # DuckDB would count
+        return Input(_each(reader), shape[0] if shape and known else None, reader.schema)
+    if isinstance(data, str | bytes | bytearray | memoryview) or not isinstance(data, Iterable):
+        raise TypeError(
+            "rf.write takes the data first, then the path: a table, a Dataset, a dict of columns, "
+            f"or an iterable of dicts, bytes or record batches, but not a {type(data).__name__}."
+        )
+    return Input(_flattened(data), _length(data))
+
+
+def items_of(value: Any) -> Iterator[Item]:
+    """What one argument of `Writer.write`, or one element of an iterable, holds."""
+    if isinstance(value, dict | bytes | Mapping | pa.RecordBatch):
+        return iter((value,))
+    if isinstance(value, pa.Table):
+        return iter(value.to_batches())
+    if _is_stream(value):
+        return _each(pa.RecordBatchReader.from_stream(value))
+    if isinstance(value, bytearray | memoryview | pa.Buffer) or _is_byte_array(value):
+        return iter((bytes(memoryview(value)),))
+    remedy = ""
+    if isinstance(value, str):
+        remedy = " Call .encode() on it."
+    elif hasattr(value, "SerializeToString"):
+        remedy = " Call .SerializeToString() on it."
+    raise TypeError(
+        "A record is a dict of features or a bytes-like payload, and Arrow batches and tables "
+        f"hold many, but this is a {type(value).__name__}.{remedy}"
+    )
+
+
+def _is_byte_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
+
+
+def _is_stream(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__")
+
+
+def _is_foreign(stream: Any) -> bool:
+    # Through the C interface, an error raised in a Python reader would lose its class.
+    return not isinstance(stream, pa.RecordBatchReader)
+
+
+def _each(reader: Iterable[pa.RecordBatch]) -> Iterator[Item]:
+    yield from reader
+
+
+def _flattened(values: Iterable[Any]) -> Iterator[Item]:
+    for value in values:
+        if type(value) is dict or type(value) is bytes:
+            yield value
+        else:
+            yield from items_of(value)
+
+
+def _length(values: Iterable[Any]) -> int | None:
+    if not isinstance(values, list | tuple):
+        return None
+    streams = [value for value in values if _is_stream(value)]
+    if not all(isinstance(value, pa.Table | pa.RecordBatch) for value in streams):
+        return None
+    return len(values) - len(streams) + sum(map(len, streams))
+
+
+def _from_dataset(dataset: Any, keep_payloads: bool, counted: bool) -> Input:
+    from recordfeed.formats.stream import batches
+
+    source = dataset._source
+    is_whole = dataset._columns is None and not isinstance(source.options.schema, pa.Schema)
+    if keep_payloads and is_whole and source.format == "tfrecord":
+        dataset = dataset._raw()
+    projection = dataset._projection(True)
+    length = len(dataset) if counted else None
+    items = batches(dataset._source, projection, None)
+    return Input(items, length, projection.schema, source.files)
+
+
+def _from_feed(feed: Iterable[Any]) -> Iterator[Item]:
+    for step in feed:
+        for batch in (
+            from_columns(step) if isinstance(step, Mapping) else pa.table(step)
+        ).to_batches():
+            if "_valid" in batch.schema.names:  # the other rows are padding, or stand for damage
+                batch = batch.filter(batch["_valid"]).drop_columns("_valid")
+            yield batch

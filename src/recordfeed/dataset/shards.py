@@ -1,0 +1,108 @@
+"""Sharing records out among the files of one output, which are published together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+from recordfeed.core.pool import map_all
+from recordfeed.storage.output import Output
+
+
+class FormatWriter(Protocol):
+    def write_batch(self, batch: Any, /) -> None: ...
+    def close(self) -> None: ...
+
+
+class Shards:
+    """Takes record batches or arrays of encoded records.
+
+    With a `length`, each file gets one stretch of the records, and only one is open at a time.
+    Without, record i goes to file i mod N. `start` is told whether its file is the only one open.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        start: Callable[[Output, bool], FormatWriter],
+        length: int | None,
+        threads: int,
+        storage_options: Mapping[str, Any] | None,
+    ) -> None:
+        self.count = 0
+        self._names = names
+        self._start = start
+        self._length = length
+        self._threads = threads
+        self._storage_options = storage_options
+        self._dealing = length is None and len(names) > 1
+        self._outputs: list[Output] = []
+        self._open: list[tuple[FormatWriter, Output]] = []
+        try:
+            for _ in range(len(names) if self._dealing else 1):
+                self._open_next()
+        except BaseException:
+            self.abort()
+            raise
+
+    def write(self, records: Any) -> None:
+        if self._dealing:
+            self._deal(records)
+            return
+        while len(records):
+            room = self._room(len(records))
+            if room > 0:
+                self._open[0][0].write_batch(records[:room])
+                self.count += min(room, len(records))
+                records = records[room:]
+            else:
+                self._finish_open()
+                self._open_next()
+
+    def commit(self) -> list[str]:
+        """Finish every file, and only then give them their names."""
+        self._finish_open()
+        while len(self._outputs) < len(self._names):
+            self._open_next()
+            self._finish_open()
+        for output in self._outputs:
+            output.commit()
+        return [output.path for output in self._outputs]
+
+    def abort(self) -> None:
+        for output in self._outputs:
+            output.abort()
+        while self._open:
+            with suppress(Exception):  # it only frees the writer: the output is gone
+                self._open.pop()[0].close()
+
+    def _room(self, wanted: int) -> int:
+        """How many more records the open file takes. The last takes all that come."""
+        opened, total = len(self._outputs), len(self._names)
+        if self._length is None or opened == total:
+            return wanted
+        each, extra = divmod(self._length, total)
+        return each * opened + min(opened, extra) - self.count
+
+    def _deal(self, records: Any) -> None:
+        total = len(self._names)
+
+        def write(first: int) -> None:
+            self._open[(self.count + first) % total][0].write_batch(records[first::total])
+
+        map_all(write, list(range(min(total, len(records)))), self._threads)
+        self.count += len(records)
+
+    def _open_next(self) -> None:
+        output = Output(self._names[len(self._outputs)], self._storage_options)
+        self._outputs.append(output)
+        self._open.append((self._start(output, not self._dealing), output))
+
+    def _finish_open(self) -> None:
+        def finish(file: tuple[FormatWriter, Output]) -> None:
+            file[0].close()
+            file[1].finish()
+
+        map_all(finish, self._open, self._threads)
+        self._open = []

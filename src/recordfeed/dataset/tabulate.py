@@ -1,0 +1,178 @@
+"""Python columns and rows as Arrow data, with no value changed and no key dropped."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.errors import SchemaError
+from recordfeed.formats.arrays import as_ndarray
+
+_BATCH_BYTES = 8 << 20
+_IN_MEMORY_BYTES = 64 << 20
+_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
+
+
+def from_columns(columns: Mapping[str, Any]) -> pa.Table:
+    """A table from lists, NumPy arrays, tensors and Arrow arrays of one length."""
+    arrays = {name: _column(name, values) for name, values in columns.items()}
+    lengths = {name: len(array) for name, array in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        raise SchemaError(f"The columns must have one length, but theirs are {lengths}.")
+    return pa.table(arrays)
+
+
+@contextmanager
+def spooled(items: Iterable[Any]) -> Iterator[tuple[pa.Schema, int, Iterator[pa.RecordBatch]]]:
+    """The schema that covers all of `items`, their count, and their batches in that schema.
+
+    A key or a type may first appear in the last row, so the rows wait in a temporary file.
+    """
+    schema, count, sizes = pa.schema([]), 0, []
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        for batch in _batches(items):
+            schema = _unified(schema, batch.schema)
+            count += len(batch)
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as stream:
+                stream.write_batch(batch)
+            sizes.append(file.write(sink.getvalue()))
+        if count and not schema.names:
+            raise SchemaError("The rows have no keys, and Parquet needs at least one column.")
+        file.seek(0)
+        stored = (pa.ipc.open_stream(file.read(size)).read_next_batch() for size in sizes)
+        yield schema, count, (_conformed(batch, schema) for batch in stored)
+
+
+def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    if not isinstance(name, str):
+        raise SchemaError(f"A column's name must be a string, not {name!r}.")
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "__arrow_c_stream__"):
+        return pa.chunked_array(values)
+    if hasattr(values, "offsets") and hasattr(values, "values"):  # rf.Ragged
+        offsets = as_ndarray(values.offsets).astype(np.int64)
+        return pa.LargeListArray.from_arrays(offsets, _column(name, values.values))
+    if hasattr(values, "__array__") and (array := as_ndarray(values)).ndim:
+        return _from_ndarray(name, array)
+    if not isinstance(values, list | tuple | range):
+        raise TypeError(
+            f"A dict is taken as columns, but {name!r} is a single {type(values).__name__}. "
+            "To write one row, put the dict in a list."
+        )
+    layouts = {(getattr(value, "shape", ()), getattr(value, "dtype", None)) for value in values}
+    if len(layouts) == 1 and len(layouts.pop()[0]) > 1:
+        return _from_ndarray(name, np.stack([as_ndarray(value) for value in values]))
+    return _from_values(name, [_copied(value) for value in values])
+
+
+def _from_ndarray(name: str, array: Any) -> pa.Array | pa.ChunkedArray:
+    flat = array.reshape(-1)
+    if array.dtype.kind in "OSUT":  # Arrow would cut these at their first NUL
+        values = _from_values(name, [_copied(value) for value in flat.tolist()])
+    else:
+        values = _from_values(name, flat)
+    if array.ndim == 1:
+        return values
+    width = int(np.prod(array.shape[1:]))
+    if not width:
+        return pa.ListArray.from_arrays(np.zeros(len(array) + 1, np.int32), values)
+    lists = pa.FixedSizeListArray.from_arrays(values, width)
+    if array.ndim == 2:
+        return lists
+    tensor = pa.fixed_shape_tensor(values.type, array.shape[1:])
+    return pa.ExtensionArray.from_storage(tensor, lists)
+
+
+def _from_values(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    try:
+        return pa.array(values)
+    except (*_REFUSALS, UnicodeError) as error:
+        raise SchemaError(
+            f"The values of {name!r} do not fit one Arrow type ({error}). "
+            "Give them one type, or pass a pyarrow array."
+        ) from None
+
+
+def _copied(value: Any) -> Any:
+    """A value that Arrow converts exactly, and that the caller can no longer change."""
+    if value is None or isinstance(value, str | int | float | bytes | np.generic):
+        return value
+    if isinstance(value, list | tuple | range):
+        return [_copied(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if not hasattr(value, "__array__"):
+        return value
+    array = as_ndarray(value)
+    if array.dtype.kind in "OSUT" or np.ma.is_masked(array):  # type: ignore[no-untyped-call]
+        return _copied(array.tolist())
+    if array.ndim == 1:
+        return np.array(array)
+    return [_copied(part) for part in array] if array.ndim else array[()]
+
+
+def _weight(value: Any) -> int:
+    if isinstance(value, list | dict):
+        return 64 + sum(map(_weight, value.values() if isinstance(value, dict) else value))
+    return sys.getsizeof(value)
+
+
+def _batches(items: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+    rows: list[dict[str, Any]] = []
+    size = 0
+    for item in items:
+        is_batch = isinstance(item, pa.RecordBatch)
+        if not is_batch:
+            rows.append({"record": item} if isinstance(item, bytes) else _copied(item))
+            size += _weight(rows[-1])
+        if rows and (is_batch or size >= _BATCH_BYTES):
+            yield from _from_rows(rows)
+            rows, size = [], 0
+        if is_batch:
+            yield item
+    if rows:
+        yield from _from_rows(rows)
+
+
+def _from_rows(rows: list[dict[str, Any]]) -> list[pa.RecordBatch]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    if not names:
+        return [pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct([])))]
+    if not all(isinstance(name, str) for name in names):
+        raise SchemaError(f"Keys must be strings, and not all of these are: {list(names)}.")
+    columns = {name: _from_values(name, [row.get(name) for row in rows]) for name in names}
+    return list(pa.table(columns).to_batches())
+
+
+def _unified(first: pa.Schema, second: pa.Schema) -> pa.Schema:
+    try:
+        return pa.unify_schemas([first, second], promote_options="permissive")
+    except _REFUSALS as error:
+        raise SchemaError(f"A key changes its type from row to row. {error}.") from None
+
+
+def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    present = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = []
+    for field in schema:
+        try:
+            array = present.get(field.name)
+            columns.append(
+                pa.nulls(len(batch), field.type) if array is None else array.cast(field.type)
+            )
+        except _REFUSALS as error:
+            raise SchemaError(
+                f"Other rows make {field.name!r} a {field.type}, which cannot hold all of its "
+                f"values ({error}). Give them one type."
+            ) from None
+    return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -1,0 +1,112 @@
+"""Where and how to write: the options of `rf.write` and `rf.Writer`, checked once."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from recordfeed.core.options import check_choice, check_count, usable_cores
+from recordfeed.dataset.shards import FormatWriter, Shards
+from recordfeed.formats.tfrecord.writer import RecordWriter
+from recordfeed.storage.compression import codec_for_name
+from recordfeed.storage.files import File
+from recordfeed.storage.output import Output, same_file
+from recordfeed.storage.patterns import shard_names
+from recordfeed.storage.urls import redact
+
+_FORMATS = {"parquet": "parquet", "pq": "parquet", "jsonl": "jsonl", "ndjson": "jsonl"}
+_OTHER_FORMATS = {"arrow", "avro", "csv", "feather", "h5", "json", "npy", "npz", "orc", "tsv"}
+_OTHER_CODECS = {"br", "bz2", "lz4", "snappy", "xz", "zip", "zst", "zstd"}
+_PARQUET_CODECS = (None, "none", "snappy", "gzip", "brotli", "lz4", "zstd")
+
+
+@dataclass(frozen=True)
+class Target:
+    """See `rf.write` for the meaning of each field."""
+
+    path: str
+    format: str | None = None
+    compression: str | None = None
+    compression_level: int | None = None
+    raw: bool | None = None
+    threads: int | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        check_choice("format", self.format, (None, "tfrecord", "parquet", "jsonl"))
+        check_choice("raw", self.raw, (None, True, False))
+        check_choice("compression_level", self.compression_level, (None, *range(10)))
+        if self.threads is not None:
+            check_count("threads", self.threads)
+        if self.file_format == "parquet":
+            check_choice("compression", self.compression, _PARQUET_CODECS)
+            if self.compression_level is not None:
+                raise ValueError("compression_level applies to TFRecord and JSON Lines only.")
+            return
+        check_choice("compression", self.compression, (None, "none", "gzip", "zlib"))
+        if self.compression is None and self._suffixes[0] in _OTHER_CODECS:
+            raise ValueError(
+                f"{redact(self.path)}: .{self._suffixes[0]} is not a compression that recordfeed "
+                "writes. End the name in .gz or .zlib, or pass compression=."
+            )
+
+    @property
+    def file_format(self) -> str:
+        if self.format:
+            return self.format
+        last, before = self._suffixes
+        suffix = before if last in _OTHER_CODECS or codec_for_name(self.path) != "none" else last
+        if suffix in _OTHER_FORMATS:
+            raise ValueError(
+                f"{redact(self.path)}: .{suffix} is not a format that recordfeed writes. "
+                "End the name in .tfrecord, .parquet or .jsonl, or pass format=."
+            )
+        return _FORMATS.get(suffix, "tfrecord")
+
+    @property
+    def names(self) -> list[str]:
+        return shard_names(self.path)
+
+    @property
+    def workers(self) -> int:
+        return self.threads or usable_cores()
+
+    def open(self, length: int | None = None, schema: pa.Schema | None = None) -> Shards:
+        """Start the files. Parquet takes batches of `schema`, and the others encoded records."""
+        is_parquet = self.file_format == "parquet"
+
+        def start(output: Output, alone: bool) -> FormatWriter:
+            if is_parquet:
+                from recordfeed.formats.parquet.writer import ParquetWriter
+
+                return ParquetWriter(output, schema, compression=self.compression)
+            codec = self.compression or codec_for_name(self.path)
+            return RecordWriter(output, codec, self.compression_level, self.workers * alone)
+
+        return Shards(self.names, start, length, self.workers, self.storage_options)
+
+    def refuse_to_replace(self, inputs: Sequence[File]) -> None:
+        by_name = defaultdict(list)
+        for file in inputs:
+            by_name[_final_name(file.path)].append(file)
+        for name in self.names:
+            if any(same_file(name, file) for file in by_name[_final_name(redact(name))]):
+                raise ValueError(
+                    f"{redact(name)} is one of the files being read. Write to another name."
+                )
+
+    @property
+    def _suffixes(self) -> list[str]:
+        """The name's last two suffixes, last first, leaving aside any shard number."""
+        name = re.sub(r"@\d+|-\d+-of-\d+", "", os.path.basename(redact(self.path))).lower()
+        return [*reversed(name.split(".")[1:]), "", ""][:2]
+
+
+def _final_name(path: str) -> str:
+    return os.path.basename(os.path.realpath(path))

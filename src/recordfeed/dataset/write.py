@@ -1,0 +1,254 @@
+"""`rf.Writer` and `rf.write`."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Self
+
+import pyarrow as pa
+
+from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.dataset.encoding import TFRecordEncoding, encode_json
+from recordfeed.dataset.inputs import Input, Item, as_input, items_of
+from recordfeed.dataset.tabulate import spooled
+from recordfeed.dataset.target import Target
+from recordfeed.storage.urls import redact
+
+__all__ = ["Writer", "Written", "write"]
+
+
+@dataclass(frozen=True)
+class Written:
+    """What `rf.write` wrote: the files, in order, and the number of records in all of them."""
+
+    __module__ = "recordfeed"
+
+    paths: list[str]
+    count: int
+
+
+def write(
+    data: Any,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    compression: str | None = None,
+    compression_level: int | None = None,
+    raw: bool | None = None,
+    threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Written:
+    """Write `data` as TFRecord, Parquet or JSON Lines. No file appears unless all are whole.
+
+    >>> rf.write({"label": [0, 1], "text": ["no", "yes"]}, "train@2.tfrecord.gz").count
+    2
+
+    Args:
+        data: An Arrow table, batch or stream (a pandas, Polars or DuckDB table is one), a Dataset,
+            a Feed, a dict of columns, or an iterable of dicts, payloads or Arrow batches.
+        path: A path or URL. `name@8.ext` makes eight files of even size. They keep the records'
+            order if the length is known beforehand; otherwise record i goes to file i mod 8.
+        format: "tfrecord", "parquet" or "jsonl". The default is from the name, or else TFRecord.
+        compression: "gzip", "zlib" or "none", by default from the name; for Parquet, its codec.
+        compression_level: 0 to 9, for gzip and zlib. The default favours speed.
+        raw: For TFRecord, whether batches hold ready payloads in their only column, and not
+            features. By default they do if that column is binary and named `record`.
+        threads: How many threads encode and compress. The default is one for each usable core.
+        storage_options: Passed to fsspec for a URL.
+
+    Raises:
+        SchemaError: The format cannot hold some value.
+        ValueError: `path` is one of the files that `data` reads.
+    """
+    target = Target(
+        os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else _not_a_path(path),
+        format,
+        compression,
+        compression_level,
+        raw,
+        threads,
+        storage_options,
+    )
+    file_format = target.file_format
+    keep_payloads = file_format == "tfrecord" and raw is not False
+    source = as_input(data, keep_payloads=keep_payloads, counted=len(target.names) > 1)
+    target.refuse_to_replace(source.files)
+    with ExitStack() as stack:
+        stack.callback(getattr(source.items, "close", lambda: None))
+        if file_format == "parquet":
+            source = _with_one_schema(source, stack)
+            pieces: Iterable[Any] = source.items
+        elif file_format == "jsonl":
+            pieces = encode_json(source.items)
+        else:
+            pieces = TFRecordEncoding(raw, target.workers).encode(source.items)
+        shards = target.open(source.length, source.schema)
+        stack.callback(shards.abort)  # which does nothing after a commit
+        for piece in pieces:
+            shards.write(piece)
+        return Written(shards.commit(), shards.count)
+
+
+def _not_a_path(value: object) -> str:
+    raise TypeError(f"rf.write takes the data first, then the path, not a {type(value).__name__}.")
+
+
+def _with_one_schema(source: Input, stack: ExitStack) -> Input:
+    if source.schema is not None:
+        return source
+    head = list(islice(source.items, 1))
+    items = chain(head, source.items)
+    if head and isinstance(head[0], pa.RecordBatch):
+        return Input(_matching(items, head[0].schema), source.length, head[0].schema)
+    schema, length, batches = stack.enter_context(spooled(items))
+    return Input(batches, length, schema)
+
+
+def _matching(batches: Iterable[Item], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    def describe(schema: pa.Schema) -> str:
+        return ", ".join(f"{field.name}: {field.type}" for field in schema)
+
+    for batch in batches:
+        if not isinstance(batch, pa.RecordBatch):
+            raise TypeError("For Parquet, single rows cannot follow record batches.")
+        if batch.schema != schema:
+            raise SchemaError(
+                f"A Parquet file has one schema, but a batch of ({describe(batch.schema)}) "
+                f"follows one of ({describe(schema)}). Cast the batches to one schema."
+            )
+        yield batch
+
+
+class Writer:
+    """Writes a TFRecord file record by record. The file gets its name when the writer closes.
+
+    >>> with rf.Writer("out.tfrecord.gz") as writer:
+    ...     writer.write({"label": 1, "ids": np.arange(3), "text": "hi"})
+
+    If the `with` block raises, no file appears, and an older one stays as it was. Threads may
+    share a writer. The options are those of `rf.write`; `name@N.ext` deals records in turn.
+    """
+
+    __module__ = "recordfeed"
+
+    _state = "aborted"  # until the constructor is through
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        compression: str | None = None,
+        compression_level: int | None = None,
+        raw: bool | None = None,
+        threads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        name = os.fsdecode(path)
+        target = Target(name, None, compression, compression_level, raw, threads, storage_options)
+        self._path = redact(name)
+        if target.file_format != "tfrecord":
+            raise ValueError(f"{self._path}: rf.Writer writes only TFRecord. Use rf.write.")
+        self._encoding = TFRecordEncoding(raw, target.workers)
+        self._rows = self._encoding.rows
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._paths = [redact(name) for name in target.names]
+        self._shards = target.open()
+        self._state = "open"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind is not None:
+            self.abort()
+        elif self._state != "aborted":
+            self.close()
+
+    def __del__(self) -> None:
+        if self._state == "open" and self._pid == os.getpid():
+            self._shards.abort()
+            message = f"{self._path} was not written, because its rf.Writer was never closed."
+            warnings.warn(message, DataWarning, stacklevel=2)
+
+    @property
+    def count(self) -> int:
+        """The number of records taken so far."""
+        return self._shards.count + len(self._rows)
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that `close` publishes."""
+        return list(self._paths)
+
+    def write(self, record: Any) -> None:
+        """Add a bytes-like payload, a dict of features, or the rows of an Arrow batch or table.
+
+        The values are copied, so arrays may be reused. If any cannot be stored this raises
+        `SchemaError`, adds nothing, and leaves the writer usable.
+        """
+        with self._lock:
+            self._check_open()
+            items = [record] if type(record) in (dict, bytes) else list(items_of(record))
+            if items and not isinstance(items[0], pa.RecordBatch):
+                self._rows.add(items[0])
+                if self._rows.full:
+                    self._pass_on([])
+            else:
+                self._pass_on(self._encoded(items))
+
+    def close(self) -> None:
+        """Finish the file and give it its name. Closing again does nothing."""
+        with self._lock:
+            if self._state == "closed":
+                return
+            self._check_open()
+            self._pass_on([])
+            try:
+                self._shards.commit()
+            except BaseException:
+                self._end("failed")
+                raise
+            self._state = "closed"
+
+    def abort(self) -> None:
+        """Drop all that was written. After `close` it does nothing."""
+        with self._lock:
+            if self._state == "open":
+                self._end("aborted")
+
+    def _encoded(self, batches: list[Item]) -> list[pa.LargeBinaryArray]:
+        log = self._encoding.log
+        before = dict(log.forms)
+        try:
+            return list(self._encoding.batches(batches))
+        except BaseException:
+            log.forms = before
+            raise
+
+    def _pass_on(self, frames: list[pa.LargeBinaryArray]) -> None:
+        """Write the pending rows, and then `frames`."""
+        try:
+            for piece in [self._rows.take(), *frames] if self._rows else frames:
+                self._shards.write(piece)
+        except BaseException:
+            self._end("failed")
+            raise
+
+    def _end(self, state: str) -> None:
+        self._state = state
+        self._shards.abort()
+
+    def _check_open(self) -> None:
+        if self._state == "failed":
+            raise OSError(f"{self._path} was not written, because an earlier write to it failed.")
+        if self._state != "open":
+            raise ValueError(f"The writer of {self._path} is {self._state}.")
+        if self._pid != os.getpid():
+            raise RuntimeError("This writer was opened before a fork. Give each process its own.")

@@ -1,0 +1,103 @@
+"""Taking Arrow arrays apart for the writers, without the conversions that import pandas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from recordfeed.formats.protocol import Bools, Ints
+
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+_BYTES = frozenset(
+    type().id
+    for type in (
+        pa.binary,
+        pa.large_binary,
+        pa.binary_view,
+        pa.string,
+        pa.large_string,
+        pa.string_view,
+    )
+)
+
+
+def is_list(type: pa.DataType) -> bool:
+    return isinstance(type, _LISTS) and not pa.types.is_map(type)
+
+
+def is_bytes(type: pa.DataType) -> bool:
+    """Whether `type` is any of Arrow's string and binary types."""
+    return type.id in _BYTES or bool(pa.types.is_fixed_size_binary(type))
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """The plain values behind a dictionary, run-end or extension array."""
+    if isinstance(array, pa.DictionaryArray):
+        values = array.dictionary
+        if pa.types.is_string_view(values.type):  # as Polars gives; Arrow cannot take from it
+            values = values.cast(pa.large_string())
+        return unwrapped(values.take(array.indices))
+    if isinstance(array, pa.RunEndEncodedArray):
+        import pyarrow.compute as pc
+
+        return unwrapped(pc.run_end_decode(array))
+    if isinstance(array, pa.ExtensionArray):
+        return unwrapped(array.storage)
+    return array
+
+
+def validity(array: pa.Array) -> Bools | None:
+    """True for each value that is not null; None if all are so."""
+    if not array.null_count:
+        return None
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.bool_)
+    return _bits(array.buffers()[0], array)
+
+
+def lengths(lists: pa.Array) -> Ints:
+    """How many values each list gives to `lists.flatten()`: none if it is null."""
+    import pyarrow.compute as pc
+
+    counts = numbers(pc.list_value_length(lists)).astype(np.int64)
+    valid = validity(lists)
+    return counts if valid is None else counts * valid
+
+
+def numbers(array: pa.Array) -> npt.NDArray[Any]:
+    """The values of an array of booleans, integers or floats; arbitrary where it is null."""
+    type = array.type
+    if pa.types.is_boolean(type):
+        return _bits(array.buffers()[1], array)
+    code = "f" if pa.types.is_floating(type) else "i" if pa.types.is_signed_integer(type) else "u"
+    dtype = np.dtype(f"{code}{type.byte_width}")
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _bits(buffer: pa.Buffer | None, array: pa.Array) -> Bools:
+    first, skip = divmod(array.offset, 8)
+    packed = np.frombuffer(buffer or b"", np.uint8)[first:]
+    return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(np.bool_)
+
+
+def as_ndarray(value: Any) -> npt.NDArray[Any]:
+    """Anything with `__array__`, including a PyTorch tensor that NumPy would refuse."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()  # exact, and NumPy has no bfloat16
+    array = np.asanyarray(value)
+    if array.dtype.name.startswith(("bfloat16", "float8")):  # from JAX or TensorFlow
+        return array.astype(np.float32)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

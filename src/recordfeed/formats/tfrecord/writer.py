@@ -1,0 +1,87 @@
+"""Encoded records to one file: plain, as gzip members that end on records, or as one zlib stream."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.pool import ordered_map
+from recordfeed.formats.tfrecord.encode import bytes_and_offsets
+from recordfeed.storage.compression import deflate_member, zlib_compressor
+
+# Deflate looks back 32 KiB, so members of this size cost about 1% of the file's size.
+_MEMBER_BYTES = 256 << 10
+_MEMBERS_PER_THREAD = 16
+
+
+class Sink(Protocol):
+    def write(self, data: Any, /) -> object: ...
+
+
+class RecordWriter:
+    """Writes the values of binary arrays end to end: TFRecord frames, or lines of JSON.
+
+    Gzip members are compressed on `threads` threads, or at once in the caller's if that is 0.
+    """
+
+    def __init__(self, sink: Sink, codec: str, level: int | None = None, threads: int = 0) -> None:
+        self._sink = sink
+        self._codec = codec
+        self._level = level
+        self._threads = threads
+        self._stream = zlib_compressor(level) if codec == "zlib" else None
+        self._open_member = bytearray()
+        self._members: list[bytearray | memoryview] = []
+        self._has_member = False
+
+    def write_batch(self, records: pa.LargeBinaryArray) -> None:
+        data, offsets = bytes_and_offsets(records)
+        if self._codec == "gzip":
+            self._members.extend(self._cut(data.data, offsets))
+            if sum(map(len, self._members)) >= self._threads * _MEMBERS_PER_THREAD * _MEMBER_BYTES:
+                self._deflate()
+        elif len(records):
+            view = data.data[offsets[0] : offsets[-1]]
+            self._sink.write(self._stream.compress(view) if self._stream else view)
+
+    def flush(self) -> None:
+        """Pass on all that was written, in a form that a reader can inflate."""
+        if self._stream:
+            self._sink.write(self._stream.flush(2))  # Z_SYNC_FLUSH
+        if self._open_member:
+            self._members.append(self._open_member)
+            self._open_member = bytearray()
+        self._deflate()
+
+    def close(self) -> None:
+        """End the compressed stream. The sink stays open."""
+        if self._stream:
+            self._sink.write(self._stream.flush())
+            return
+        self.flush()
+        # TensorFlow stops at an empty member, so there is one only if there is nothing else.
+        if self._codec == "gzip" and not self._has_member:
+            self._sink.write(deflate_member(b"", self._level))
+
+    def _cut(self, data: memoryview, offsets: Any) -> Iterator[bytearray | memoryview]:
+        """The members that these records complete. The rest start the next one."""
+        start = offsets[0]
+        while (wanted := start + _MEMBER_BYTES - len(self._open_member)) <= offsets[-1]:
+            stop = offsets[np.searchsorted(offsets, wanted)]
+            yield self._open_member + data[start:stop] if self._open_member else data[start:stop]
+            self._open_member = bytearray()
+            start = stop
+        self._open_member += data[start : offsets[-1]]
+
+    def _deflate(self) -> None:
+        members, self._members = self._members, []
+        threads = self._threads if len(members) > 1 else 0
+        results = ordered_map(lambda data: deflate_member(data, self._level), members, threads)
+        with closing(results):
+            for packed in results:
+                self._sink.write(packed)
+                self._has_member = True
