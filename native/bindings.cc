@@ -1,0 +1,378 @@
+// The only file that knows Python. The contract of each function is in _native.pyi.
+//
+// Arguments are pinned and results are built while the GIL is held; the work between runs without.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "decoder.h"
+#include "encoder.h"
+#include "permutation.h"
+#include "ranges.h"
+#include "survey.h"
+#include "tensor.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace recordfeed {
+namespace {
+
+using IntArray = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+Ints ints(const IntArray& array) { return {array.data(), array.size()}; }
+
+// The bytes of any contiguous buffer, which stay in place for as long as this lives.
+class Pinned {
+ public:
+  explicit Pinned(nb::handle object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  Pinned(Pinned&& other) noexcept : view_(other.view_) { other.view_.obj = nullptr; }
+  ~Pinned() { PyBuffer_Release(&view_); }
+
+  size_t size() const { return view_.len; }
+  uint8_t* data() const { return static_cast<uint8_t*>(view_.buf); }
+  Bytes bytes() const { return {data(), size()}; }
+
+ private:
+  Py_buffer view_;
+};
+
+// Taking the GIL back can mean waiting for another thread, so a few microseconds' work keeps it.
+constexpr size_t kSmallBytes = 16 << 10;
+
+template <typename Work>
+auto without_gil(size_t bytes, Work work) {
+  if (bytes < kSmallBytes) return work();
+  nb::gil_scoped_release released;
+  return work();
+}
+
+template <typename Work>
+auto over_frames(nb::handle buffers, const IntArray& refs, Work work) {
+  std::vector<Pinned> pins;
+  std::vector<Bytes> views;
+  for (nb::handle buffer : buffers) views.push_back(pins.emplace_back(buffer).bytes());
+  const Frames frames(views, ints(refs));
+  return without_gil(frames.size() > 64 ? kSmallBytes : frames.payload_bytes(),
+                     [&] { return work(frames); });
+}
+
+template <typename T, typename Owner>
+nb::object to_numpy(Owner owner, size_t size) {
+  auto held = std::make_unique<Owner>(std::move(owner));
+  nb::capsule capsule(held.get(), [](void* p) noexcept { delete static_cast<Owner*>(p); });
+  return nb::ndarray<nb::numpy, T, nb::ndim<1>>(held.release()->data(), {size}, capsule).cast();
+}
+
+template <typename T>
+nb::object to_python(std::vector<T> values) {
+  const size_t size = values.size();
+  values.reserve(1);  // An empty array needs an address too.
+  return to_numpy<T>(std::move(values), size);
+}
+
+nb::bytes to_python(Bytes bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+nb::object to_python(Runs values) {
+  nb::list list;
+  for (const Bytes value : values) list.append(to_python(value));
+  return list;
+}
+
+nb::object to_python(std::vector<Bytes> values) { return to_python(Runs(values)); }
+
+nb::str to_str(Bytes text) { return nb::str(as_text(text).data(), text.size()); }
+
+template <typename Enum, size_t N>
+Enum named(const char* const (&names)[N], const std::string& name) {
+  const size_t index = std::find(names, names + N, name) - names;
+  if (index == N) throw std::invalid_argument("\"" + name + "\" is not a kind or a shape.");
+  return static_cast<Enum>(index);
+}
+
+nb::tuple to_python(Framed framed) {
+  return nb::make_tuple(to_numpy<uint8_t>(std::move(framed.data), framed.offsets.back()),
+                        to_python(std::move(framed.offsets)));
+}
+
+void bind_bytes(nb::module_& m) {
+  m.def("cpu_path", [] { return kernels.name; });
+  m.def(
+      "crc32c",
+      [](nb::handle data) {
+        const Pinned pin(data);
+        return without_gil(pin.size() / 8, [&] { return kernels.crc32c(pin.bytes()); });
+      },
+      "data"_a);
+  m.def("allocate", [](size_t size) { return to_numpy<uint8_t>(Buffer(size), size); }, "size"_a);
+  m.def(
+      "read_ranges",
+      [](int fd, IntArray starts, IntArray stops, nb::handle out) {
+        const Pinned pin(out, PyBUF_WRITABLE);
+        try {
+          nb::gil_scoped_release released;
+          return read_ranges(fd, ints(starts), ints(stops), {pin.data(), pin.size()});
+        } catch (const std::system_error& error) {
+          errno = error.code().value();
+          PyErr_SetFromErrno(PyExc_OSError);
+          throw nb::python_error();
+        }
+      },
+      "fd"_a, "starts"_a, "stops"_a, "out"_a);
+}
+
+void bind_headers(nb::module_& m) {
+  m.def(
+      "walk",
+      [](nb::handle data, size_t start, bool check) {
+        const Pinned pin(data);
+        std::vector<int64_t> starts;
+        const size_t stop =
+            without_gil(pin.size() / 8, [&] { return walk(pin.bytes(), start, check, starts); });
+        return nb::make_tuple(to_python(std::move(starts)), stop);
+      },
+      "data"_a, "start"_a, "check"_a);
+  m.def(
+      "header_length",
+      [](nb::handle data, size_t start) { return header_length(Pinned(data).bytes(), start); },
+      "data"_a, "start"_a);
+  m.def(
+      "implied_length",
+      [](nb::handle data, size_t start) { return implied_length(Pinned(data).bytes(), start); },
+      "data"_a, "start"_a);
+  m.def(
+      "find_header",
+      [](nb::handle data, size_t start) {
+        const Pinned pin(data);
+        return without_gil(pin.size(), [&] { return find_header(pin.bytes(), start); });
+      },
+      "data"_a, "start"_a);
+}
+
+void bind_frames(nb::module_& m) {
+  m.def(
+      "payload_holds",
+      [](nb::handle data, size_t start, size_t length) {
+        const Pinned pin(data);
+        const auto frame = frame_at(pin.bytes(), start, length);
+        return frame && without_gil(length / 8, [&] { return frame->holds(); });
+      },
+      "data"_a, "start"_a, "length"_a);
+  m.def(
+      "bad_payloads",
+      [](nb::handle buffers, IntArray refs) {
+        return to_python(over_frames(buffers, refs, bad_payloads));
+      },
+      "buffers"_a, "refs"_a);
+  m.def(
+      "gather_frames",
+      [](nb::handle data, IntArray starts) {
+        const Pinned pin(data);
+        Framed framed =
+            without_gil(pin.size(), [&] { return gather_frames(pin.bytes(), ints(starts)); });
+        const size_t size = framed.offsets.back();
+        framed.offsets.pop_back();
+        return nb::make_tuple(to_numpy<uint8_t>(std::move(framed.data), size),
+                              to_python(std::move(framed.offsets)));
+      },
+      "data"_a, "starts"_a);
+  m.def(
+      "payloads",
+      [](nb::handle data, IntArray starts) {
+        const Pinned pin(data);
+        nb::list list;
+        for (const int64_t start : ints(starts)) {
+          list.append(to_python(required_frame_at(pin.bytes(), start).payload));
+        }
+        return list;
+      },
+      "data"_a, "starts"_a);
+  m.def(
+      "frame",
+      [](nb::handle data, IntArray offsets) {
+        const Pinned pin(data);
+        return to_python(without_gil(pin.size() + offsets.nbytes(),
+                                     [&] { return frame_payloads(pin.bytes(), ints(offsets)); }));
+      },
+      "data"_a, "offsets"_a);
+}
+
+using SpecTuple = std::tuple<std::string, std::string, std::string, int64_t>;
+
+void make_decoder(Decoder* self, const std::vector<SpecTuple>& columns, bool whole, bool check) {
+  std::vector<ColumnSpec> specs;
+  for (const auto& [name, kind, shape, width] : columns) {
+    specs.push_back({name, named<Kind>(kKindNames, kind), named<Shape>(kShapeNames, shape),
+                     static_cast<size_t>(width)});
+  }
+  new (self) Decoder(std::move(specs), whole, check);
+}
+
+nb::tuple decode(const Decoder& decoder, nb::handle buffers, IntArray refs) {
+  auto* array = new ArrowArray{};
+  nb::capsule capsule(array, "arrow_array", [](void* p) noexcept {
+    const std::unique_ptr<ArrowArray> owned(static_cast<ArrowArray*>(p));
+    if (owned->release) owned->release(owned.get());
+  });
+  const auto work = [&](const Frames& frames) { return decoder.decode(frames, *array); };
+  nb::list failures;
+  for (const Failure& failure : over_frames(buffers, refs, work)) {
+    const char* code = kFaultNames[static_cast<size_t>(failure.fault)];
+    failures.append(nb::make_tuple(failure.row, code, failure.feature, failure.found));
+  }
+  return nb::make_tuple(capsule, failures);
+}
+
+nb::tuple survey_frames(nb::handle buffers, IntArray refs, bool check) {
+  Survey found = over_frames(buffers, refs, [&](const Frames& all) { return survey(all, check); });
+  nb::list features;
+  for (const FeatureFacts& facts : found.features) {
+    const auto& rows = facts.first_rows;
+    features.append(nb::make_tuple(facts.name, facts.is_list,
+                                   nb::make_tuple(rows[0], rows[1], rows[2]), facts.records,
+                                   facts.least, facts.most, facts.is_text));
+  }
+  return nb::make_tuple(features, found.examples, found.foreign,
+                        to_python(std::move(found.bad_rows)));
+}
+
+// Hands out one record's numbers as slices of one array, as a slice is far cheaper to make.
+template <typename T>
+class Slices {
+ public:
+  Slices(const Example& example, Kind kind) : example_(example) {
+    example.each_feature([&](const Feature& f) { size_ += f.kind == kind ? f.count : 0; });
+  }
+
+  nb::object next(const Feature& feature) {
+    if (!array_) {
+      Buffer buffer(size_ * sizeof(T));
+      data_ = buffer.data<T>();
+      array_ = to_numpy<T>(std::move(buffer), size_);
+    }
+    read_numbers(example_.runs(feature), std::span(data_ + used_, feature.count));
+    const size_t first = std::exchange(used_, used_ + feature.count);
+    PyObject* slice = PySequence_GetSlice(array_.ptr(), first, used_);
+    if (!slice) throw nb::python_error();
+    return nb::steal(slice);
+  }
+
+ private:
+  const Example& example_;
+  nb::object array_;
+  T* data_ = nullptr;
+  size_t size_ = 0, used_ = 0;
+};
+
+nb::tuple parse_example(nb::handle payload) {
+  const Pinned pin(payload);
+  Example example;
+  const auto parse = [&] { return example.parse(pin.bytes(), Example::Lists::kIfValid); };
+  if (!without_gil(pin.size() / 64, parse)) {
+    throw std::invalid_argument("The bytes are not an Example or a SequenceExample.");
+  }
+  Slices<float> floats(example, Kind::kFloat);
+  Slices<int64_t> integers(example, Kind::kInt64);
+  const auto values = [&](const Feature& feature) -> nb::object {
+    if (feature.kind == Kind::kNone) return nb::none();
+    if (feature.kind == Kind::kBytes) return to_python(example.runs(feature));
+    return feature.kind == Kind::kFloat ? floats.next(feature) : integers.next(feature);
+  };
+  nb::dict features, lists;
+  for (const Entry& entry : example.entries()) features[to_str(entry.key)] = values(entry.feature);
+  for (const ListEntry& list : example.lists()) {
+    nb::list steps;
+    for (const Feature& step : example.steps(list)) steps.append(values(step));
+    lists[to_str(list.key)] = steps;
+  }
+  return nb::make_tuple(features, lists);
+}
+
+nb::tuple parse_tensor_proto(nb::handle payload) {
+  const Pinned pin(payload);
+  Tensor tensor = without_gil(pin.size() / 64, [&] { return parse_tensor(pin.bytes()); });
+  const nb::object content =
+      tensor.content.empty() ? nb::none() : nb::object(to_python(tensor.content));
+  const auto convert = [](auto& values) { return to_python(std::move(values)); };
+  return nb::make_tuple(tensor.dtype, tensor.shape, content, tensor.field,
+                        std::visit(convert, tensor.values));
+}
+
+nb::tuple encode_columns(nb::handle columns, size_t rows) {
+  std::vector<Pinned> pins;
+  std::vector<IntArray> arrays;
+  size_t bytes = 0;
+  const auto pin = [&](nb::handle object) {
+    bytes += pins.emplace_back(object).size();
+    return pins.back().bytes();
+  };
+  const auto offsets = [&](nb::handle object) {
+    bytes += arrays.emplace_back(nb::cast<IntArray>(object)).nbytes();
+    return ints(arrays.back());
+  };
+  std::vector<SourceColumn> sources;
+  for (nb::handle column : columns) {
+    SourceColumn& source = sources.emplace_back();
+    source.name = nb::cast<std::string>(column[0]);
+    source.kind = named<Kind>(kKindNames, nb::cast<std::string>(column[1]));
+    for (nb::handle level : nb::object(column[2])) {
+      source.levels.push_back({std::nullopt, offsets(level[1])});
+      if (!level[0].is_none()) source.levels.back().validity = pin(level[0]);
+    }
+    source.values = pin(column[3]);
+    if (!column[4].is_none()) source.value_offsets = offsets(column[4]);
+  }
+  return to_python(without_gil(bytes, [&] { return encode(sources, rows); }));
+}
+
+void bind_permutations(nb::module_& m) {
+  m.def(
+      "permute",
+      [](IntArray positions, int64_t size, uint64_t key) {
+        Buffer out(positions.nbytes());
+        without_gil(8 * positions.nbytes(),
+                    [&] { permute(ints(positions), size, key, out.data<int64_t>()); });
+        return to_numpy<int64_t>(std::move(out), positions.size());
+      },
+      "positions"_a, "size"_a, "key"_a);
+  m.def(
+      "shuffled",
+      [](size_t size, uint64_t key) {
+        if (size >> 56) throw std::bad_alloc();
+        Buffer out(size * sizeof(int64_t));
+        without_gil(out.capacity(), [&] { shuffle(key, {out.data<int64_t>(), size}); });
+        return to_numpy<int64_t>(std::move(out), size);
+      },
+      "size"_a, "key"_a);
+}
+
+void bind(nb::module_& m) {
+  // Daemon threads may hold a Decoder when the interpreter exits, and that is not a leak.
+  nb::set_leak_warnings(false);
+  m.attr("MAX_RECORD_BYTES") = kMaxRecordBytes;
+  m.attr("MAX_FEATURES") = kMaxFeatures;
+  bind_bytes(m);
+  bind_headers(m);
+  bind_frames(m);
+  bind_permutations(m);
+  nb::class_<Decoder>(m, "Decoder")
+      .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a)
+      .def("decode", decode, "buffers"_a, "refs"_a);
+  m.def("survey", survey_frames, "buffers"_a, "refs"_a, "check"_a);
+  m.def("parse_example", parse_example, "payload"_a);
+  m.def("parse_tensor", parse_tensor_proto, "payload"_a);
+  m.def("encode", encode_columns, "columns"_a, "rows"_a);
+}
+
+}  // namespace
+}  // namespace recordfeed
+
+NB_MODULE(_native, m) { recordfeed::bind(m); }

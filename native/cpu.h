@@ -1,0 +1,39 @@
+// The loops that have a version for each instruction set, and the one place that picks among them.
+#pragma once
+
+#include <vector>
+
+#include "bytes.h"
+
+namespace recordfeed {
+
+struct Kernels {
+  const char* name;
+  uint32_t (*crc32c)(Bytes data);
+  // Decodes packed varints and returns the end of the values, or null if they are malformed or
+  // do not fit. All of `out` may be overwritten.
+  int64_t* (*decode_varints)(Bytes packed, std::span<int64_t> out);
+};
+
+// What this CPU can run, from "portable" to the fastest.
+std::vector<Kernels> supported_kernels();
+
+// The fastest, unless RECORDFEED_PORTABLE=1 was set when the program was loaded.
+extern const Kernels kernels;
+
+namespace portable {
+uint32_t crc32c(Bytes data);
+int64_t* decode_varints(Bytes packed, std::span<int64_t> out);
+}  // namespace portable
+
+namespace x86 {
+uint32_t crc32c_sse42(Bytes data);
+int64_t* decode_varints_avx2(Bytes packed, std::span<int64_t> out);
+}  // namespace x86
+
+namespace arm {
+uint32_t crc32c(Bytes data);
+int64_t* decode_varints(Bytes packed, std::span<int64_t> out);
+}  // namespace arm
+
+}  // namespace recordfeed

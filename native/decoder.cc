@@ -1,0 +1,198 @@
+#include "decoder.h"
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+
+#include "plain.h"
+#include "text.h"
+
+namespace recordfeed {
+namespace {
+
+// A null takes as much room as a value, so a few small records under a wide schema could ask for
+// any amount of memory. Values that are present take at most 8 times their bytes in the input.
+constexpr double kFreeBytes = 1 << 30;
+constexpr double kBytesPerInputByte = 16;
+
+struct Storage {
+  Buffer fixed;
+  std::vector<Column> columns;
+};
+
+Failure failure(Fault fault, Bytes key, std::string found = {}) {
+  return {fault, std::string(as_text(key)), std::move(found)};
+}
+
+Failure wrong_kind(Bytes key, Kind kind) {
+  return failure(Fault::kKind, key, kKindNames[static_cast<size_t>(kind)]);
+}
+
+void check_size(std::span<const ColumnSpec> specs, size_t rows, size_t input_bytes) {
+  double row_bytes = 0;
+  for (const ColumnSpec& spec : specs) row_bytes += 8.0 * std::max<size_t>(spec.width, 1);
+  if (row_bytes * rows <= kFreeBytes + kBytesPerInputByte * input_bytes) return;
+  throw std::overflow_error(std::to_string(rows) + " records would take over 1 GiB, nearly all " +
+                            "of it for absent features. Select fewer columns or read fewer rows.");
+}
+
+}  // namespace
+
+// The state of one call to decode().
+class Decoder::Batch {
+ public:
+  Batch(const Decoder& decoder, const Frames& frames) : decoder_(decoder) {
+    progress_.total = frames.payload_bytes();
+    check_size(decoder.specs_, frames.size(), progress_.total);
+    size_t size = 0;
+    for (const ColumnSpec& spec : decoder.specs_) size += Column::fixed_bytes(spec, frames.size());
+    storage_->fixed = Buffer(size);
+    storage_->columns.reserve(decoder.specs_.size());
+    uint8_t* memory = storage_->fixed.data();
+    for (const ColumnSpec& spec : decoder.specs_) {
+      storage_->columns.emplace_back(spec, frames.size(), memory, progress_);
+      memory += Column::fixed_bytes(spec, frames.size());
+    }
+    columns_ = storage_->columns;
+  }
+
+  std::optional<Failure> add(const Frame& frame) {
+    progress_.done += frame.payload.size();
+    if (decoder_.check_ && !frame.holds()) return Failure{Fault::kChecksum};
+    if (decoder_.parses_ && !try_add_in_order(frame)) [[unlikely]] {
+      take_back_row();
+      if (auto failed = add_parsed(frame.payload)) {
+        take_back_row();
+        return failed;
+      }
+    }
+    for (Column& column : columns_.subspan(decoder_.features_.size() + decoder_.lists_.size())) {
+      column.set(row_, {&frame.payload, 1}, 1);
+    }
+    ++row_;
+    return std::nullopt;
+  }
+
+  void finish(ArrowArray& out) {
+    Array array{row_, 0, 1, {}, std::vector<Array>(columns_.size())};
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      array.children[decoder_.positions_[i]] = columns_[i].finish(row_);
+    }
+    export_array(array, storage_, out);
+  }
+
+ private:
+  // The fast path sets each entry as it comes. It gives up at a repeated key and at any failure,
+  // since a later entry of the same key may yet put that right.
+  bool try_add_in_order(const Frame& frame) {
+    const Keys& keys = decoder_.features_;
+    Column* const columns = columns_.data();
+    const size_t row = row_;
+    const auto on_plain = [&](const PlainEntry& entry) {
+      const uint32_t number = keys.find_padded(entry.key);
+      if (number != Keys::kMissing) return columns[number].try_set(row, entry);
+      return !decoder_.whole_ && is_utf8(entry.key) && count_values(entry).has_value();
+    };
+    const auto on_other = [&](Bytes entry) {
+      return example_.parse_entry(entry) && !add_entry(example_.entries().front());
+    };
+    return scan_entries(frame, on_plain, on_other);
+  }
+
+  std::optional<Failure> add_parsed(Bytes payload) {
+    const auto lists =
+        decoder_.lists_.size() ? Example::Lists::kRequired : Example::Lists::kIfValid;
+    if (!example_.parse(payload, lists)) return Failure{Fault::kMalformed};
+    example_.drop_replaced();
+    for (const Entry& entry : example_.entries()) {
+      if (auto failed = add_entry(entry)) return failed;
+    }
+    for (const ListEntry& list : example_.lists()) {
+      if (auto failed = add_list(list)) return failed;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Failure> add_entry(const Entry& entry) {
+    const Feature& feature = entry.feature;
+    const uint32_t number = decoder_.features_.find(entry.key);
+    if (number == Keys::kMissing) {
+      if (!decoder_.whole_ || feature.kind == Kind::kNone) return std::nullopt;
+      return failure(Fault::kUnseen, entry.key);
+    }
+    columns_[number].take_back(row_);
+    if (feature.kind == Kind::kNone) return std::nullopt;
+    const ColumnSpec& spec = decoder_.specs_[number];
+    if (feature.kind != spec.kind) return wrong_kind(entry.key, feature.kind);
+    if (spec.shape != Shape::kList && feature.count != spec.width) {
+      return failure(Fault::kLength, entry.key, std::to_string(feature.count));
+    }
+    columns_[number].set(row_, example_.runs(feature), feature.count);
+    return std::nullopt;
+  }
+
+  std::optional<Failure> add_list(const ListEntry& list) {
+    const uint32_t number = decoder_.lists_.find(list.key);
+    if (number == Keys::kMissing) {
+      if (!decoder_.whole_) return std::nullopt;
+      return failure(Fault::kUnseen, list.key);
+    }
+    const size_t column = decoder_.features_.size() + number;
+    for (const Feature& step : example_.steps(list)) {
+      if (step.kind != Kind::kNone && step.kind != decoder_.specs_[column].kind) {
+        return wrong_kind(list.key, step.kind);
+      }
+    }
+    columns_[column].set_steps(row_, example_, example_.steps(list));
+    return std::nullopt;
+  }
+
+  void take_back_row() {
+    for (Column& column : columns_) column.take_back(row_);
+  }
+
+  const Decoder& decoder_;
+  std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
+  std::span<Column> columns_;
+  size_t row_ = 0;
+  Progress progress_;
+  Example example_;
+};
+
+Decoder::Decoder(std::vector<ColumnSpec> columns, bool whole, bool check)
+    : positions_(columns.size()), whole_(whole), check_(check) {
+  std::iota(positions_.begin(), positions_.end(), 0);
+  std::stable_sort(positions_.begin(), positions_.end(),
+                   [&](size_t a, size_t b) { return columns[a].shape < columns[b].shape; });
+  for (const size_t position : positions_) {
+    ColumnSpec& spec = specs_.emplace_back(std::move(columns[position]));
+    if (spec.shape == Shape::kScalar || spec.shape == Shape::kPayload) spec.width = 1;
+    if (spec.shape == Shape::kList || spec.shape == Shape::kSteps) spec.width = 0;
+    if (spec.width >= kMaxRecordBytes) throw std::invalid_argument(spec.name + " is too wide.");
+    if (spec.shape == Shape::kPayload) {
+      spec.kind = Kind::kBytes;
+      continue;
+    }
+    Keys& keys = spec.shape == Shape::kSteps ? lists_ : features_;
+    if (keys.find(as_bytes(spec.name)) != Keys::kMissing) {
+      throw std::invalid_argument("The feature \"" + spec.name + "\" is asked for twice.");
+    }
+    keys.add(as_bytes(spec.name));
+  }
+  parses_ = features_.size() + lists_.size() > 0 || (whole && specs_.empty());
+}
+
+std::vector<Failure> Decoder::decode(const Frames& frames, ArrowArray& out) const {
+  Batch batch(*this, frames);
+  std::vector<Failure> failures;
+  for (size_t row = 0; row < frames.size(); ++row) {
+    const auto frame = frames.next(row);
+    if (auto failed = frame ? batch.add(*frame) : Failure{Fault::kBounds}) [[unlikely]] {
+      failures.emplace_back(std::move(*failed)).row = row;
+    }
+  }
+  batch.finish(out);
+  return failures;
+}
+
+}  // namespace recordfeed

@@ -1,0 +1,143 @@
+#include "memory.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <vector>
+
+namespace recordfeed {
+namespace {
+
+constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kMaxIdleBytes = 96 << 20;
+constexpr size_t kMaxIdleBlocks = 512;
+
+struct Block {
+  void* data;
+  size_t size;
+};
+
+bool is_recycled([[maybe_unused]] size_t size) {
+#if defined(RECORDFEED_EXACT_MEMORY)  // So that a sanitizer sees every overrun and stale pointer.
+  return false;
+#else
+  return size >= (16 << 10);  // Below this, malloc recycles well enough.
+#endif
+}
+
+bool is_mapped(size_t size) { return is_recycled(size) && size >= kHugePage; }
+
+// Eight sizes to each doubling, so that similar requests can share blocks.
+size_t rounded(size_t size) {
+  const size_t step = std::bit_floor(size) / 8;
+  return (size + step - 1) / step * step;
+}
+
+void* map_huge_pages(size_t size) {
+  void* mapped =
+      mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const size_t before = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  uint8_t* data = static_cast<uint8_t*>(mapped) + before;
+  if (before > 0) munmap(mapped, before);
+  munmap(data + size, kHugePage - before);
+#if defined(MADV_HUGEPAGE)
+  madvise(data, size, MADV_HUGEPAGE);
+#endif
+  return data;
+}
+
+Block from_system(size_t size) {
+  void* data = nullptr;
+  if (is_mapped(size)) {
+    data = map_huge_pages(size);
+  } else if (posix_memalign(&data, kAlignment, std::max<size_t>(size, 1)) != 0) {
+    data = nullptr;
+  }
+  if (!data) throw std::bad_alloc();
+  return {data, size};
+}
+
+void to_system(Block block) {
+  if (is_mapped(block.size)) {
+    munmap(block.data, block.size);
+  } else {
+    std::free(block.data);
+  }
+}
+
+class Pool {
+ public:
+  // Never destroyed: arrays may be released while the process exits.
+  static Pool& instance() {
+    static Pool* const pool = new Pool;
+    return *pool;
+  }
+
+  // The newest idle block that fits without much waste, as it is the likeliest to be in cache.
+  Block take(size_t size) {
+    std::unique_lock lock(mutex_);
+    for (size_t i = idle_.size(); i-- > 0;) {
+      const Block block = idle_[i];
+      if (block.size < size || block.size > size + size / 2) continue;
+      remove(i);
+      return block;
+    }
+    lock.unlock();
+    return from_system(rounded(size));
+  }
+
+  void give(Block block) {
+    if (block.size > kMaxIdleBytes) return to_system(block);
+    std::unique_lock lock(mutex_);
+    while (idle_bytes_ + block.size > kMaxIdleBytes || idle_.size() == kMaxIdleBlocks) {
+      const Block oldest = idle_.front();
+      remove(0);
+      lock.unlock();
+      to_system(oldest);
+      lock.lock();
+    }
+    idle_.push_back(block);
+    idle_bytes_ += block.size;
+  }
+
+ private:
+  Pool() {
+    idle_.reserve(kMaxIdleBlocks);
+    // A child must not inherit the lock from a thread that it does not have.
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  void remove(size_t index) {
+    idle_bytes_ -= idle_[index].size;
+    idle_.erase(idle_.begin() + index);
+  }
+
+  std::mutex mutex_;
+  std::vector<Block> idle_;  // Oldest first.
+  size_t idle_bytes_ = 0;
+};
+
+// Made on loading, before any thread could fork in the middle of it.
+Pool& pool = Pool::instance();
+
+}  // namespace
+
+Buffer::Buffer(size_t size) {
+  if (size >> 56) throw std::bad_alloc();
+  const Block block = is_recycled(size) ? pool.take(size) : from_system(size);
+  data_ = block.data;
+  capacity_ = block.size;
+}
+
+Buffer::~Buffer() {
+  if (!data_) return;
+  is_recycled(capacity_) ? pool.give({data_, capacity_}) : to_system({data_, capacity_});
+}
+
+}  // namespace recordfeed
