@@ -69,7 +69,9 @@ template <typename T, typename Owner>
 nb::object to_numpy(Owner owner, size_t size) {
   auto held = std::make_unique<Owner>(std::move(owner));
   nb::capsule capsule(held.get(), [](void* p) noexcept { delete static_cast<Owner*>(p); });
-  return nb::ndarray<nb::numpy, T, nb::ndim<1>>(held.release()->data(), {size}, capsule).cast();
+  nb::object array = nb::ndarray<nb::numpy, T>(held.release()->data(), {size}, capsule).cast();
+  // As it comes it is `longlong`, whose scalars are not instances of numpy.int64 on Linux.
+  return std::is_same_v<T, int64_t> ? array.attr("view")("int64") : array;
 }
 
 template <typename T>
@@ -99,7 +101,8 @@ Enum named(const char* const (&names)[N], const std::string& name) {
 }
 
 nb::tuple to_python(Framed framed) {
-  return nb::make_tuple(to_numpy<uint8_t>(std::move(framed.data), framed.offsets.back()),
+  const size_t size = framed.offsets.back();
+  return nb::make_tuple(to_numpy<uint8_t>(std::move(framed.data), size),
                         to_python(std::move(framed.offsets)));
 }
 
