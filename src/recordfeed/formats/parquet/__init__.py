@@ -1,0 +1,1 @@
+"""Parquet files, Hive partitions and Petastorm stores, read through pyarrow."""

@@ -1,0 +1,117 @@
+"""What the footers of a set of files say, read when first needed and kept only in summary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import map_all
+from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.parquet.hive import Values
+from recordfeed.formats.parquet.recent import Recent
+from recordfeed.formats.protocol import Bools, Ints
+from recordfeed.storage.files import File
+
+T = TypeVar("T")
+
+_KEPT_FOOTER_BYTES = 8 << 20  # as stored; parsed, they take about ten times that
+_REMOTE_THREADS = 8
+_MAX_THREADS = 16  # each holds a row group, and memory should not grow with the machine
+_NONE: Ints = np.zeros(0, np.int64)
+
+
+class Part(NamedTuple):
+    """A file, its partition values, and which of its row groups count."""
+
+    file: File
+    values: Values
+    groups: slice = slice(0, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """A part's row groups: their rows, decoded size and stored size. If `error`, there are none."""
+
+    schema: pa.Schema | None = None
+    counts: Ints = field(default_factory=_NONE.copy)
+    nbytes: Ints = field(default_factory=_NONE.copy)
+    stored: Ints = field(default_factory=_NONE.copy)
+    nulls: dict[str, Bools] = field(default_factory=dict)
+    digest: str = ""
+    error: CorruptRecordError | None = None
+
+
+class Catalog:
+    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
+        self.parts = parts
+        self.options = options
+        self._footers: Recent[Footer] = Recent(_KEPT_FOOTER_BYTES)
+        self._summaries: list[Summary] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalog, (self.parts, self.options)
+
+    @property
+    def remote(self) -> bool:
+        return any(part.file.remote for part in self.parts[:1])
+
+    @property
+    def threads(self) -> int:
+        return min(max(_REMOTE_THREADS if self.remote else 1, self.options.workers), _MAX_THREADS)
+
+    def footer(self, file: File) -> Footer:
+        return self._footers.get(file.key, partial(_read, file))
+
+    def try_footer(self, part: Part) -> Footer | CorruptRecordError:
+        try:
+            return self.footer(part.file)
+        except CorruptRecordError as error:
+            return error.with_traceback(None)
+
+    def each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """Map over footers, which when remote are all waiting and no work."""
+        return map_all(function, list(items), self.threads * (4 if self.remote else 1))
+
+    def summaries(self) -> list[Summary]:
+        if self._summaries is None:
+            self._summaries = self.each(partial(self._summary, {}), self.parts)
+        return self._summaries
+
+    def _summary(self, schemas: dict[bytes, pa.Schema], part: Part) -> Summary:
+        footer = self.try_footer(part)
+        if isinstance(footer, CorruptRecordError):
+            return Summary(error=footer)
+        chunks, groups = footer.chunks, part.groups
+        return Summary(
+            schemas.setdefault(footer.schema.serialize().to_pybytes(), footer.schema),
+            footer.counts[groups],
+            chunks.decoded[groups].sum(axis=1),
+            (chunks.stops - chunks.starts)[groups].sum(axis=1),
+            {name: found[groups] for name, found in footer.nulls().items()},
+            footer.digest,
+        )
+
+    def spans(self) -> tuple[Ints, Ints]:
+        """For each span, its part and its row group's number in that file."""
+        sizes = np.array([len(summary.counts) for summary in self.summaries()], np.int64)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        shifts = np.array([p.groups.start for p in self.parts], np.int64) - (sizes.cumsum() - sizes)
+        return owners, np.arange(len(owners)) + shifts[owners]
+
+
+def _read(file: File) -> tuple[Footer, int]:
+    try:
+        footer = Footer(file)
+    except CorruptRecordError:
+        if not file.remote:
+            raise
+        file.forget()
+        footer = Footer(file)  # the network may be what did the damage
+    return footer, footer.nbytes

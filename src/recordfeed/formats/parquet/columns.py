@@ -1,0 +1,192 @@
+"""One schema for files whose own differ, and the casts that bring a file's rows to it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from recordfeed.core.errors import SchemaError
+from recordfeed.formats.parquet.hive import Values
+
+_CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+
+
+def unify(schemas: Iterable[tuple[str, pa.Schema]], several: bool) -> pa.Schema:
+    """Every column of any (path, schema), in order of appearance, with a type that holds all."""
+    distinct: list[tuple[str, pa.Schema]] = []
+    for path, schema in schemas:
+        if not any(schema is other or schema.equals(other) for _, other in distinct[-8:]):
+            distinct.append((path, schema))
+    variants: dict[str, list[tuple[str, pa.Field]]] = {}
+    for path, schema in distinct:
+        for name, count in Counter(schema.names).items():
+            if count > 1:
+                raise SchemaError(f"{path} has {count} columns named {name!r}. Rename one of them.")
+        for field in schema:
+            variants.setdefault(field.name, []).append((path, _workable(field, several)))
+    fields = [_merged(found) for found in variants.values()]
+    return pa.schema(
+        field if len(variants[field.name]) == len(distinct) else field.with_nullable(True)
+        for field in fields
+    )
+
+
+def _merged(variants: Sequence[tuple[str, pa.Field]]) -> pa.Field:
+    merged = variants[0][1]
+    for path, field in variants[1:]:
+        if (wider := _promoted(merged, field)) is None:
+            other, theirs = next((v for v in variants if not _promoted(v[1], field)), variants[0])
+            raise SchemaError(
+                f"Column {field.name!r} is {theirs.type} in {other} but {field.type} in {path}. "
+                "Pass schema= with a type that both can be cast to, or without that column."
+            )
+        merged = wider
+    return merged
+
+
+def _promoted(a: pa.Field, b: pa.Field) -> pa.Field | None:
+    if pa.types.is_dictionary(a.type) != pa.types.is_dictionary(b.type):
+        a, b = (
+            f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in (a, b)
+        )
+    try:
+        return pa.unify_schemas([pa.schema([a]), pa.schema([b])], promote_options="permissive")[0]
+    except _CAST_ERRORS:
+        return None
+
+
+def _workable(field: pa.Field, several: bool) -> pa.Field:
+    """Without what Arrow cannot gather: views, and indices too narrow for many files' values."""
+    kind = field.type
+    if kind in (pa.string_view(), pa.binary_view()):
+        return field.with_type(pa.large_string() if kind == pa.string_view() else pa.large_binary())
+    if pa.types.is_dictionary(kind) and several and kind.index_type.bit_width < 32:
+        return field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+    children = [kind.field(i) for i in range(kind.num_fields)]
+    changed = [_workable(child, several) for child in children]
+    if changed == children:
+        return field
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(changed))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*changed[0].type))
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(changed[0]))
+    return field.with_type(pa.list_(changed[0], getattr(kind, "list_size", -1)))
+
+
+def check_covers(sampled: pa.Schema, stored: Iterable[pa.Field], path: str) -> None:
+    """Raise unless a schema taken from some of the files also holds this one's columns."""
+    for field in stored:
+        if field.name in sampled.names:
+            ours = sampled.field(field.name)
+            wider = _promoted(ours, _workable(field, several=True))
+            if wider is not None and wider.type == ours.type:
+                continue
+        raise SchemaError(
+            f"{path} has the column {field.name!r} as {field.type}, unlike the files that the "
+            'schema was sampled from. Open with schema="exact".'
+        )
+
+
+def with_strings(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
+    """The schema with the named binary columns, or lists of binary, as text."""
+    for name in names:
+        if name not in schema.names:
+            raise SchemaError(f"strings= names {name!r}, but the columns are {schema.names}.")
+        field = schema.field(name)
+        if (text := text_type(field.type)) is None:
+            raise SchemaError(f"strings= names {name!r}, which holds {field.type} and not bytes.")
+        schema = schema.set(schema.get_field_index(name), field.with_type(text))
+    return schema
+
+
+def text_type(kind: pa.DataType) -> pa.DataType | None:
+    if kind in (pa.string(), pa.large_string()):
+        return kind
+    if kind in (pa.binary(), pa.large_binary()):
+        return pa.large_string()
+    if _is_list(kind) and (text := text_type(kind.value_type)) is not None:
+        if pa.types.is_large_list(kind):
+            return pa.large_list(kind.value_field.with_type(text))
+        return pa.list_(kind.value_field.with_type(text), getattr(kind, "list_size", -1))
+    return None
+
+
+def conform(batch: pa.RecordBatch, schema: pa.Schema, values: Values, path: str) -> pa.RecordBatch:
+    """A file's rows under `schema`: cast, with partition values added and absent columns null."""
+    if not schema.names:
+        return no_columns(batch.num_rows)
+    if batch.schema.equals(schema):
+        return batch.replace_schema_metadata(schema.metadata)
+    stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = []
+    for field in schema:
+        if field.name in stored:
+            column = _cast(stored[field.name], field, path)
+        elif values.get(field.name) is None:
+            column = pa.nulls(batch.num_rows, field.type)
+        else:
+            column = pa.repeat(partition_value(values, field, path), batch.num_rows)
+        if column.null_count and not field.nullable:
+            raise SchemaError(
+                f"{path}: column {field.name!r} holds a null, which the schema does not allow. "
+                "Pass schema= with that field nullable."
+            )
+        columns.append(column)
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def no_columns(rows: int) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])
+
+
+def partition_value(values: Values, field: pa.Field, path: str) -> pa.Scalar:
+    return _cast(pa.array([values.get(field.name)], pa.string()), field, path)[0]
+
+
+def _cast(column: pa.Array, field: pa.Field, path: str) -> pa.Array:
+    if column.type == field.type:
+        return column
+    try:
+        cast = column.cast(field.type)
+        _check_range(_leaves(column), _leaves(cast))
+    except _CAST_ERRORS as error:
+        raise SchemaError(
+            f"{path}: column {field.name!r} cannot be read as {field.type}: it is {column.type} "
+            f"({error}). Pass schema= with a type that holds its values."
+        ) from None
+    return cast
+
+
+def _check_range(before: pa.Array, after: pa.Array) -> None:
+    """What Arrow's safe cast lets through: floats that overflow, and numbers other than 0 and 1."""
+    import pyarrow.compute as pc
+
+    def infinite(values: Any) -> Any:
+        return pc.sum(pc.is_inf(values.cast(pa.float64()))).as_py()
+
+    is_float = pa.types.is_floating(before.type)
+    if not (is_float or pa.types.is_integer(before.type)):
+        return
+    if pa.types.is_boolean(after.type) and not after.cast(before.type).equals(before):
+        raise pa.ArrowInvalid("a value is neither 0 nor 1")
+    narrows = is_float and pa.types.is_floating(after.type)
+    if (
+        narrows
+        and after.type.bit_width < before.type.bit_width
+        and infinite(after) != infinite(before)
+    ):
+        raise pa.ArrowInvalid("a value is out of range")
+
+
+def _leaves(column: pa.Array) -> pa.Array:
+    column = getattr(column, "storage", column)
+    return _leaves(column.flatten()) if _is_list(column.type) else column
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)

@@ -1,0 +1,160 @@
+"""A Parquet file's footer: its schema, and where its row groups lie and how large they are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.errors import CorruptRecordError, FormatError
+from recordfeed.formats.parquet.sizes import decoded_sizes
+from recordfeed.formats.protocol import Bools, Ints, digest
+from recordfeed.storage.files import File
+
+MAGIC = b"PAR1"
+MAX_FOOTER_BYTES = 1 << 30
+_TAIL_BYTES = 64 << 10
+# What pyarrow raises for bytes that make no sense. It reports many of them as an OSError.
+PARSE_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
+
+
+class Chunks(NamedTuple):
+    """For each row group and leaf column: its bytes in the file, and its size once decoded."""
+
+    starts: Ints
+    stops: Ints
+    decoded: Ints
+
+
+class Footer:
+    """Raises `CorruptRecordError`, for the whole file, if it has no sound footer."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+        encoded = _read_encoded(file)
+        self.nbytes = len(encoded)
+        self.digest = digest(encoded)
+        try:
+            self._parse(encoded)
+        except PARSE_ERRORS as error:
+            raise _unreadable(file, f"has a damaged footer ({first_line(error)})") from None
+
+    def _parse(self, encoded: bytes) -> None:
+        self.metadata = pq.read_metadata(pa.BufferReader(MAGIC + encoded))
+        self.keys: dict[bytes, bytes] = self.metadata.metadata or {}
+        # Spark's INT96 times are microseconds, and wrap round outside 1677-2262 as nanoseconds.
+        by_spark = any(key.startswith(b"org.apache.spark.") for key in self.keys)
+        self._int96_unit = "us" if by_spark else None
+        reader = self.open(pa.BufferReader(b""))
+        self.schema: pa.Schema = reader.schema_arrow.remove_metadata()
+        self.leaves: dict[str, list[int]] = {name: [] for name in self.schema.names}
+        for leaf, path in enumerate(reader.column_paths):
+            self.leaves.setdefault(path[0], []).append(leaf)
+        self._groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
+        self.counts = np.array([group.num_rows for group in self._groups], np.int64)
+        self.firsts = np.cumsum(self.counts) - self.counts
+        for group in self._groups:
+            if group.num_columns != self.metadata.num_columns:
+                raise pa.ArrowInvalid("a row group lacks columns")
+            most = group.column(0).num_values if group.num_columns else group.num_rows
+            if not 0 <= group.num_rows <= most:
+                raise pa.ArrowInvalid("a row group has more rows than values")
+
+    def open(self, source: Any, **options: Any) -> Any:
+        """pyarrow's reader over `source`, which holds this file's bytes."""
+        reader = pq.ParquetReader()
+        unit = self._int96_unit
+        reader.open(
+            source,
+            metadata=self.metadata,
+            coerce_int96_timestamp_unit=unit,
+            arrow_extensions_enabled=True,
+            pre_buffer=False,
+            **options,
+        )
+        return reader
+
+    @cached_property
+    def chunks(self) -> Chunks:
+        shape = (len(self._groups), self.metadata.num_columns)
+        starts, sizes, decoded = (np.zeros(shape, np.int64) for _ in range(3))
+        for leaf in range(shape[1]):
+            chunks = [group.column(leaf) for group in self._groups]
+            starts[:, leaf] = [_start(chunk) for chunk in chunks]
+            sizes[:, leaf] = [chunk.total_compressed_size for chunk in chunks]
+            decoded[:, leaf] = decoded_sizes(self.file, self.metadata.schema.column(leaf), chunks)
+        starts = starts.clip(0, self.file.size)
+        return Chunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
+
+    def leaves_of(self, names: Sequence[str]) -> list[int]:
+        return sorted(leaf for name in names for leaf in self.leaves.get(name, ()))
+
+    def statistics(self, group: int, name: str) -> Any:
+        """pyarrow's statistics of a column with one leaf, or None."""
+        return self._groups[group].column(self.leaves[name][0]).statistics
+
+    def nulls(self) -> dict[str, Bools]:
+        """For the columns whose statistics show a null, the row groups that have one."""
+        found = {}
+        for field in self.schema:
+            if pa.types.is_null(field.type):
+                found[field.name] = self.counts > 0
+            elif field.nullable and not pa.types.is_nested(field.type):  # a leaf counts [] as null
+                every = (self.statistics(group, field.name) for group in range(len(self.counts)))
+                found[field.name] = np.array([bool(s and s.null_count) for s in every], bool)
+        return {name: groups for name, groups in found.items() if groups.any()}
+
+    def lost(self, group: int, start: int, cause: str) -> CorruptRecordError:
+        """The error for a row group that cannot be read from its row `start` on."""
+        chunks = self.chunks
+        place = Place(
+            self.file.path, int(chunks.starts[group].min()), int(self.firsts[group]) + start
+        )
+        reason = (
+            f"lies in row group {group}, which is damaged ({cause}); "
+            f"{self.counts[group] - start} records are lost"
+        )
+        return corrupt(place, int(chunks.stops[group].max()), reason)
+
+
+def first_line(error: BaseException) -> str:
+    """pyarrow's message, which may quote the damaged bytes, made safe to print."""
+    line = str(error).strip().partition("\n")[0][:200]
+    return "".join(c if c.isprintable() else "?" for c in line).rstrip(". ")
+
+
+def _start(chunk: Any) -> int:
+    data, dictionary = chunk.data_page_offset, chunk.dictionary_page_offset
+    return int(dictionary if dictionary and 0 < dictionary < data else data)
+
+
+def _read_encoded(file: File) -> bytes:
+    """The footer, with the length and magic that follow it."""
+    tail = file.read(max(0, file.size - _TAIL_BYTES), file.size)
+    if tail.endswith(b"PARE"):
+        raise FormatError(f"{file.path} is encrypted Parquet. Decrypt it with pyarrow first.")
+    if not tail.endswith(MAGIC) or file.size < 12:
+        raise _unreadable(file, _what_instead(file.read(0, min(file.size, 64))))
+    length = int.from_bytes(tail[-8:-4], "little") + 8
+    if length > min(file.size - len(MAGIC), MAX_FOOTER_BYTES):
+        raise _unreadable(file, f"claims a footer of {length} bytes")
+    if length > len(tail):
+        tail = file.read(file.size - length, file.size - len(tail)) + tail
+    return tail[-length:]
+
+
+def _what_instead(head: bytes) -> str:
+    if MAGIC.startswith(head[:4]):
+        return "has no Parquet footer: it was cut short, or is still being written"
+    if head.startswith(b"version https://git-lfs"):
+        return 'is a Git LFS pointer, not Parquet; "git lfs pull" fetches the data'
+    return "is not Parquet, unlike the others; if it is not data, leave it out with a glob"
+
+
+def _unreadable(file: File, what: str) -> CorruptRecordError:
+    return corrupt(Place(file.path, 0, 0), file.size, f"cannot be read: the file {what}")

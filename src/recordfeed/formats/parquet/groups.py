@@ -1,0 +1,203 @@
+"""Decodes the row groups of one file: short ones several at a time, long ones going forward."""
+
+from __future__ import annotations
+
+import io
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.errors import FormatError
+from recordfeed.core.pool import checkpoint
+from recordfeed.formats.parquet.block import Origin, Piece
+from recordfeed.formats.parquet.columns import conform
+from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
+from recordfeed.formats.parquet.hive import Values
+from recordfeed.formats.protocol import Ints
+from recordfeed.storage.files import File
+
+PIECE_BYTES = 8 << 20
+_BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
+_LEAST_BUFFER = 64 << 10
+_PAGES_BYTES = 2 << 20  # a page and a dictionary, as writers make them by default
+_LOST_ROWS = 1 << 16
+
+
+class _Damaged(Exception):
+    pass
+
+
+class _Bytes(io.RawIOBase):
+    """The file as pyarrow sees it: ranges fetched together beforehand, and the rest on demand.
+
+    pyarrow reports damage and failed I/O alike as OSError, so `failure` tells them apart.
+    """
+
+    def __init__(self, file: File, starts: Ints, stops: Ints) -> None:
+        self.failure: BaseException | None = None
+        self._file = file
+        self._position = 0
+        self._starts, self._stops = starts.tolist(), stops.tolist()
+        self._places = np.concatenate([[0], np.cumsum(stops - starts)]).tolist()
+        self._held = pa.allocate_buffer(self._places[-1])
+        if len(starts):
+            file.read_into(starts, stops, memoryview(self._held).cast("B"))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read_buffer(self, size: int) -> pa.Buffer | bytes:
+        start = min(self._position, self._file.size)
+        self._position = stop = min(start + size, self._file.size)
+        held = bisect_right(self._starts, start) - 1
+        if held >= 0 and stop <= self._stops[held]:
+            return self._held.slice(self._places[held] + start - self._starts[held], stop - start)
+        try:
+            return self._file.read(start, stop)
+        except BaseException as error:
+            self.failure = error
+            raise
+
+    def read(self, size: int = -1) -> bytes:
+        return bytes(self.read_buffer(self._file.size if size < 0 else size))
+
+
+def _merged(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Ranges in ascending order, with those that touch or overlap made one."""
+    keep = np.flatnonzero(stops > starts)
+    if not len(keep):
+        return keep, keep
+    order = keep[np.argsort(starts[keep])]
+    starts, stops = starts[order], np.maximum.accumulate(stops[order])
+    gaps = starts[1:] > stops[:-1]
+    return starts[np.append(True, gaps)], stops[np.append(gaps, True)]
+
+
+class Groups:
+    """One file's row groups under one schema. `sizes` is what each takes once decoded."""
+
+    def __init__(self, footer: Footer, schema: pa.Schema, values: Values, check_crc: bool) -> None:
+        self.footer = footer
+        self.schema = schema
+        self._values = values
+        self._check_crc = check_crc
+        self._leaves = footer.leaves_of(schema.names)
+        added = [name for name in schema.names if name not in footer.leaves]
+        per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
+        self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts
+
+    def read(self, groups: Sequence[int], threads: bool = False) -> list[Piece]:
+        """Ascending row groups whole, fetched at once. Damage costs only the group that has it."""
+        if len(groups) > 1:
+            try:
+                return list(self._pieces(groups, PIECE_BYTES, threads, whole=True))
+            except _Damaged:
+                self.footer.file.forget()
+        return [
+            p for group in groups for p in self.forward(group, PIECE_BYTES, threads, whole=True)
+        ]
+
+    def forward(
+        self, group: int, piece_bytes: int, threads: bool, whole: bool = False
+    ) -> Iterator[Piece]:
+        """One row group in pieces, in bounded memory. Rows from any damage on come as lost."""
+        file, first = self.footer.file, int(self.footer.firsts[group])
+        done = first
+        for _ in range(2 if file.remote else 1):  # the network may be what did the damage
+            try:
+                for piece in self._pieces([group], piece_bytes, threads, whole):
+                    if piece.stop > done:
+                        done = piece.stop
+                        yield piece
+                return
+            except _Damaged as damage:
+                cause = str(damage)
+                file.forget()
+        yield from self.lost(group, done - first, cause)
+
+    def lost(self, group: int, start: int, cause: str) -> Iterator[Piece]:
+        error = self.footer.lost(group, start, cause)
+        first = int(self.footer.firsts[group])
+        numbers = range(first + start, first + int(self.footer.counts[group]))
+        for at in range(0, len(numbers), _LOST_ROWS):
+            yield Piece.of(error, Origin(self.footer.file.path, numbers[at : at + _LOST_ROWS]))
+
+    def footprint(self, group: int) -> int:
+        """About how much memory `forward` holds between pieces."""
+        chunks = self.footer.chunks
+        stored = (chunks.stops[group] - chunks.starts[group])[self._leaves].sum()
+        pages = np.minimum(chunks.decoded[group, self._leaves], _PAGES_BYTES).sum()
+        return int(min(stored, _BUFFER_BYTES) + pages)
+
+    def _pieces(
+        self, groups: Sequence[int], piece_bytes: int, threads: bool, whole: bool
+    ) -> Iterator[Piece]:
+        footer, path = self.footer, self.footer.file.path
+        chosen = np.ix_(groups, self._leaves)
+        starts, stops = footer.chunks.starts[chosen].ravel(), footer.chunks.stops[chosen].ravel()
+        whole = whole or (stops - starts).sum() <= _BUFFER_BYTES
+        source = _Bytes(
+            footer.file, *(_merged(starts, stops) if whole else (starts[:0], stops[:0]))
+        )
+        buffer_size = 0 if whole else max(_BUFFER_BYTES // len(starts), _LEAST_BUFFER)
+        for run in np.split(groups, np.flatnonzero(np.diff(groups) != 1) + 1):
+            at, count = int(footer.firsts[run[0]]), int(footer.counts[run].sum())
+            pieces = max(1, round(int(self.sizes[run].sum()) / piece_bytes))
+            stop = at + count
+            for batch in self._batches(
+                source, run.tolist(), -(-count // pieces), buffer_size, threads
+            ):
+                if at + batch.num_rows > stop:
+                    raise _Damaged("it holds more rows than the footer says")
+                origin = Origin(path, range(at, at + batch.num_rows))
+                at += batch.num_rows
+                yield Piece.of(conform(batch, self.schema, self._values, path), origin)
+                checkpoint()
+            if at < stop:
+                raise _Damaged("it holds fewer rows than the footer says")
+
+    def _batches(
+        self, source: _Bytes, groups: list[int], rows: int, buffer_size: int, threads: bool
+    ) -> Iterator[pa.RecordBatch]:
+        if not rows:
+            return
+        try:
+            reader = self.footer.open(
+                pa.PythonFile(source, "r"),
+                buffer_size=buffer_size,
+                page_checksum_verification=self._check_crc,
+            )
+            for batch in reader.iter_batches(rows, groups, self._leaves, threads):
+                if batch.num_rows:
+                    yield batch
+        except MemoryError:
+            raise
+        except PARSE_ERRORS as error:
+            if source.failure:
+                raise source.failure from None
+            if isinstance(error, pa.ArrowNotImplementedError):
+                message = f"{self.footer.file.path}: pyarrow cannot read it ({first_line(error)})."
+                raise FormatError(
+                    f"{message} Leave out the column at fault with select()."
+                ) from None
+            raise _Damaged(first_line(error)) from None
+
+
+def packed(groups: Sequence[int], sizes: Ints, limit: int) -> Iterator[list[int]]:
+    """The groups in runs of at most `limit` bytes; a larger group is a run of its own."""
+    run: list[int] = []
+    total = 0
+    for group in groups:
+        if run and total + sizes[group] > limit:
+            yield run
+            run, total = [], 0
+        run.append(group)
+        total += int(sizes[group])
+    if run:
+        yield run

@@ -1,0 +1,142 @@
+"""Rules out row groups that cannot match a predicate, by partition values and statistics.
+
+What is known of a column is put as cases (between these bounds; null; NaN), and Arrow simplifies
+the predicate under each. Its own pruning takes the bounds to cover NaN, and so loses rows.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as pads
+import pyarrow.fs
+
+from recordfeed.formats.parquet.catalog import Catalog
+from recordfeed.formats.parquet.columns import partition_value
+from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.protocol import Bools
+
+_MAX_CASES = 27  # for one row group; a column that would make more is taken as unknown
+_TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def candidates(catalog: Catalog, schema: pa.Schema, predicate: pc.Expression) -> Bools | None:
+    fields = [field for field in schema if _mentions(predicate, schema, field.name)]
+    if not fields or not catalog.parts:
+        return None
+    catalog.summaries()
+    check = partial(_of_part, catalog, pa.schema(fields), schema, predicate)
+    return np.concatenate(catalog.each(check, range(len(catalog.parts))))
+
+
+def _mentions(predicate: pc.Expression, schema: pa.Schema, name: str) -> bool:
+    """Expressions do not list their columns, but fail to bind without one."""
+    if name not in str(predicate):
+        return False
+    try:
+        _possible([[]], schema.remove(schema.get_field_index(name)), predicate)
+    except pa.ArrowException:
+        return True
+    return False
+
+
+def _of_part(
+    catalog: Catalog, fields: pa.Schema, schema: pa.Schema, predicate: pc.Expression, number: int
+) -> Bools:
+    part, summary = catalog.parts[number], catalog.summaries()[number]
+    if summary.schema is None or not len(summary.counts):
+        return np.zeros(0, bool)
+    stored = [field for field in fields if field.name in summary.schema.names]
+    fixed = [
+        [_equals(field, partition_value(part.values, field, part.file.path))]
+        if part.values.get(field.name) is not None
+        else [pc.field(field.name).is_null()]
+        for field in fields
+        if field not in stored
+    ]
+    possible = _possible([fixed], schema, predicate)[0]
+    if not (possible and stored):
+        return np.full(len(summary.counts), possible)
+    footer = catalog.footer(part.file)
+    groups = range(len(footer.counts))[part.groups]
+    known = [fixed + [_cases(footer, group, field) for field in stored] for group in groups]
+    return _possible(known, schema, predicate)
+
+
+def _equals(field: pa.Field, value: pa.Scalar) -> pc.Expression:
+    return pc.field(field.name) == value
+
+
+def _cases(footer: Footer, group: int, field: pa.Field) -> list[pc.Expression]:
+    """Conditions of which every row of the group meets one; none if nothing is known."""
+    stored = footer.schema.field(field.name).type
+    if not _keeps_order(stored, field.type) or not (stats := footer.statistics(group, field.name)):
+        return []
+    column = pc.field(field.name)
+    if stats.has_null_count and stats.null_count == footer.counts[group]:
+        return [column.is_null()]
+    if (bounds := _bounds(stats, stored, field.type)) is None:
+        return []
+    cases = [(column >= bounds[0]) & (column <= bounds[1]) & column.is_valid()]
+    if not stats.has_null_count or stats.null_count:
+        cases.append(column.is_null())
+    if pa.types.is_floating(stored):
+        cases.append(_equals(field, pa.scalar(math.nan, field.type)))
+    return cases
+
+
+def _keeps_order(stored: pa.DataType, read: pa.DataType) -> bool:
+    kinds = pa.types
+    if (stored in _TEXT and read in _TEXT) or (kinds.is_integer(stored) and kinds.is_integer(read)):
+        return True
+    if stored in (pa.float32(), pa.float64()):
+        return bool(read in (stored, pa.float64()))
+    ordered = kinds.is_temporal(stored) or kinds.is_decimal(stored) or kinds.is_boolean(stored)
+    return bool(ordered and stored == read)
+
+
+def _bounds(stats: Any, stored: pa.DataType, read: pa.DataType) -> list[pa.Scalar] | None:
+    if not stats.has_min_max or stats.physical_type == "INT96":
+        return None
+    try:
+        if pa.types.is_temporal(stored):  # as Python objects, they would lose their nanoseconds
+            raw = pa.int32() if stats.physical_type == "INT32" else pa.int64()
+            return list(pa.array([stats.min_raw, stats.max_raw], raw).cast(stored))
+        low, high = stats.min, stats.max
+        if not low <= high:  # old writers let NaN into the bounds
+            return None
+        if pa.types.is_floating(stored):  # either zero may stand for both
+            low, high = low or -1e-30, high or 1e-30
+        return list(pa.array([low, high], stored).cast(read))
+    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+        return None  # such as text that was cut inside a character
+
+
+def _possible(
+    known: Sequence[Sequence[Sequence[pc.Expression]]], schema: pa.Schema, predicate: pc.Expression
+) -> Bools:
+    """For each row group, given as its columns' cases, whether any combination may match."""
+    owners, guarantees = [], []
+    for number, columns in enumerate(known):
+        usable: list[Sequence[pc.Expression]] = []
+        for cases in filter(None, columns):
+            if len(cases) * math.prod(map(len, usable)) <= _MAX_CASES:
+                usable.append(cases)
+        for combination in product(*usable):
+            owners.append(str(number))
+            guarantees.append(reduce(operator.and_, combination, pc.scalar(True)))
+    # Arrow offers its simplifier only for choosing files; these names are never opened.
+    files = pads.FileSystemDataset.from_paths(
+        owners, schema, pads.IpcFileFormat(), pyarrow.fs.LocalFileSystem(), guarantees
+    )
+    found = np.zeros(len(known), bool)
+    found[[int(fragment.path) for fragment in files.get_fragments(predicate)]] = True
+    return found

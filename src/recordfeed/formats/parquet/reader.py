@@ -1,0 +1,203 @@
+"""Loads Parquet records by number: going forward through row groups, or at random."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, groupby
+from operator import call
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.errors import CorruptRecordError, FormatError
+from recordfeed.core.pool import ordered_map
+from recordfeed.formats.parquet.block import Origin, Piece, Rows, joined
+from recordfeed.formats.parquet.catalog import Catalog
+from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
+from recordfeed.formats.parquet.recent import Recent
+from recordfeed.formats.parquet.scan import Columns, Task
+from recordfeed.formats.protocol import Ints, Layout, Reader, digest
+from recordfeed.storage.cache import Cache, CacheFull
+
+_SHORT_BYTES = 512 << 10  # a row group that is cheaper to decode again than to keep a place in
+_CURSOR_PIECE_BYTES = 2 << 20
+_CURSORS_BYTES = 512 << 20
+_MEMORY_BYTES = 256 << 20
+_UNPACKED_BYTES = 32 << 30
+_MAPPING_COST = 64 << 10  # what a mapped file counts as, which bounds how many there are
+
+
+class _Wanted(NamedTuple):
+    """Some rows of one row group, by their number in it."""
+
+    part: int
+    group: int
+    rows: Ints
+
+
+class _ByGroup(Reader):
+    def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
+        self._catalog = catalog
+        self._layout = layout
+        self._columns = columns
+        self._options = catalog.options
+        self._parts, self._groups = catalog.spans()
+
+    def load(self, records: Ints) -> Rows:
+        bounds = self._layout.bounds
+        spans = np.searchsorted(bounds, records, "right") - 1
+        cuts = np.flatnonzero(spans[1:] != spans[:-1]) + 1
+        wanted = [
+            _Wanted(int(self._parts[span]), int(self._groups[span]), rows - bounds[span])
+            for span, rows in zip(spans[np.append(0, cuts)], np.split(records, cuts), strict=True)
+        ]
+        threads = min(self._catalog.threads, len(wanted))
+        with closing(ordered_map(call, self._tasks(wanted), threads if threads > 1 else 0)) as done:
+            return Rows(self._columns.schema, list(joined(chain.from_iterable(done))))
+
+    @abstractmethod
+    def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]: ...
+
+    def _open(self, number: int) -> Groups:
+        part = self._catalog.parts[number]
+        return self._columns.open(part, self._catalog.footer(part.file))
+
+
+def _picked(pieces: list[Piece], numbers: Ints) -> list[Piece]:
+    """The rows with these numbers in their file, from pieces that between them hold all."""
+    cuts = np.searchsorted(numbers, [piece.stop for piece in pieces]).tolist()
+    runs = zip(pieces, [0, *cuts], cuts, strict=False)
+    return [piece.pick(numbers[start:stop]) for piece, start, stop in runs if stop > start]
+
+
+class _Cursor:
+    """A place in a row group."""
+
+    def __init__(self, groups: Groups, group: int, threads: bool) -> None:
+        self.footprint = groups.footprint(group) + min(groups.sizes[group], _CURSOR_PIECE_BYTES)
+        self._first = int(groups.footer.firsts[group])
+        self._pieces = groups.forward(group, _CURSOR_PIECE_BYTES, threads)
+        self._current: Piece | None = None
+
+    def reaches(self, row: int) -> bool:
+        current = self._current
+        return current is not None and self._first + row >= current.stop - current.count
+
+    def read(self, rows: Ints) -> list[Piece]:
+        numbers, found = rows + self._first, []
+        piece, self._current = self._current, None  # after an exception, it reaches nothing
+        while len(numbers):
+            while piece is None or piece.stop <= numbers[0]:
+                piece = next(self._pieces)
+            cut = np.searchsorted(numbers, piece.stop)
+            found.append(piece.pick(numbers[:cut]))
+            numbers = numbers[cut:]
+        self._current = piece
+        return found
+
+
+class ForwardReader(_ByGroup):
+    """Keeps its place in the row groups that it has not finished, as far as memory allows."""
+
+    def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
+        super().__init__(catalog, layout, columns)
+        self._cursors: dict[tuple[int, int], _Cursor] = {}
+        self._held = 0
+
+    def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
+        threads = len(wanted) < self._options.workers
+        in_use = {want[:2] for want in wanted}
+        idle = [key for key in reversed(self._cursors) if key not in in_use]
+        for part, wants in groupby(wanted, lambda want: want.part):
+            groups, rows = self._open(part), {want.group: want.rows for want in wants}
+            for is_short, run in groupby(rows, (groups.sizes <= _SHORT_BYTES).__getitem__):
+                if is_short:
+                    for some in packed(list(run), groups.sizes, PIECE_BYTES):
+                        yield partial(_read_short, groups, {group: rows[group] for group in some})
+                    continue
+                for group in run:
+                    cursor = self._release((part, group))
+                    if cursor is None or not cursor.reaches(rows[group][0]):
+                        cursor = _Cursor(groups, group, threads)
+                    if rows[group][-1] + 1 < groups.footer.counts[group]:
+                        self._keep((part, group), cursor, idle)
+                    yield partial(cursor.read, rows[group])
+
+    def _release(self, key: tuple[int, int]) -> _Cursor | None:
+        cursor = self._cursors.pop(key, None)
+        self._held -= cursor.footprint if cursor else 0
+        return cursor
+
+    def _keep(self, key: tuple[int, int], cursor: _Cursor, idle: list[tuple[int, int]]) -> None:
+        """Only idle cursors make room: dropping the oldest of a cycle would drop them all."""
+        while idle and self._held + cursor.footprint > _CURSORS_BYTES:
+            self._release(idle.pop())
+        if not self._cursors or self._held + cursor.footprint <= _CURSORS_BYTES:
+            self._cursors[key] = cursor
+            self._held += cursor.footprint
+
+
+def _read_short(groups: Groups, rows: dict[int, Ints]) -> list[Piece]:
+    numbers = np.concatenate([own + groups.footer.firsts[group] for group, own in rows.items()])
+    return _picked(groups.read(list(rows)), numbers)
+
+
+class RandomReader(_ByGroup):
+    """Keeps decoded row groups: in memory if all fit or they are short, else in the cache."""
+
+    def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
+        super().__init__(catalog, layout, columns)
+        self._fits = self._layout.nbytes.sum() <= _MEMORY_BYTES // 2
+        self._decoded: Recent[list[Piece]] = Recent(_MEMORY_BYTES)
+
+    def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
+        return (partial(self._read, want) for want in wanted)
+
+    def _read(self, want: _Wanted) -> list[Piece]:
+        pieces = self._decoded.get(want[:2], partial(self._decode, want.part, want.group))
+        return _picked(pieces, want.rows + (pieces[0].stop - pieces[0].count))
+
+    def _decode(self, part: int, group: int) -> tuple[list[Piece], int]:
+        groups = self._open(part)
+        if self._fits or groups.sizes[group] <= _SHORT_BYTES:
+            pieces = groups.read([group])
+            return pieces, sum(piece.nbytes for piece in pieces) + 1024
+        schema = self._columns.schema.serialize().to_pybytes()
+        values = self._catalog.parts[part].values
+        key = digest(groups.footer.file.key, group, schema, values, self._options.check_crc)
+        return _unpacked(groups, group, key), _MAPPING_COST
+
+
+def _unpacked(groups: Groups, group: int, key: str) -> list[Piece]:
+    """A row group as Arrow data in the cache, mapped into memory."""
+    cache, footer = Cache("parquet-1", _UNPACKED_BYTES), groups.footer
+    lost: list[Piece] = []
+    try:
+        path = cache.fetch(key, partial(_unpack, groups, group, lost), int(groups.sizes[group]))
+    except CacheFull as error:
+        raise FormatError(
+            f"{footer.file.path}: row group {group} is too long to unpack for random access. "
+            'Rewrite the file with "recordfeed convert", or feed it with shuffle=True.'
+        ) from error
+    pieces, start = [], int(footer.firsts[group])
+    with pa.memory_map(str(path)) as mapped:
+        for batch in pa.ipc.open_stream(mapped):
+            numbers = range(start, start := start + batch.num_rows)
+            pieces.append(Piece.of(batch, Origin(footer.file.path, numbers)))
+    if (done := start - int(footer.firsts[group])) < footer.counts[group]:
+        cache.drop(key)  # the cause is not in it, and may not last
+        pieces += lost or groups.lost(group, done, "it could not be unpacked")
+    return pieces
+
+
+def _unpack(groups: Groups, group: int, lost: list[Piece], sink: BinaryIO) -> None:
+    with pa.ipc.new_stream(sink, groups.schema) as writer:
+        for piece in groups.forward(group, PIECE_BYTES, threads=False):
+            if isinstance(piece.content, CorruptRecordError):
+                lost.append(piece)
+            else:
+                writer.write_batch(piece.content)

@@ -1,0 +1,58 @@
+"""Reads every row group in order, decoding them on threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from operator import call
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.pool import ordered_map
+from recordfeed.formats.parquet.block import Origin, Piece
+from recordfeed.formats.parquet.catalog import Catalog, Part
+from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
+
+# A longer row group is read a piece at a time, with its columns shared out among threads instead.
+_WHOLE_BYTES = 64 << 20
+
+Task = Callable[[], list[Piece]]
+
+
+class Columns(NamedTuple):
+    """The columns to read, and what gives a file's row groups under them."""
+
+    schema: pa.Schema
+    open: Callable[[Part, Footer], Groups]
+
+
+def scan(catalog: Catalog, columns: Columns) -> Generator[Piece, None, None]:
+    """A file with no sound footer comes as one lost row."""
+    tasks, threads = _tasks(catalog, columns), catalog.threads
+    with closing(ordered_map(call, tasks, threads, threads + 2)) as results:
+        for pieces in results:
+            pieces.reverse()
+            while pieces:
+                yield pieces.pop()
+
+
+def _tasks(catalog: Catalog, columns: Columns) -> Iterator[Task]:
+    footers = ordered_map(
+        catalog.try_footer, catalog.parts, catalog.threads if catalog.remote else 0
+    )
+    with closing(footers):
+        for part, footer in zip(catalog.parts, footers, strict=True):
+            if isinstance(footer, CorruptRecordError):
+                yield partial(list, [Piece.of(footer, Origin(part.file.path, range(1)))])
+                continue
+            groups = columns.open(part, footer)
+            for run in packed(range(len(footer.counts))[part.groups], groups.sizes, PIECE_BYTES):
+                if groups.sizes[run[0]] <= _WHOLE_BYTES:
+                    yield partial(groups.read, run)
+                else:
+                    for piece in groups.forward(run[0], PIECE_BYTES, catalog.options.workers > 1):
+                        yield partial(list, [piece])

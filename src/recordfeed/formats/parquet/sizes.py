@@ -1,0 +1,72 @@
+"""Estimates how much memory a column takes once decoded, which a footer does not say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from recordfeed.storage.files import File
+
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
+_OFFSET_BYTES = 4
+_MOST = 1 << 44  # keeps the sums of a damaged footer's sizes inside int64
+# A dictionary this small is not worth a read: its least and greatest value stand for the rest.
+_SMALL_DICTIONARY = 1024
+
+
+def decoded_sizes(file: File, column: Any, chunks: Sequence[Any]) -> list[int]:
+    """The size of each chunk of one leaf column. It depends on the file's bytes alone."""
+    if column.physical_type != "BYTE_ARRAY":
+        width = _WIDTHS.get(column.physical_type, column.length)
+        sizes = [chunk.num_values * width for chunk in chunks]
+    else:
+        # A dictionary or prefix encoding stores a repeated value once; decoding repeats it.
+        largest = max(chunks, key=lambda chunk: chunk.total_uncompressed_size, default=None)
+        width = _OFFSET_BYTES + (_typical_length(file, largest) if largest else 0)
+        sizes = [max(chunk.total_uncompressed_size, _present(chunk) * width) for chunk in chunks]
+    return [min(max(size, 0), _MOST) for size in sizes]
+
+
+def _present(chunk: Any) -> int:
+    statistics = chunk.statistics
+    return int(chunk.num_values - ((statistics and statistics.null_count) or 0))
+
+
+def _typical_length(file: File, chunk: Any) -> int:
+    statistics = chunk.statistics
+    known = statistics is not None and statistics.has_min_max
+    guess = (len(statistics.min_raw) + len(statistics.max_raw)) // 2 if known else 0
+    if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
+        return guess
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    small = 0 < chunk.data_page_offset - start <= _SMALL_DICTIONARY
+    if (known and small) or not 0 < start < file.size:
+        return guess
+    return _mean_entry(file.read(start, min(start + 64, file.size))) or guess
+
+
+def _mean_entry(header: bytes) -> int | None:
+    """The mean length of a dictionary page's values, from its Thrift header.
+
+    That is a few integer fields (type, size, compressed size, maybe a checksum) and then a
+    struct whose first field counts the entries.
+    """
+    stream, numbers = iter(header), []
+    for tag in stream:
+        if tag & 0xF == 5:
+            numbers.append(_zigzag(stream))
+        elif tag & 0xF == 12 and next(stream, None) == 0x15 and numbers[:1] == [2]:
+            entries = _zigzag(stream)
+            return numbers[1] // entries - 4 if entries > 0 and len(numbers) > 1 else None
+        else:
+            break
+    return None
+
+
+def _zigzag(stream: Iterator[int]) -> int:
+    value = 0
+    for position, byte in enumerate(stream):
+        value |= (byte & 0x7F) << (7 * position)
+        if byte < 0x80:
+            break
+    return (value >> 1) ^ -(value & 1)

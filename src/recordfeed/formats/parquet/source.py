@@ -1,0 +1,226 @@
+"""Parquet files as a Source. Each row group is a forward-only span."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.damage import DamageLog
+from recordfeed.core.decoders import Decoder
+from recordfeed.core.errors import DataWarning
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats.parquet import hive
+from recordfeed.formats.parquet.block import Rows
+from recordfeed.formats.parquet.catalog import Catalog, Part, Summary
+from recordfeed.formats.parquet.columns import check_covers, partition_value
+from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.parquet.groups import Groups
+from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
+from recordfeed.formats.parquet.scan import Columns, scan
+from recordfeed.formats.parquet.schema import SAMPLE_FILES, full_schema, given_schema, stored_schema
+from recordfeed.formats.parquet.store import Store, find_store
+from recordfeed.formats.parquet.unischema import StoreSchema
+from recordfeed.formats.protocol import Bools, Ints, Layout, Projection, Reader, Source, digest
+from recordfeed.storage.files import File
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
+
+class RowGroup(NamedTuple):
+    """A span: its file, its number there, and its partition values in their columns' types."""
+
+    file: File
+    index: int  # type: ignore[assignment]
+    partition: dict[str, Any]
+
+
+def open_parquet(
+    files: Sequence[File],
+    options: ReadOptions,
+    damage: DamageLog,
+    declared: StoreSchema | None = None,
+) -> ParquetSource:
+    """Reads only a store's description. `declared` stands in for the one that it pickles."""
+    if empty := [file.path for file in files if not file.size]:
+        others = f" So are {len(empty) - 1} more files." if len(empty) > 1 else ""
+        message = f"{empty[0]} is empty, without even a Parquet footer, and gives no rows.{others}"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    data = [file for file in files if file.size]
+    store = find_store(data, options, declared)
+    roots = {file.root for file in data}
+    root = roots.pop() if len(roots) == 1 else None
+    if store and root:
+        data.sort(key=lambda file: file.path)  # as Petastorm numbers its row groups
+        # The schema has the partition columns even if only one partition's folder was named.
+        root = min(root, hive.base_folder(data[0]), key=len)
+    parts = list(map(Part, data, hive.partition_values(data, root)))
+    source = ParquetSource(Catalog(parts, options), damage, store, declared)
+    source.files = files
+    return source
+
+
+class ParquetSource(Source):
+    """For a store opened by its folder, a span's number is Petastorm's row-group number.
+
+    Attributes:
+        store: The Petastorm store that the files belong to, if any.
+        declared: Its schema, or the one that was given instead.
+    """
+
+    format = "parquet"
+    columnar = True
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        damage: DamageLog,
+        store: Store | None = None,
+        declared: StoreSchema | None = None,
+    ) -> None:
+        self.files = [part.file for part in catalog.parts]
+        self.options = catalog.options
+        self.damage = damage
+        self.store = store
+        self.declared = store.schema if store else declared
+        self._catalog = catalog
+        self._exact: pa.Schema | None = None
+        self._sampled: tuple[pa.Schema, pa.Schema] | None = None  # as stored, and as handed out
+        self._layout: Layout | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_layout": None}
+
+    @property
+    def partition_columns(self) -> tuple[str, ...]:
+        return tuple({key: None for part in self._catalog.parts for key in part.values})
+
+    def row_groups(self) -> list[RowGroup]:
+        """One for each span of the layout."""
+        self.layout()
+        keys, schema = self.partition_columns, self.schema(exact=True)
+        fields, parts = [field for field in schema if field.name in keys], self._catalog.parts
+        values = [
+            {field.name: partition_value(p.values, field, p.file.path).as_py() for field in fields}
+            for p in parts
+        ]
+        spans = zip(*(numbers.tolist() for numbers in self._catalog.spans()), strict=True)
+        return [RowGroup(parts[part].file, group, values[part]) for part, group in spans]
+
+    def schema(self, exact: bool = False) -> pa.Schema:
+        catalog, asked = self._catalog, self.options.schema
+        if self._exact is not None:
+            return self._exact
+        if isinstance(asked, pa.Schema):
+            self._exact = given_schema(catalog, asked)
+        elif exact or asked == "exact" or len(catalog.parts) <= SAMPLE_FILES:
+            self._exact = full_schema(catalog, stored_schema(catalog, sample=False), self.declared)
+        else:
+            if self._sampled is None:
+                stored = stored_schema(catalog, sample=True)
+                self._sampled = stored, full_schema(catalog, stored, self.declared)
+            return self._sampled[1]
+        return self._exact
+
+    def layout(self) -> Layout:
+        if self._layout is None:
+            summaries = self._catalog.summaries()
+            for summary in summaries:
+                if summary.error:
+                    self.damage.report(summary.error)
+            counts = _chained([summary.counts for summary in summaries])
+            nbytes = _chained([summary.nbytes for summary in summaries])
+            self._layout = Layout(counts, nbytes, np.zeros(len(counts), bool))
+        return self._layout
+
+    def known_length(self) -> int:
+        return self.layout().total
+
+    def stream(self, projection: Projection) -> Iterator[Rows]:
+        with closing(scan(self._catalog, self._columns(projection))) as pieces:
+            for piece in pieces:
+                yield Rows(projection.schema, [piece])
+
+    def reader(self, projection: Projection, random: bool = False) -> Reader:
+        kind = RandomReader if random else ForwardReader
+        return kind(self._catalog, self.layout(), self._columns(projection))
+
+    def _columns(self, projection: Projection) -> Columns:
+        schema, check_crc = projection.schema, self.options.check_crc
+        sampled = self._sampled[0] if self._sampled and self._exact is None else None
+
+        def open_groups(part: Part, footer: Footer) -> Groups:
+            if sampled is not None and not footer.schema.equals(sampled):
+                read = [f for f in footer.schema if projection.whole or f.name in schema.names]
+                check_covers(sampled, read, part.file.path)
+            return Groups(footer, schema, part.values, check_crc)
+
+        return Columns(schema, open_groups)
+
+    def fingerprint(self) -> str:
+        described = (
+            (summary.digest, part.groups.start, len(summary.counts), sorted(part.values.items()))
+            for part, summary in self._described()
+        )
+        return digest(self.format, *described)
+
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        """Cut between row groups, by their size in the file. It is always exact."""
+        self.layout()
+        found: list[Source] = []
+        for parts in _packed(self._described(), partition_bytes):
+            catalog = Catalog(parts, self.options)
+            source = ParquetSource(catalog, self.damage, self.store, self.declared)
+            source._exact = self.schema(exact=True)
+            found.append(source)
+        return found
+
+    def decoders(self) -> Mapping[str, Decoder]:
+        fields = self.declared.fields if self.declared else ()
+        found = {field.name: decoder for field in fields if (decoder := field.decoder())}
+        names = set(self.schema().names) if found else ()
+        return {name: decoder for name, decoder in found.items() if name in names}
+
+    def columns_with_nulls(self) -> frozenset[str]:
+        names, found = set(self.schema(exact=True).names), set()
+        for part, summary in self._described():
+            if summary.schema is not None and summary.counts.any():
+                given = (key for key, value in part.values.items() if value is not None)
+                found |= names.difference(summary.schema.names, given)
+                found |= {name for name, groups in summary.nulls.items() if groups.any()}
+        return frozenset(found & names)
+
+    def candidates(self, predicate: pc.Expression) -> Bools | None:
+        from recordfeed.formats.parquet.pruning import candidates
+
+        self.layout()
+        return candidates(self._catalog, self.schema(exact=True), predicate)
+
+    def _described(self) -> Iterator[tuple[Part, Summary]]:
+        return zip(self._catalog.parts, self._catalog.summaries(), strict=True)
+
+
+def _chained(arrays: list[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *arrays])
+
+
+def _packed(described: Iterator[tuple[Part, Summary]], limit: int) -> Iterator[list[Part]]:
+    """Runs of row groups of at most `limit` stored bytes, or of one row group that has more."""
+    parts: list[Part] = []
+    total = 0
+    for part, summary in described:
+        start = stop = part.groups.start
+        for size in summary.stored.tolist():
+            if total and total + size > limit:
+                yield [*parts, part._replace(groups=slice(start, stop))] if stop > start else parts
+                parts, total, start = [], 0, stop
+            total, stop = total + size, stop + 1
+        if stop > start or summary.error:  # whoever reads the partition is told of the damage
+            parts.append(part._replace(groups=slice(start, stop)))
+    if parts:
+        yield parts
