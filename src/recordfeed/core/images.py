@@ -1,0 +1,158 @@
+"""Pixels from encoded images, with the size checked before any memory is taken.
+
+PNG and JPEG go to imagecodecs, which was the fastest library on both, releases the GIL and keeps
+16-bit colour. Pillow resizes, and reads the rarer formats.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import io
+import struct
+from typing import Any
+
+import numpy as np
+
+from recordfeed.core.arrays import Array, check_size
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+# Named, because some of Pillow's other readers start programs on what the data holds.
+_PILLOW_FORMATS = ("JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
+_DEEP_CODECS = {"TIFF": "tiff_decode", "JPEG2000": "jpeg2k_decode"}
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def decode(data: bytes, limit: int) -> Array:
+    """(height, width) if grey, else (height, width, channels) in RGB order, at stored depth."""
+    pixels: Array
+    if data.startswith(_PNG):
+        _check(*_png_header(data), limit)
+        pixels = _library("imagecodecs").png_decode(data)
+    elif data.startswith(b"\xff\xd8") and (header := _jpeg_header(data)):
+        _check(*header, limit)
+        pixels = _library("imagecodecs").jpeg8_decode(data)
+    else:
+        pixels = _decode_other(data, limit)
+    return pixels
+
+
+def with_channels(pixels: Array, channels: int) -> Array:
+    """As grey, grey and alpha, RGB or RGBA, always with three axes. Alpha is dropped, not mixed."""
+    pixels = np.atleast_3d(pixels)
+    stored = pixels.shape[2]
+    if stored == channels:
+        return pixels
+    colour = pixels[..., : 3 if stored >= 3 else 1]
+    result = np.empty((*pixels.shape[:2], channels), pixels.dtype)
+    if channels >= 3:
+        result[..., :3] = colour
+    else:
+        result[..., 0] = _rounded(colour @ _LUMA, pixels) if stored >= 3 else colour[..., 0]
+    if channels in (2, 4):
+        opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+        result[..., -1] = pixels[..., -1] if stored in (2, 4) else opaque
+    return result
+
+
+def with_depth(pixels: Array, dtype: np.dtype[Any]) -> Array:
+    """8 bits as 16 or 16 as 8, over the full range. Other depths are left as they are."""
+    if pixels.dtype == np.uint16 and dtype == np.uint8:
+        return (pixels >> 8).astype(np.uint8)
+    if pixels.dtype == np.uint8 and dtype == np.uint16:
+        return pixels.astype(np.uint16) * np.uint16(257)
+    return pixels
+
+
+def resized(pixels: Array, size: tuple[int, int]) -> Array:
+    if pixels.shape[:2] == size:
+        return pixels
+    pillow = _library("PIL.Image")
+
+    def scale(plane: Array) -> Array:
+        return np.array(pillow.fromarray(plane).resize(size[::-1], pillow.Resampling.BILINEAR))
+
+    if pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)):
+        return scale(pixels)
+    # Pillow has no deep colour, and would weigh colour by alpha.
+    planes = np.moveaxis(np.atleast_3d(pixels), 2, 0).astype(np.float32)
+    result = _rounded(np.stack([scale(plane) for plane in planes], axis=2), pixels)
+    return result.reshape(size + pixels.shape[2:])
+
+
+def _rounded(values: Array, like: Array) -> Array:
+    return (values if like.dtype.kind == "f" else np.rint(values)).astype(like.dtype)
+
+
+def _check(height: int, width: int, pixel_bytes: int, limit: int) -> None:
+    if height * width * pixel_bytes > limit:
+        check_size(f"an image of {height} x {width}", height * width * pixel_bytes, limit)
+
+
+def _png_header(data: bytes) -> tuple[int, int, int]:
+    if len(data) < 26 or data[12:16] != b"IHDR":
+        raise ValueError("it starts like a PNG image, but has no header")
+    width, height, depth, colour = struct.unpack_from(">IIBB", data, 16)
+    channels = _PNG_CHANNELS.get(colour, 4)
+    if channels in (1, 3) and data.find(b"tRNS", 26, data.find(b"IDAT")) >= 0:
+        channels += 1
+    return height, width, channels * (2 if depth > 8 else 1)
+
+
+def _jpeg_header(data: bytes) -> tuple[int, int, int] | None:
+    """Height, width and bytes a pixel; None if the file is CMYK or not in good order.
+
+    libjpeg fills what is missing from a cut file with grey and reports nothing, so a file with no
+    end marker is left to Pillow, which tells the difference.
+    """
+    at, header = 2, None
+    while at + 10 <= len(data) and data[at] == 0xFF:
+        marker = data[at + 1]
+        if marker == 0xDA:
+            return header if data.rfind(b"\xff\xd9", at) >= 0 else None
+        if marker in _JPEG_FRAMES:
+            depth, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
+            if header or channels not in (1, 3):
+                return None
+            header = height, width, channels * (2 if depth > 8 else 1)
+        elif not (0xC0 <= marker <= 0xCF or 0xDB <= marker <= 0xFE):
+            return None
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+    return None
+
+
+def _decode_other(data: bytes, limit: int) -> Array:
+    pillow = _library("PIL.Image")
+    pillow.init()
+    try:
+        image = pillow.open(
+            io.BytesIO(data), formats=[f for f in _PILLOW_FORMATS if f in pillow.ID]
+        )
+    except pillow.UnidentifiedImageError:
+        raise ValueError(
+            f"it is not an image in a known format ({len(data)} bytes, starting {data[:8]!r}). "
+            "For bare pixels use rf.RawArray"
+        ) from None
+    _check(image.height, image.width, 8 if image.format in _DEEP_CODECS else 4, limit)
+    if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
+        raise ValueError(f"it has {image.n_frames} frames. Decode it with a callable")
+    if image.format in _DEEP_CODECS and image.mode in ("RGB", "RGBA"):
+        # Pillow would cut 16-bit colour to 8 bits.
+        deep: Array = getattr(_library("imagecodecs"), _DEEP_CODECS[image.format])(data)
+        return deep if deep.shape[:2] == image.size[::-1] else np.moveaxis(deep, 0, 2).copy()
+    if image.mode not in _PLAIN_MODES:
+        colour = "RGBA" if image.has_transparency_data else "RGB"
+        image = image.convert("L" if image.mode == "1" else colour)
+    pixels = np.asarray(image)
+    return pixels.astype(pixels.dtype.newbyteorder("="))
+
+
+@functools.cache
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError('Decoding images needs: pip install "recordfeed[images]"') from error

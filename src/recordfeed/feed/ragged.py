@@ -1,0 +1,110 @@
+"""Lists of differing lengths in a batch: as `Ragged`, or made dense by `Pad`."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from recordfeed.core.options import check_count
+
+__all__ = ["Pad", "Ragged"]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Ragged:
+    """Rows of differing lengths, end to end: row i is `values[offsets[i]:offsets[i + 1]]`.
+
+        ids = batch["ids"]
+        ids[0], ids.lengths, len(ids)
+        torch.nn.functional.embedding_bag(ids.values, weight, ids.offsets[:-1])
+
+    Attributes:
+        values: An array; a `Ragged` for lists of lists; a dict for lists of structs and for maps.
+        offsets: int64, starting at 0, and one longer than the number of rows.
+    """
+
+    values: Any
+    offsets: Any
+
+    @property
+    def lengths(self) -> Any:
+        """The length of each row."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, key: int | slice) -> Any:
+        """One row's values, or a run of rows as a `Ragged`. Neither copies the values."""
+        if not isinstance(key, slice):
+            row = range(len(self))[operator.index(key)]
+            return rows_of(self.values, int(self.offsets[row]), int(self.offsets[row + 1]))
+        start, stop, step = key.indices(len(self))
+        if step != 1:
+            raise ValueError("A slice of a Ragged cannot have a step.")
+        offsets = self.offsets[start : max(start, stop) + 1]
+        return Ragged(rows_of(self.values, int(offsets[0]), int(offsets[-1])), offsets - offsets[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        for start, stop in itertools.pairwise(self.offsets.tolist()):
+            yield rows_of(self.values, start, stop)
+
+    def tolist(self) -> list[Any]:
+        """The rows as nested Python lists."""
+        return [_listed(row) for row in self]
+
+    def to(self, *args: Any, **kwargs: Any) -> Ragged:
+        """As `torch.Tensor.to`. The offsets move to the values' device and stay int64."""
+        values = _on_tensors(self.values, "to", *args, **kwargs)
+        return Ragged(values, self.offsets.to(self.offsets[:0].to(*args, **kwargs).device))
+
+    def pin_memory(self) -> Ragged:
+        """As `torch.Tensor.pin_memory`. PyTorch's loaders call it."""
+        return Ragged(_on_tensors(self.values, "pin_memory"), self.offsets.pin_memory())
+
+
+@dataclass(frozen=True)
+class Pad:
+    """How to make a variable list dense: `feed(pad={"ids": rf.Pad(0, length=128)})`.
+
+    The batch also gets `<name>_length`. In lists of lists every level is padded, and the inner
+    lengths come as `<name>_length_1` and so on.
+
+    Attributes:
+        value: What fills the rest of a row. For bytes and text, 0 means the empty value.
+        length: The length of the outermost list; by default the longest in each batch.
+        truncate: Cut a row that is longer than `length`. Without this, such a row raises.
+    """
+
+    value: Any = 0
+    length: int | None = None
+    truncate: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.length is not None:
+            check_count("length", self.length, 0)
+        elif self.truncate:
+            raise ValueError("truncate=True needs a length to cut at.")
+
+
+def rows_of(values: Any, start: int, stop: int) -> Any:
+    """A run of rows of an array, a `Ragged` or a dict of them."""
+    if isinstance(values, dict):
+        return {name: rows_of(part, start, stop) for name, part in values.items()}
+    return values[start:stop]
+
+
+def _listed(values: Any) -> Any:
+    if isinstance(values, dict):
+        fields = zip(*map(_listed, values.values()), strict=True)
+        return [dict(zip(values, row, strict=True)) for row in fields]
+    return values.tolist()
+
+
+def _on_tensors(values: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(values, dict):
+        return {name: _on_tensors(part, method, *args, **kwargs) for name, part in values.items()}
+    return getattr(values, method)(*args, **kwargs) if hasattr(values, method) else values
