@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,90 +12,8 @@ import pyarrow as pa
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.formats.parquet.columns import no_columns
+from recordfeed.formats.parquet.pieces import Piece, take
 from recordfeed.formats.protocol import Block, Decoded, Fault, Ints
-
-# Gathering from one batch beats gathering from several by about three times for narrow rows, so
-# those are joined up to a size that is still far from the 2 GiB of Arrow's 32-bit offsets. For
-# wide rows it matters little, and joining needs memory twice.
-_JOIN_NARROW, _JOIN_WIDE, _WIDE_ROW = 512 << 20, 32 << 20, 1024
-
-
-class Origin(NamedTuple):
-    """Some rows' file, and their numbers in it."""
-
-    path: str
-    numbers: range | Ints
-
-
-@dataclass(frozen=True, eq=False)
-class Piece:
-    """Rows that are contiguous in memory, or rows that were all lost to one error."""
-
-    content: pa.RecordBatch | CorruptRecordError
-    count: int
-    nbytes: int
-    origins: tuple[Origin, ...]
-
-    @classmethod
-    def of(cls, content: pa.RecordBatch | CorruptRecordError, origin: Origin) -> Piece:
-        size = 0 if isinstance(content, CorruptRecordError) else content.get_total_buffer_size()
-        return cls(content, len(origin.numbers), size, (origin,))
-
-    def pick(self, numbers: Ints) -> Piece:
-        """The rows with these ascending numbers, of a piece as it was read. Shares no memory."""
-        if len(numbers) == self.count:
-            return self
-        path, own = self.origins[0]
-        content = self.content
-        if not isinstance(content, CorruptRecordError):
-            content = _take(content, numbers - own[0])
-        return Piece.of(content, Origin(path, numbers))
-
-    @property
-    def stop(self) -> int:
-        """One more than the last row's number in its file."""
-        return int(self.origins[-1].numbers[-1]) + 1
-
-
-def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """The same rows in few pieces."""
-    run: list[Piece] = []
-    size = count = 0
-    for piece in pieces:
-        is_lost = isinstance(piece.content, CorruptRecordError)
-        limit = _JOIN_WIDE if size > count * _WIDE_ROW else _JOIN_NARROW
-        if run and (is_lost or size + piece.nbytes > limit):
-            yield _join(run)
-            size = count = 0
-        if is_lost:
-            yield piece
-        else:
-            run.append(piece)
-            size, count = size + piece.nbytes, count + piece.count
-    if run:
-        yield _join(run)
-
-
-def _join(run: list[Piece]) -> Piece:
-    """Empties `run`, and lets go of each column once it is copied."""
-    if len(run) == 1:
-        return run.pop()
-    count = sum(piece.count for piece in run)
-    origins = tuple(origin for piece in run for origin in piece.origins)
-    batches: list[pa.RecordBatch] = [piece.content for piece in run]
-    schema = batches[0].schema
-    columns = list(zip(*(batch.columns for batch in batches), strict=True))
-    del batches[:], run[:]
-    arrays = [pa.concat_arrays(columns.pop(0)) for _ in schema]
-    batch = pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else no_columns(count)
-    return Piece(batch, count, batch.get_total_buffer_size(), origins)
-
-
-def _take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
-    if not batch.num_columns:
-        return no_columns(len(rows))
-    buffer = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
-    return batch.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer]))
 
 
 class Rows(Block):
@@ -130,14 +47,30 @@ class Rows(Block):
     def concat(cls, blocks: Sequence[Self]) -> Self:
         if len(blocks) == 1:
             return blocks[0]
-        pieces = list(dict.fromkeys(piece for block in blocks for piece in block._pieces))
-        starts = dict(zip(pieces, accumulate((p.count for p in pieces), initial=0), strict=False))
-        rows = []
+        schema, every = blocks[0]._schema, [piece for block in blocks for piece in block._pieces]
+        if len(set(every)) == len(every) and all(isinstance(b._rows, range) for b in blocks):
+            return cls(schema, [piece for block in blocks for piece in block._trimmed()])
+        starts: dict[Piece, int] = {}
+        rows, total = [], 0
         for block in blocks:
             own, owners = block._numbered()
-            moved = np.array([starts[piece] for piece in block._pieces], np.int64)
-            rows.append(own + (moved - np.array(block._bounds[:-1], np.int64))[owners])
-        return cls(blocks[0]._schema, pieces, np.concatenate(rows))
+            shifts = np.zeros(len(block._pieces), np.int64)
+            for used in np.flatnonzero(np.bincount(owners)).tolist():
+                if (piece := block._pieces[used]) not in starts:
+                    starts[piece], total = total, total + piece.count
+                shifts[used] = starts[piece] - block._bounds[used]
+            rows.append(own + shifts[owners])
+        return cls(schema, list(starts), np.concatenate(rows))
+
+    def _trimmed(self) -> list[Piece]:
+        """A range of rows, as slices of the pieces."""
+        assert isinstance(self._rows, range)
+        first, last = self._rows.start, self._rows.stop
+        return [
+            piece.slice(max(first - at, 0), min(last - at, piece.count))
+            for piece, at in zip(self._pieces, self._bounds, strict=False)
+            if max(first, at) < min(last, at + piece.count)
+        ]
 
     def _numbered(self) -> tuple[Ints, Ints]:
         """The rows as an array, and the piece that each lies in."""
@@ -146,34 +79,39 @@ class Rows(Block):
         return rows, np.searchsorted(self._bounds, rows, "right") - 1
 
     def decode(self) -> Decoded:
-        only = self._pieces[0].content if len(self._pieces) == 1 else None
-        if not isinstance(only, pa.RecordBatch):
-            return Decoded(self._gather(), self.check())
         if isinstance(self._rows, range):
-            return Decoded(only.slice(self._rows.start, len(self._rows)))
-        return Decoded(_take(only, self._rows))
+            contents = (piece.content for piece in self._trimmed())
+            batch = self._chained([c for c in contents if not isinstance(c, CorruptRecordError)])
+        elif len(self._pieces) == 1 and isinstance(self._pieces[0].content, pa.RecordBatch):
+            batch = take(self._pieces[0].content, self._rows)
+        else:
+            batch = self._gathered()
+        return Decoded(batch, self.check())
 
-    def _gather(self) -> pa.RecordBatch:
+    def _gathered(self) -> pa.RecordBatch:
         rows, owners = self._numbered()
-        batches, places = [], []
+        # As narrow integers, they are sorted by radix.
         order = np.argsort(owners.astype(np.min_scalar_type(len(self._pieces))), kind="stable")
-        cuts = np.cumsum(np.bincount(owners, minlength=len(self._pieces)))
-        for piece, start, own in zip(
-            self._pieces, self._bounds, np.split(order, cuts), strict=False
-        ):
+        shares = np.split(order, np.cumsum(np.bincount(owners)))
+        batches, places = [], []
+        for piece, start, own in zip(self._pieces, self._bounds, shares, strict=False):
             if len(own) and not isinstance(piece.content, CorruptRecordError):
-                batches.append(_take(piece.content, rows[own] - start))
+                batches.append(take(piece.content, rows[own] - start))
                 places.append(own)
+        batch = self._chained(batches)
+        if len(batches) > 1 and (np.diff(place := np.concatenate(places)) < 0).any():
+            return take(batch, np.argsort(place, kind="stable"))
+        return batch
+
+    def _chained(self, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+        if len(batches) == 1:
+            return batches[0]
         if not self._schema.names:
-            return no_columns(sum(map(len, places)))
+            return no_columns(sum(batch.num_rows for batch in batches))
         if not batches:
             empty = [pa.nulls(0, field.type) for field in self._schema]
             return pa.RecordBatch.from_arrays(empty, schema=self._schema)
-        if len(batches) == 1:
-            return batches[0]
-        batch, place = pa.concat_batches(batches), np.concatenate(places)
-        in_order = (place[1:] > place[:-1]).all()
-        return batch if in_order else _take(batch, np.argsort(place, kind="stable"))
+        return pa.concat_batches(batches)
 
     def check(self) -> Sequence[Fault]:
         lost = [isinstance(piece.content, CorruptRecordError) for piece in self._pieces]

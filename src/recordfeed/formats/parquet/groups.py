@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.pool import checkpoint
-from recordfeed.formats.parquet.block import Origin, Piece
 from recordfeed.formats.parquet.columns import conform
 from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
+from recordfeed.formats.parquet.pieces import Origin, Piece
 from recordfeed.formats.protocol import Ints
 from recordfeed.storage.files import File
 

@@ -205,6 +205,8 @@ def _call(function: Any, args: Any) -> Node:
 
 def text(value: Any) -> str:
     """A short string of either Python version."""
+    if isinstance(value, Node) and value.kind == "_codecs.encode" and value.args:
+        value = value.args[0]  # as Python 3 spells bytes in protocols 0 to 2
     if not isinstance(value, str | bytes) or len(value) > 4096:
         raise Refused("has something else where a name belongs")
     return value if isinstance(value, str) else value.decode(errors="replace")

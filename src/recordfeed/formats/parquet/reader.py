@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.parquet.block import Origin, Piece, Rows, joined
+from recordfeed.formats.parquet.block import Rows
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
+from recordfeed.formats.parquet.pieces import Origin, Piece, joined
 from recordfeed.formats.parquet.recent import Recent
 from recordfeed.formats.parquet.scan import Columns, Task
 from recordfeed.formats.protocol import Ints, Layout, Reader, digest

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.parquet.block import Origin, Piece
 from recordfeed.formats.parquet.catalog import Catalog, Part
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
+from recordfeed.formats.parquet.pieces import Origin, Piece
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
 _WHOLE_BYTES = 64 << 20

@@ -19,10 +19,15 @@ _TEXT_FILES = 8
 _TEXT_SAMPLE_BYTES = 1 << 20
 
 
+def is_small(catalog: Catalog) -> bool:
+    """Whether a sample would take in every file."""
+    return len(catalog.parts) <= SAMPLE_FILES
+
+
 def file_schemas(catalog: Catalog, sample: bool) -> list[tuple[str, pa.Schema]]:
     """The schemas of the readable files. The others are reported when reading reaches them."""
     parts = catalog.parts
-    if sample or len(parts) <= SAMPLE_FILES:
+    if sample or is_small(catalog):
         parts = [parts[i] for i in _spread(len(parts), SAMPLE_FILES)]
         footers = catalog.each(catalog.try_footer, parts)
         found = [(f.file.path, f.schema) for f in footers if isinstance(f, Footer)]

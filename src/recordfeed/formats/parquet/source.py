@@ -22,7 +22,7 @@ from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import Groups
 from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
 from recordfeed.formats.parquet.scan import Columns, scan
-from recordfeed.formats.parquet.schema import SAMPLE_FILES, full_schema, given_schema, stored_schema
+from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
 from recordfeed.formats.parquet.store import Store, find_store
 from recordfeed.formats.parquet.unischema import StoreSchema
 from recordfeed.formats.protocol import Bools, Ints, Layout, Projection, Reader, Source, digest
@@ -118,7 +118,7 @@ class ParquetSource(Source):
             return self._exact
         if isinstance(asked, pa.Schema):
             self._exact = given_schema(catalog, asked)
-        elif exact or asked == "exact" or len(catalog.parts) <= SAMPLE_FILES:
+        elif exact or asked == "exact" or is_small(catalog):
             self._exact = full_schema(catalog, stored_schema(catalog, sample=False), self.declared)
         else:
             if self._sampled is None:

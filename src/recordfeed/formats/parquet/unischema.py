@@ -134,10 +134,12 @@ def read_schema(pickled: bytes) -> StoreSchema:
     """The schema in a pickled Unischema of any version. Raises `Refused` for anything else."""
     root = node(read_pickle(pickled, SCHEMA_NAMES, MAX_SCHEMA_BYTES), _SCHEMA)
     state = attributes(root, _MAX_FIELDS)
-    fields = tuple(_field(value) for _, value in pairs(state.get("_fields")))
-    if len({field.name for field in fields}) < len(fields):
-        raise Refused("has two fields of one name")
-    return StoreSchema(text(state.get("_name")), fields)
+    fields: dict[str, Field] = {}
+    for _, value in pairs(state.get("_fields")):
+        field = _field(value)
+        if fields.setdefault(field.name, field) is not field:
+            raise Refused("has two fields of one name")
+    return StoreSchema(text(state.get("_name")), tuple(fields.values()))
 
 
 def _field(value: Any) -> Field:
@@ -255,7 +257,8 @@ class _IndexReader:
         if call.kind == "_codecs.encode":
             return self._bytes(call)
         if call.kind == "decimal.Decimal":
-            return Decimal(text(call.args[0]))
+            self._spend(len(digits := text(call.args[0])))
+            return Decimal(digits)
         if call.kind == "numpy.datetime64":
             return np.datetime64(text(call.args[0]))
         dtype, raw = _numpy_dtype(call.args[0]), self._bytes(call.args[1])
@@ -264,7 +267,7 @@ class _IndexReader:
         return np.bytes_(raw) if dtype.kind == "S" else np.frombuffer(raw, dtype, 1)[0]
 
     def _bytes(self, value: Any) -> bytes:
-        if not isinstance(value, bytes):  # as Python 3 spells bytes in protocol 2
-            value = text(node(value, "_codecs.encode").args[0]).encode("latin-1")
+        if not isinstance(value, bytes):
+            value = text(node(value, "_codecs.encode")).encode("latin-1")
         self._spend(len(value))
         return bytes(value)

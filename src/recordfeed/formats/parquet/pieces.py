@@ -1,0 +1,111 @@
+"""Runs of decoded rows that know where they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.errors import CorruptRecordError
+from recordfeed.formats.parquet.columns import no_columns
+from recordfeed.formats.protocol import Ints
+
+# Gathering from one batch beats gathering from several by about three times for narrow rows, so
+# those are joined up to a size that is still far from the 2 GiB of Arrow's 32-bit offsets. For
+# wide rows it matters little, and joining needs memory twice.
+_JOIN_NARROW, _JOIN_WIDE, _WIDE_ROW = 512 << 20, 32 << 20, 1024
+
+
+class Origin(NamedTuple):
+    """Some rows' file, and their numbers in it."""
+
+    path: str
+    numbers: range | Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Rows that are contiguous in memory, or rows that were all lost to one error."""
+
+    content: pa.RecordBatch | CorruptRecordError
+    count: int
+    nbytes: int
+    origins: tuple[Origin, ...]
+
+    @classmethod
+    def of(cls, content: pa.RecordBatch | CorruptRecordError, origin: Origin) -> Piece:
+        size = 0 if isinstance(content, CorruptRecordError) else content.get_total_buffer_size()
+        return cls(content, len(origin.numbers), size, (origin,))
+
+    def pick(self, numbers: Ints) -> Piece:
+        """The rows with these ascending numbers, of a piece as it was read. Shares no memory."""
+        if len(numbers) == self.count:
+            return self
+        path, own = self.origins[0]
+        content = self.content
+        if not isinstance(content, CorruptRecordError):
+            content = take(content, numbers - own[0])
+        return Piece.of(content, Origin(path, numbers))
+
+    def slice(self, start: int, stop: int) -> Piece:
+        if stop - start == self.count:
+            return self
+        origins, at = [], 0
+        for path, numbers in self.origins:
+            if start - len(numbers) < at < stop:
+                origins.append(Origin(path, numbers[max(start - at, 0) : stop - at]))
+            at += len(numbers)
+        content = self.content
+        if not isinstance(content, CorruptRecordError):
+            content = content.slice(start, stop - start)
+        count = stop - start
+        return Piece(content, count, self.nbytes * count // self.count, tuple(origins))
+
+    @property
+    def stop(self) -> int:
+        """One more than the last row's number in its file."""
+        return int(self.origins[-1].numbers[-1]) + 1
+
+
+def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """The same rows in few pieces."""
+    run: list[Piece] = []
+    size = count = 0
+    for piece in pieces:
+        is_lost = isinstance(piece.content, CorruptRecordError)
+        limit = _JOIN_WIDE if size > count * _WIDE_ROW else _JOIN_NARROW
+        if run and (is_lost or size + piece.nbytes > limit):
+            yield _join(run)
+            size = count = 0
+        if is_lost:
+            yield piece
+        else:
+            run.append(piece)
+            size, count = size + piece.nbytes, count + piece.count
+    if run:
+        yield _join(run)
+
+
+def _join(run: list[Piece]) -> Piece:
+    """Empties `run`, and lets go of each column once it is copied."""
+    if len(run) == 1:
+        return run.pop()
+    count = sum(piece.count for piece in run)
+    origins = tuple(origin for piece in run for origin in piece.origins)
+    batches: list[pa.RecordBatch] = [piece.content for piece in run]
+    schema = batches[0].schema
+    columns = list(zip(*(batch.columns for batch in batches), strict=True))
+    del batches[:], run[:]
+    arrays = [pa.concat_arrays(columns.pop(0)) for _ in schema]
+    batch = pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else no_columns(count)
+    return Piece(batch, count, batch.get_total_buffer_size(), origins)
+
+
+def take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
+    if not batch.num_columns:
+        return no_columns(len(rows))
+    buffer = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return batch.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer]))

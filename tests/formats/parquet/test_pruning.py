@@ -1,0 +1,92 @@
+import datetime
+import math
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import recordfeed as rf
+
+x, n = pc.field("x"), pc.field("n")
+FLOATS = [None, math.nan, -0.0, 0.0, 1.0, 2.0, math.inf]
+INTS = [None, 0, 1, 2]
+TESTS = st.one_of(
+    st.builds(
+        lambda compare, column, value: compare(column, value),
+        st.sampled_from([pc.equal, pc.not_equal, pc.less, pc.less_equal, pc.greater]),
+        st.sampled_from([x, n, x + n, pc.coalesce(n, pc.scalar(2))]),
+        st.sampled_from([0, 1, 2, 1.5, math.nan]),
+    ),
+    st.sampled_from([x.is_nan(), x.is_null(), x.is_null(nan_is_null=True), n.is_valid()]),
+    st.lists(st.sampled_from(FLOATS)).map(lambda values: x.isin(pa.array(values, pa.float64()))),
+    st.lists(st.sampled_from(INTS)).map(lambda values: n.isin(pa.array(values, pa.int64()))),
+)
+PREDICATES = st.recursive(
+    TESTS,
+    lambda p: st.one_of(
+        p.map(lambda a: ~a),
+        st.builds(lambda a, b: a & b, p, p),
+        st.builds(lambda a, b: a | b, p, p),
+    ),
+    max_leaves=4,
+)
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    """Row groups of two rows, with every pair of values in `x`."""
+    floats = [value for a in FLOATS for b in FLOATS for value in (a, b)]
+    ints = [value for a in INTS for b in INTS for value in (a, b)] * 4
+    table = pa.table({"x": floats, "n": ints[: len(floats)], "id": range(len(floats))})
+    path = tmp_path_factory.mktemp("pairs") / "a.parquet"
+    pq.write_table(table, path, row_group_size=2)
+    return rf.open(path), table
+
+
+@settings(max_examples=150)
+@given(PREDICATES)
+def test_pruning_loses_no_match(pairs, predicate):
+    dataset, table = pairs
+    candidates = dataset._source.candidates(predicate)
+    matches = table.filter(predicate)["id"].to_numpy()
+    assert candidates is None or candidates[matches // 2].all()
+
+
+def test_a_filter_finds_nan_outside_the_statistics(pairs):
+    dataset, table = pairs
+    assert dataset.filter(x != 1).to_arrow()["id"].equals(table.filter(x != 1)["id"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([1, 2, 2**63 + 1], pa.uint64()),
+        pa.array([-1.5, 0.5, 2.5], pa.float32()),
+        pa.array(["a", "z", "é"]),
+        pa.array([10**18 + i for i in range(3)], pa.timestamp("ns", "UTC")),
+        pa.array([datetime.date(2020, 1, day) for day in (1, 2, 3)]),
+        pa.array([Decimal(text) for text in ("-1.5", "0.5", "2.5")]),
+    ],
+    ids=lambda values: str(values.type),
+)
+def test_statistics_rule_out_row_groups(tmp_path, values):
+    pq.write_table(pa.table({"x": values}), tmp_path / "a", row_group_size=1)
+    source = rf.open(tmp_path)._source
+    assert source.candidates(x == values[1]).tolist() == [False, True, False]
+    assert source.candidates(x > values[1]).tolist() == [False, False, True]
+
+
+def test_partitions_that_cannot_match_are_not_read(tmp_path):
+    for key in ("1", "2", "__HIVE_DEFAULT_PARTITION__"):
+        (tmp_path / f"n={key}").mkdir()
+        path = tmp_path / f"n={key}" / "a"
+        pq.write_table(pa.table({"x": [0, 1]}), path, row_group_size=1)
+        if key != "2":
+            path.write_bytes(b"PAR1" + b"\xff" * 20 + path.read_bytes()[24:])
+    dataset = rf.open(tmp_path)
+    assert dataset._source.candidates(n.is_null()).tolist() == [False] * 4 + [True] * 2
+    assert dataset.filter((n == 2) & (x >= 0)).to_arrow().to_pydict() == {"x": [0, 1], "n": [2, 2]}
