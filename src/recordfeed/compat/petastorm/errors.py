@@ -1,0 +1,9 @@
+"""The errors that Petastorm programs catch by name."""
+
+from recordfeed.core.errors import Error
+
+__all__ = ["NoDataAvailableError"]
+
+
+class NoDataAvailableError(Error):
+    """A reader has nothing to give: there are more shards than row groups, or no row matches."""
