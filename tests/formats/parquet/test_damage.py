@@ -40,7 +40,7 @@ def flipped(tmp_path):
 
 def test_a_flipped_bit_is_reported_after_the_good_records(flipped):
     seen = []
-    with pytest.raises(rf.CorruptRecordError, match="row group 1.*checksum") as caught:
+    with pytest.raises(rf.CorruptRecordError, match=r"row group 1.*checksum") as caught:
         for batch in rf.open(flipped).batches(7):
             seen += batch["id"].to_pylist()
     error = caught.value

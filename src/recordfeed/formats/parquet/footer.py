@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, FormatError
-from recordfeed.formats.parquet.sizes import decoded_sizes
+from recordfeed.formats.parquet.ranges import FileBytes
+from recordfeed.formats.parquet.sizes import decoded_sizes, statistics_of
 from recordfeed.formats.protocol import Bools, Ints, digest
 from recordfeed.storage.files import File
 
@@ -55,17 +56,33 @@ class Footer:
         self.leaves: dict[str, list[int]] = {name: [] for name in self.schema.names}
         for leaf, path in enumerate(reader.column_paths):
             self.leaves.setdefault(path[0], []).append(leaf)
+        self._physical_types = [column.physical_type for column in self.metadata.schema]
         self._groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
         self.counts = np.array([group.num_rows for group in self._groups], np.int64)
         self.firsts = np.cumsum(self.counts) - self.counts
+        self._validate()
+
+    def _validate(self) -> None:
+        """pyarrow aborts the process if Python asks about a column chunk that is inconsistent.
+
+        Planning a read makes the same checks and raises instead. It then finds the file closed.
+        """
+        if any(group.num_columns != self.metadata.num_columns for group in self._groups):
+            raise pa.ArrowInvalid("a row group lacks columns")
+        source = pa.PythonFile(FileBytes(self.file), "r")
+        reader = self.open(source, pre_buffer=True)
+        source.close()
+        try:
+            next(reader.iter_batches(1, range(len(self._groups)), use_threads=False), None)
+        except PARSE_ERRORS as error:
+            if "closed" not in str(error):
+                raise
         for group in self._groups:
-            if group.num_columns != self.metadata.num_columns:
-                raise pa.ArrowInvalid("a row group lacks columns")
             most = group.column(0).num_values if group.num_columns else group.num_rows
             if not 0 <= group.num_rows <= most:
                 raise pa.ArrowInvalid("a row group has more rows than values")
 
-    def open(self, source: Any, **options: Any) -> Any:
+    def open(self, source: Any, pre_buffer: bool = False, **options: Any) -> Any:
         """pyarrow's reader over `source`, which holds this file's bytes."""
         reader = pq.ParquetReader()
         unit = self._int96_unit
@@ -74,7 +91,7 @@ class Footer:
             metadata=self.metadata,
             coerce_int96_timestamp_unit=unit,
             arrow_extensions_enabled=True,
-            pre_buffer=False,
+            pre_buffer=pre_buffer,
             **options,
         )
         return reader
@@ -96,7 +113,8 @@ class Footer:
 
     def statistics(self, group: int, name: str) -> Any:
         """pyarrow's statistics of a column with one leaf, or None."""
-        return self._groups[group].column(self.leaves[name][0]).statistics
+        leaf = self.leaves[name][0]
+        return statistics_of(self._groups[group].column(leaf), self._physical_types[leaf])
 
     def nulls(self) -> dict[str, Bools]:
         """For the columns whose statistics show a null, the row groups that have one."""

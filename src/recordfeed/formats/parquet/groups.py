@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,8 +13,8 @@ from recordfeed.formats.parquet.columns import conform
 from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.pieces import Origin, Piece
+from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.protocol import Ints
-from recordfeed.storage.files import File
 
 PIECE_BYTES = 8 << 20
 _BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
@@ -27,56 +25,6 @@ _LOST_ROWS = 1 << 16
 
 class _Damaged(Exception):
     pass
-
-
-class _Bytes(io.RawIOBase):
-    """The file as pyarrow sees it: ranges fetched together beforehand, and the rest on demand.
-
-    pyarrow reports damage and failed I/O alike as OSError, so `failure` tells them apart.
-    """
-
-    def __init__(self, file: File, starts: Ints, stops: Ints) -> None:
-        self.failure: BaseException | None = None
-        self._file = file
-        self._position = 0
-        self._starts, self._stops = starts.tolist(), stops.tolist()
-        self._places = np.concatenate([[0], np.cumsum(stops - starts)]).tolist()
-        self._held = pa.allocate_buffer(self._places[-1])
-        if len(starts):
-            file.read_into(starts, stops, memoryview(self._held).cast("B"))
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
-
-    def read_buffer(self, size: int) -> pa.Buffer | bytes:
-        start = min(self._position, self._file.size)
-        self._position = stop = min(start + size, self._file.size)
-        held = bisect_right(self._starts, start) - 1
-        if held >= 0 and stop <= self._stops[held]:
-            return self._held.slice(self._places[held] + start - self._starts[held], stop - start)
-        try:
-            return self._file.read(start, stop)
-        except BaseException as error:
-            self.failure = error
-            raise
-
-    def read(self, size: int = -1) -> bytes:
-        return bytes(self.read_buffer(self._file.size if size < 0 else size))
-
-
-def _merged(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-    """Ranges in ascending order, with those that touch or overlap made one."""
-    keep = np.flatnonzero(stops > starts)
-    if not len(keep):
-        return keep, keep
-    order = keep[np.argsort(starts[keep])]
-    starts, stops = starts[order], np.maximum.accumulate(stops[order])
-    gaps = starts[1:] > stops[:-1]
-    return starts[np.append(True, gaps)], stops[np.append(gaps, True)]
 
 
 class Groups:
@@ -142,9 +90,7 @@ class Groups:
         chosen = np.ix_(groups, self._leaves)
         starts, stops = footer.chunks.starts[chosen].ravel(), footer.chunks.stops[chosen].ravel()
         whole = whole or (stops - starts).sum() <= _BUFFER_BYTES
-        source = _Bytes(
-            footer.file, *(_merged(starts, stops) if whole else (starts[:0], stops[:0]))
-        )
+        source = FileBytes(footer.file, starts, stops) if whole else FileBytes(footer.file)
         buffer_size = 0 if whole else max(_BUFFER_BYTES // len(starts), _LEAST_BUFFER)
         for run in np.split(groups, np.flatnonzero(np.diff(groups) != 1) + 1):
             at, count = int(footer.firsts[run[0]]), int(footer.counts[run].sum())
@@ -163,7 +109,7 @@ class Groups:
                 raise _Damaged("it holds fewer rows than the footer says")
 
     def _batches(
-        self, source: _Bytes, groups: list[int], rows: int, buffer_size: int, threads: bool
+        self, source: FileBytes, groups: list[int], rows: int, buffer_size: int, threads: bool
     ) -> Iterator[pa.RecordBatch]:
         if not rows:
             return

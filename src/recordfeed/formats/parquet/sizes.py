@@ -27,13 +27,18 @@ def decoded_sizes(file: File, column: Any, chunks: Sequence[Any]) -> list[int]:
     return [min(max(size, 0), _MOST) for size in sizes]
 
 
+def statistics_of(chunk: Any, physical_type: str) -> Any:
+    """None if a damaged footer gave the chunk another type, where pyarrow would abort."""
+    return chunk.statistics if chunk.physical_type == physical_type else None
+
+
 def _present(chunk: Any) -> int:
-    statistics = chunk.statistics
+    statistics = statistics_of(chunk, "BYTE_ARRAY")
     return int(chunk.num_values - ((statistics and statistics.null_count) or 0))
 
 
 def _typical_length(file: File, chunk: Any) -> int:
-    statistics = chunk.statistics
+    statistics = statistics_of(chunk, "BYTE_ARRAY")
     known = statistics is not None and statistics.has_min_max
     guess = (len(statistics.min_raw) + len(statistics.max_raw)) // 2 if known else 0
     if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
