@@ -21,6 +21,7 @@ import pyarrow as pa
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import Error, FormatError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.progress import size_text
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -187,6 +188,13 @@ class Source(ABC):
     @abstractmethod
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         """Sources of one schema that together hold each record once, in order."""
+
+    def describe(self) -> str:
+        """A line for `repr`. It reads nothing, and is the same in every process."""
+        more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
+        size = size_text(sum(file.size for file in self.files))
+        first = repr(self.files[0].path) if self.files else "no files"
+        return f"{self.format} {first}{more}, {size}"
 
     def known_length(self) -> int | None:
         """The number of records, if it can be told without reading them."""

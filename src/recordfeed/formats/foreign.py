@@ -1,0 +1,77 @@
+"""Naming a file that recordfeed does not read, so that the error says what it is instead."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from recordfeed.core.errors import FormatError
+
+
+class Guess(NamedTuple):
+    what: str
+    remedy: str
+
+    def error(self, path: str) -> FormatError:
+        remedy = self.remedy.replace("PATH", repr(path))
+        return FormatError(f"{path} seems to be {self.what}, not TFRecord data. {remedy}")
+
+
+def _convert(module: str, call: str) -> str:
+    return (
+        "Convert it in Python with: "
+        f'import recordfeed as rf, {module}; rf.write({module}.{call}, "out.tfrecord")'
+    )
+
+
+_LEAVE_OUT = "Name only the data files, with a pattern or a list."
+_UNPACK = "Unpack it first: the codecs that recordfeed reads are gzip and zlib."
+_CSV = "read_csv(PATH)"
+_TSV = "read_csv(PATH, parse_options=pyarrow.csv.ParseOptions(delimiter={!r}))"
+
+_SIGNATURES = [
+    (rb"version https://git-lfs", Guess("a Git LFS pointer", 'Fetch it with "git lfs pull".')),
+    (rb"PAR1", Guess("a Parquet file", "Open Parquet by itself, and not compressed as a whole.")),
+    (rb"ARROW1", Guess("an Arrow file", _convert("pyarrow.feather", "read_table(PATH)"))),
+    (rb"\x28\xb5\x2f\xfd", Guess("compressed with Zstandard", _UNPACK)),
+    (rb"BZh[1-9]1AY", Guess("compressed with bzip2", _UNPACK)),
+    (rb"\xfd7zXZ", Guess("compressed with xz", _UNPACK)),
+    (rb"\x04\x22\x4d\x18", Guess("compressed with LZ4", _UNPACK)),
+    (rb"\xff\x06\x00\x00sNaPpY", Guess("compressed with Snappy", _UNPACK)),
+    (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("compressed with gzip", "Leave compression= out.")),
+    (rb"PK\x03\x04", Guess("a zip archive", "Extract it first.")),
+    (rb"(?s).{257}ustar", Guess("a tar archive", "Extract it first.")),
+    (rb"\x89PNG|\xff\xd8\xff[\xdb-\xef]|GIF8[79]a", Guess("an image", _LEAVE_OUT)),
+    (rb"\x93NUMPY", Guess("a NumPy array", _LEAVE_OUT)),
+    (rb"\x89HDF", Guess("an HDF5 file", _LEAVE_OUT)),
+    (rb"Obj\x01", Guess("an Avro file", _LEAVE_OUT)),
+    (rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", Guess("an ArrayRecord or Riegeli file", _LEAVE_OUT)),
+]
+_TEXTS = [
+    (rb"(?i)\s*<(!doctype|html|head|body)", Guess("an HTML page", "Check how it was downloaded.")),
+    (rb"\s*<", Guess("an XML document", "Check how it was downloaded.")),
+    (rb"\s*\{", Guess("JSON or JSON Lines", _convert("pyarrow.json", "read_json(PATH)"))),
+    (rb"\s*\[", Guess("JSON", _convert("json", "load(open(PATH))"))),
+    (rb"[^\n]*\t", Guess("tab-separated text", _convert("pyarrow.csv", _TSV.format("\t")))),
+    (rb"[^\n,]*;", Guess("a CSV file", _convert("pyarrow.csv", _TSV.format(";")))),
+    (rb"[^\n]*,", Guess("a CSV file", _convert("pyarrow.csv", _CSV))),
+    (rb"", Guess("text", "If it is CSV: " + _convert("pyarrow.csv", _CSV))),
+]
+_SNAPPY = Guess("compressed with Snappy", _UNPACK)
+UNKNOWN = Guess(
+    "in another format",
+    'If it is TFRecord with a damaged start, "recordfeed repair" saves the rest. ' + _LEAVE_OUT,
+)
+
+
+def guess(head: bytes) -> Guess | None:
+    """What a file that begins with `head`, and not with a record, seems to be."""
+    is_text = len(head) >= 4 and not re.search(rb"[\x00-\x08\x0e-\x1a]", head)
+    for pattern, found in _SIGNATURES + (_TEXTS if is_text else []):
+        if re.match(pattern, head.removeprefix(b"\xef\xbb\xbf")):
+            return found
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:12].count(0) == 5:
+        return Guess("UTF-16 text", _LEAVE_OUT)
+    # TensorFlow's Snappy blocks begin with a big-endian size; a record's length is little-endian.
+    is_block = head[:1] == b"\0" and any(head[2:4]) and all(head[4:6])
+    return _SNAPPY if is_block else None

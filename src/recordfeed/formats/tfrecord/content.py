@@ -1,0 +1,198 @@
+"""A TFRecord file's uncompressed bytes: telling its codec, and a window that slides over them."""
+
+from __future__ import annotations
+
+import zlib
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from recordfeed import _native
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import checkpoint
+from recordfeed.storage.compression import BrokenStream, Inflater, Member
+from recordfeed.storage.files import ByteStream, File
+
+Bytes: TypeAlias = npt.NDArray[np.uint8]
+
+HEADER = 12
+FRAMING = 16
+HEAD_BYTES = 1024
+
+# Reads start small, so that a look at the first record is cheap, and grow to a size that keeps
+# Python's share of the time low while a chunk still fits the processor's cache.
+_FIRST_READ = 128 << 10
+_LARGEST_READ = 2 << 20
+# A longer record in a compressed stream must be shown to exist before memory is taken for it.
+_TRUSTED_LENGTH = 64 << 20
+_REMOTE_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, or the records between two uncompressed offsets of it.
+
+    Attributes:
+        member: In a compressed file, where to start inflating in order to reach `start`.
+        first: The number in the file of the record at `start`, if known.
+        count: How many records there are, if known.
+    """
+
+    file: File
+    start: int = 0
+    stop: int | None = None
+    member: Member | None = None
+    first: int | None = 0
+    count: int | None = None
+
+    @property
+    def size(self) -> int:
+        """About how many stored bytes it takes."""
+        return self.file.size if self.stop is None else min(self.stop - self.start, self.file.size)
+
+
+def threads_for(file: File, options: ReadOptions) -> int:
+    """How many files like this one to work on at once. Remote ones mostly wait."""
+    return max(options.workers, _REMOTE_THREADS) if file.remote else options.workers
+
+
+def starts_with_header(head: bytes) -> bool:
+    return len(head) >= HEADER and _native.header_length(head, 0) is not None
+
+
+def read_head(file: File) -> bytes:
+    return file.read(0, min(file.size, HEAD_BYTES)) if file.size else b""
+
+
+def codec_of(head: bytes) -> str:
+    """The codec of a file that begins with `head`: "none", "gzip" or "zlib"."""
+    if starts_with_header(head):  # first, since a length can begin with either magic number
+        return "none"
+    # Two of gzip's three bytes will do: the members after a damaged one can still be read.
+    if sum(a == b for a, b in zip(head, b"\x1f\x8b\x08", strict=False)) >= 2:
+        return "gzip"
+    # A zlib header is too short to tell by itself: one in 500 pairs of bytes is one.
+    return "zlib" if len(head) >= 2 and inflate_head(head) is not None else "none"
+
+
+def inflate_head(head: bytes) -> bytes | None:
+    """The first few bytes that a gzip or zlib stream holds, or None if it is neither."""
+    try:
+        return zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(head, HEADER)
+    except zlib.error:
+        return None
+
+
+class Window:
+    """The bytes of a part from some offset to `end`. It only moves forward, unless reopened.
+
+    Attributes:
+        ended: No bytes follow `end`, unless the stream is `broken` and can `resume`.
+        broken: Why a compressed stream stopped short.
+    """
+
+    def __init__(self, part: Part, options: ReadOptions) -> None:
+        self._part = part
+        self.codec = options.compression or codec_of(read_head(part.file))
+        self._earlier: list[Member] = []
+        self._open(part.start, part.member or Member(0, 0))
+
+    def _open(self, offset: int, member: Member) -> None:
+        file, stop = self._part.file, self._part.stop
+        self._stream: ByteStream
+        if self.codec == "none":
+            self._limit: int | None = file.size if stop is None else min(stop, file.size)
+            self._stream = file.stream(min(offset, self._limit), self._limit)
+        else:
+            self._limit = stop
+            self._stream = Inflater(file, self.codec, member)
+        self._scout: Inflater | None = None
+        self._data: Bytes = np.empty(0, np.uint8)
+        self._read_size = _FIRST_READ
+        self.end = offset
+        self.ended = False
+        self.broken: BrokenStream | None = None
+
+    @property
+    def packed_position(self) -> int:
+        stream = self._stream
+        return stream.packed_position if isinstance(stream, Inflater) else self.end
+
+    def members(self, skip: int = 0) -> list[Member]:
+        """The members met so far, but for the first `skip`."""
+        current = self._stream.members if isinstance(self._stream, Inflater) else []
+        return self._earlier[skip:] + current[max(skip - len(self._earlier), 0) :]
+
+    def slide(self, offset: int, least: int) -> Bytes:
+        """The bytes from `offset` on: at least `least` of them, unless the data ends first."""
+        kept = self._data[len(self._data) - (self.end - offset) :]
+        if len(kept) >= least or self.ended:
+            return kept
+        checkpoint()
+        wanted = max(least - len(kept), self._read_size)
+        if self._limit is not None:
+            wanted = max(min(wanted, self._limit - self.end), 0)
+        self._read_size = min(self._read_size * 4, _LARGEST_READ)
+        data = _native.allocate(len(kept) + wanted)
+        data[: len(kept)] = kept
+        filled = self._fill(data[len(kept) :].data)
+        self.end += filled
+        self.ended = filled < wanted or (self._limit is not None and self.end >= self._limit)
+        self._data = data[: len(kept) + filled]
+        return self._data
+
+    def _fill(self, view: memoryview) -> int:
+        filled = 0
+        try:
+            if isinstance(self._stream, Inflater) and self._stream.position < self.end:
+                self._stream.skip(self.end - self._stream.position)
+            while filled < len(view) and (count := self._stream.readinto(view[filled:])):
+                filled += count
+        except BrokenStream as error:
+            self.broken = error
+        return filled
+
+    def reaches(self, offset: int) -> bool:
+        """Whether it is worth taking the memory to read as far as `offset`."""
+        if offset <= self.end or self.ended:
+            return offset <= self.end
+        if self._limit is not None:
+            return offset <= self._limit
+        if offset - self.end <= _TRUSTED_LENGTH:
+            return True
+        if self._scout is None:
+            self._scout = Inflater(self._part.file, self.codec, self.members()[-1])
+        try:
+            self._scout.skip(max(offset - self._scout.position, 0))
+        except BrokenStream:
+            return False
+        return self._scout.position >= offset
+
+    def resume(self) -> bool:
+        """After a break, go on at the next member if there is one."""
+        if not (self.broken and isinstance(self._stream, Inflater) and self._stream.resume()):
+            return False
+        self._dismiss_scout()
+        self.ended, self.broken = False, None
+        return True
+
+    def reopen(self, offset: int) -> None:
+        """Fetch the bytes from `offset` on again, bypassing any cache."""
+        members = self.members()
+        before = max(bisect_right(members, offset - 1, key=lambda m: m.unpacked) - 1, 0)
+        self.close()
+        self._part.file.forget()
+        self._earlier = members[:before]
+        self._open(offset, members[before] if members else self._part.member or Member(0, 0))
+
+    def close(self) -> None:
+        self._stream.close()
+        self._dismiss_scout()
+
+    def _dismiss_scout(self) -> None:
+        if self._scout is not None:
+            self._scout.close()
+            self._scout = None

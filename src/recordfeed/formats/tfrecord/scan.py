@@ -1,0 +1,220 @@
+"""Walking a file's frames in order, and finding the next whole one after damage.
+
+Only headers are checked here, since this half of reading cannot be shared between threads.
+Payloads are checked where they are decoded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+
+import numpy as np
+
+from recordfeed import _native
+from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats import foreign
+from recordfeed.formats.protocol import Ints
+from recordfeed.formats.tfrecord.content import FRAMING, HEAD_BYTES, HEADER, Bytes, Part, Window
+from recordfeed.formats.tfrecord.frames import Piece
+
+__all__ = ["Part", "Scanner", "scan"]
+
+# Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
+# cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.
+_GUESS_BYTES = 64 << 20
+_GUESS_RATIO = 4
+
+
+def scan(part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
+    """A part's frames, a chunk at a time. Damage between frames comes as a lost piece."""
+    with closing(Scanner(part, options, options.skip)) as scanner:
+        yield from scanner.pieces()
+
+
+class Scanner:
+    """One pass over one part. Unless `persist`, it stops after the first lost piece."""
+
+    def __init__(self, part: Part, options: ReadOptions, persist: bool) -> None:
+        self.window = Window(part, options)
+        self._part = part
+        self._options = options
+        self._persist = persist
+        self._at = part.start
+        self._number = part.first
+        self._wasted = 0
+        self._refetched = -1
+        self._confirmed_until = 0
+
+    def close(self) -> None:
+        self.window.close()
+
+    def pieces(self) -> Generator[Piece, None, None]:
+        window, least = self.window, HEADER
+        while True:
+            data = window.slide(self._at, least)
+            starts, end = _native.walk(data, 0, self._options.check_crc)
+            least = HEADER
+            if len(starts):
+                least = yield from self._take_frames(data, starts, end)
+                continue
+            if not len(data) and not window.broken:
+                return
+            length = self._length(data)
+            if length is not None and self._fits(self._at, length) and not window.ended:
+                least = length + FRAMING
+            elif not self._fetch_again():
+                yield self._pass_damage(data, length)
+                if not self._persist:
+                    return
+
+    def _take_frames(self, data: Bytes, starts: Ints, end: int) -> Generator[Piece, None, int]:
+        """Yield the frames found, and return how many bytes the next look needs."""
+        if self._part.file.remote and self._options.check_crc:
+            bad = starts[_native.bad_payloads([data], starts)]
+            if len(bad := bad[bad + self._at >= self._confirmed_until]):
+                if bad[0] > 0:
+                    starts, end = starts[starts < bad[0]], int(bad[0])
+                elif self._fetch_again():
+                    return HEADER
+        last, least, inner = int(starts[-1]), HEADER, None
+        if self._persist and self._is_suspect(data, last, end):
+            if len(data) < end + HEADER and not self.window.ended:
+                starts, end, least = starts[:-1], last, end - last + HEADER
+            elif (inner := self._header_inside(data, last, end)) is not None:
+                starts, end = starts[:-1], last
+        if len(starts):
+            numbers = None if self._number is None else np.arange(len(starts)) + self._number
+            piece = Piece(self._part.file.path, data[:end], starts, starts + self._at, numbers)
+            self._number = None if self._number is None else self._number + len(starts)
+            self._at += end
+            yield piece
+        if inner is not None:
+            yield self._lose(self._at + inner - last, "is cut short", searched=True)
+        return least
+
+    def _is_suspect(self, data: Bytes, start: int, end: int) -> bool:
+        """Whether a frame may have been cut short, with later records inside its claimed length."""
+        if not self._options.check_crc or self._length(data[end:]) is not None:
+            return False
+        return not _native.payload_holds(data, start, end - start - FRAMING)
+
+    def _header_inside(self, data: Bytes, start: int, end: int) -> int | None:
+        if end == len(data) or not self._can_afford(end - start):
+            return None
+        return _native.find_header(data[: end + HEADER - 1], start + 1)
+
+    def _length(self, data: Bytes) -> int | None:
+        if len(data) < HEADER:
+            return None
+        return _native.header_length(data, 0) if self._options.check_crc else _stated_length(data)
+
+    def _fits(self, offset: int, length: int) -> bool:
+        return length <= _native.MAX_RECORD_BYTES and self.window.reaches(offset + length + FRAMING)
+
+    def _can_afford(self, nbytes: int) -> bool:
+        if self._wasted > _GUESS_BYTES + _GUESS_RATIO * (self._at - self._part.start):
+            return False
+        self._wasted += nbytes
+        return True
+
+    def _fetch_again(self) -> bool:
+        """Give remote bytes a second chance before they count as damage."""
+        if not self._part.file.remote or self._at < self._confirmed_until:
+            return False
+        if self._at == self._refetched:
+            # Reaching this place again costs as much as the member so far, so wait as long.
+            members = self.window.members()
+            again = self._at - members[-1].unpacked if members else 0
+            self._confirmed_until = max(self.window.end, self._at + again) + 1
+            return False
+        self._refetched = self._at
+        self.window.reopen(self._at)
+        return True
+
+    def _pass_damage(self, data: Bytes, length: int | None) -> Piece:
+        reason = self._describe(data, length)
+        if not self._persist:
+            return self._lose(None, reason)
+        if length is None and (end := self._mend_header(data)) is not None:
+            return self._lose(end, reason)
+        end = self._search(min(self._at + 1, self.window.end))
+        return self._lose(end, reason, searched=end < self.window.end)
+
+    def _describe(self, data: Bytes, length: int | None) -> str:
+        broken = self.window.broken
+        is_absurd = length is not None and length > _native.MAX_RECORD_BYTES
+        has_bad_header = length is None and len(data) >= HEADER
+        if self._at == 0 and (length is None or is_absurd) and len(data):
+            guess = self._guess_format(data, length)
+            if guess and not self._options.skip:
+                raise guess.error(self._part.file.path)
+            if guess:
+                return f"is no record: the file seems to be {guess.what}"
+        if has_bad_header:
+            return "has a length that fails its checksum"
+        if is_absurd:
+            return f"claims {length:,} bytes, and the limit for a record is 2 GiB"
+        if broken:
+            return f"is where the {self.window.codec} stream breaks: {broken.reason}"
+        if length is None:
+            return f"is cut short: the data ends {len(data)} bytes into its header"
+        return f"is cut short: it claims {length:,} bytes, and the data ends first"
+
+    def _guess_format(self, data: Bytes, length: int | None) -> foreign.Guess | None:
+        """What the file is instead, unless it looks like TFRecord with a bad first header."""
+        if len(data) >= HEADER:
+            if _native.header_length(data, 0) is not None:
+                return None
+            implied = _native.implied_length(data, 0).to_bytes(8, "little")
+            if sum(a != b for a, b in zip(implied, bytes(data[:8]), strict=True)) <= 2:
+                return None
+        guess = foreign.guess(bytes(data[:HEAD_BYTES]))
+        could_be = len(data) < HEADER or _stated_length(data) <= _native.MAX_RECORD_BYTES
+        has_records = _native.find_header(data, 0) is not None
+        if guess or could_be or has_records or self.window.broken:
+            return guess
+        return foreign.UNKNOWN
+
+    def _mend_header(self, data: Bytes) -> int | None:
+        """Where a frame ends if only its length, or only that length's checksum, was hit.
+
+        This is exact, where a search could be fooled by a payload that itself holds frames.
+        """
+        if len(data) < HEADER:
+            return None
+        for length in sorted({_stated_length(data), _native.implied_length(data, 0)}):
+            if length <= _GUESS_BYTES and self._fits(self._at, length) and self._can_afford(length):
+                frame = self.window.slide(self._at, length + FRAMING)
+                if _native.payload_holds(frame, 0, length):
+                    return self._at + length + FRAMING
+        return None
+
+    def _search(self, offset: int) -> int:
+        """The next offset with a good header of a frame that fits; or else the data's end."""
+        window = self.window
+        while True:
+            data = window.slide(offset, HEADER)
+            if (found := _native.find_header(data, 0)) is not None:
+                if self._fits(offset + found, _stated_length(data[found:])):
+                    return offset + found
+                offset += found + 1
+            elif not window.ended:
+                offset = window.end - HEADER + 1
+            elif window.resume():
+                offset = window.end
+            else:
+                window.broken = None  # it is part of this note
+                return window.end
+
+    def _lose(self, end: int | None, reason: str, searched: bool = False) -> Piece:
+        if searched:
+            reason += "; the next record was found by search"
+        error = corrupt(Place(self._part.file.path, self._at, self._number), end, reason)
+        self._at = self._at if end is None else end
+        return Piece.lost(error)
+
+
+def _stated_length(data: Bytes) -> int:
+    return int.from_bytes(data[:8].data, "little")

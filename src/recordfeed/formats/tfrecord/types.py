@@ -1,0 +1,102 @@
+"""How Arrow types stand for features, and the checked casts from the stored types to others."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from recordfeed.core.errors import SchemaError
+
+Kind = Literal["none", "bytes", "float", "int64"]
+Shape = Literal["scalar", "fixed", "list", "steps", "payload"]
+
+PAYLOAD_SCHEMA = pa.schema([("record", pa.large_binary())])
+# A field's metadata names its feature under this key where the column's name cannot.
+FEATURE_KEY = b"recordfeed.feature"
+
+_STORED = {
+    "none": pa.null(),
+    "bytes": pa.large_binary(),
+    "float": pa.float32(),
+    "int64": pa.int64(),
+}
+_BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.string(), pa.large_string())
+
+
+class Column(NamedTuple):
+    """What the native decoder needs to know of a column."""
+
+    feature: str
+    kind: Kind
+    shape: Shape
+    width: int = 1
+
+    def type(self, text: bool = False) -> pa.DataType:
+        """The type that the decoder gives or, with `text`, the same with strings for bytes."""
+        leaf = pa.large_string() if text else _STORED[self.kind]
+        if self.shape == "fixed":
+            return pa.list_(leaf, self.width)
+        if self.shape == "steps":
+            return pa.list_(pa.list_(leaf))
+        return pa.list_(leaf) if self.shape == "list" else leaf
+
+
+def column_of(field: pa.Field) -> Column:
+    """The column to decode in order to fill `field`."""
+    feature = (field.metadata or {}).get(FEATURE_KEY, field.name.encode()).decode()
+    sizes, leaf = _unwrap(field.type)
+    kind = _kind_of(leaf)
+    if kind is not None:
+        if not sizes:
+            return Column(feature, kind, "scalar")
+        if len(sizes) == 2:
+            return Column(feature, kind, "steps")
+        if len(sizes) == 1 and sizes[0] is None:
+            return Column(feature, kind, "list")
+        if len(sizes) == 1 and sizes[0]:
+            return Column(feature, kind, "fixed", sizes[0])
+    raise SchemaError(
+        f"Column {field.name!r} asks for {field.type}, which an Example cannot hold. Use an "
+        "integer, bool, float, binary or string type; a list or fixed-shape tensor of one; or a "
+        "list of lists for a SequenceExample's feature list."
+    )
+
+
+def cast(array: pa.Array, target: pa.DataType) -> pa.Array:
+    """`array` as `target`. Raises `pa.ArrowInvalid` rather than put a value out of range."""
+    import pyarrow.compute as pc
+
+    leaf = _unwrap(target)[1]
+    if leaf in (pa.bool_(), pa.float16()):  # Arrow lets any value into these two
+        values = pc.list_flatten(array, recursive=True) if array.type.num_fields else array
+        if leaf == pa.bool_():
+            outside = pc.or_(pc.less(values, 0), pc.greater(values, 1))
+        else:
+            outside = pc.and_(pc.is_finite(values), pc.greater_equal(pc.abs(values), 65520.0))
+        if outside.true_count:
+            raise pa.ArrowInvalid(f"{values.filter(outside)[0]} is out of range")
+    if isinstance(target, pa.FixedShapeTensorType):
+        return pa.ExtensionArray.from_storage(target, array.cast(target.storage_type))
+    return array.cast(target)
+
+
+def _unwrap(type_: pa.DataType) -> tuple[list[int | None], pa.DataType]:
+    """The size of each level of lists (None where it varies), and the type inside them."""
+    if isinstance(type_, pa.FixedShapeTensorType):
+        type_ = type_.storage_type
+    sizes = []
+    while isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        sizes.append(getattr(type_, "list_size", None))
+        type_ = type_.value_type
+    return sizes, type_
+
+
+def _kind_of(leaf: pa.DataType) -> Kind | None:
+    if pa.types.is_integer(leaf) or pa.types.is_boolean(leaf):
+        return "int64"
+    if pa.types.is_floating(leaf):
+        return "float"
+    if leaf in _BYTES_TYPES or pa.types.is_fixed_size_binary(leaf):
+        return "bytes"
+    return "none" if pa.types.is_null(leaf) else None
