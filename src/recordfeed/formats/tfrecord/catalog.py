@@ -1,0 +1,149 @@
+"""Where an index comes from: a shared file, the user's cache, or a build that fills the cache."""
+
+from __future__ import annotations
+
+import io
+import logging
+import mmap
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from recordfeed.core.errors import DataWarning, StateError
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import map_all, ordered_map
+from recordfeed.core.progress import progress, size_text
+from recordfeed.formats.protocol import digest
+from recordfeed.formats.tfrecord.content import Part, threads_for
+from recordfeed.formats.tfrecord.index import VERSION, Entry, FileIndex, Index, write_index
+from recordfeed.formats.tfrecord.indexing import index_part, probe, version_of
+from recordfeed.storage.cache import Cache
+from recordfeed.storage.files import File, stat
+
+_CACHE_BYTES = 32 << 30
+# A file this large is also cached by itself, so that another list with it does not read it again.
+_OWN_ENTRY_BYTES = 16 << 20
+# An index this small is read and checked whole.
+_SMALL_INDEX = 16 << 20
+# With more copied files than this, the others are probed only when they are first read.
+_MOST_PROBES = 1024
+
+Fill = Callable[[Callable[[bytes], object]], None]
+
+
+def read_index(path: str, options: ReadOptions) -> Index:
+    """A stored index, as yet not compared with any files."""
+    file = stat(path, options)
+    if file.size > _SMALL_INDEX:
+        return Index(file.path, file.size, file.read)
+    return _in_memory(file.path, file.read(0, file.size))
+
+
+def shared_index(path: str, files: Sequence[File], options: ReadOptions) -> Index:
+    index = read_index(path, options)
+    if len(index.entries) != len(files):
+        raise _stale(index, f"it is for {len(index.entries)} files, and there are {len(files)}")
+    pairs = list(zip(files, index.entries, strict=True))
+    for file, entry in pairs:
+        if file.size != entry.size:
+            raise _stale(index, f"{file.path} has {file.size} bytes, {entry.name} had {entry.size}")
+    spread = pairs[:: -(-len(pairs) // _MOST_PROBES)]
+    map_all(lambda pair: confirm(index, *pair), spread, threads_for(files[0], options))
+    return index
+
+
+def confirm(index: Index, file: File, entry: Entry) -> None:
+    """Raise unless `file` is the one that `entry` describes, or a copy of it."""
+    if entry.version != version_of(file) and entry.probe != probe(file):
+        raise _stale(index, f"{file.path} has changed")
+
+
+def _stale(index: Index, why: str) -> StateError:
+    return StateError(
+        f"The index {index.name} does not match the data: {why}. "
+        'Write a new one with "recordfeed index --out", or leave index= out.'
+    )
+
+
+def cached_index(parts: Sequence[Part], options: ReadOptions) -> Index | None:
+    cache, key = Cache("index", _CACHE_BYTES), _key(parts, options)
+    if path := cache.get(key):
+        with suppress(StateError, OSError, ValueError):
+            return _mapped(path)
+        with suppress(OSError):
+            cache.drop(key)
+    return None
+
+
+def build_index(parts: Sequence[Part], options: ReadOptions) -> Index:
+    return _through_cache(parts, options, lambda write: write_index(write, _each(parts, options)))
+
+
+def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
+    total = sum(part.size for part in parts)
+    if any(part.file.remote for part in parts):
+        logging.getLogger("recordfeed").warning(
+            "recordfeed: reading up to %s in %d remote file(s) to index them. To do this once "
+            'for all machines, run "recordfeed index --out URL" and open with index=URL.',
+            size_text(total),
+            len(parts),
+        )
+    outer = min(threads_for(parts[0].file, options), len(parts))
+    inner = options.workers // outer
+
+    def one(part: Part) -> FileIndex:
+        def scan() -> FileIndex:
+            return index_part(part, options, inner if inner > 1 else 0, advance)
+
+        if len(parts) == 1 or part.size < _OWN_ENTRY_BYTES:
+            return scan()
+        if index := cached_index([part], options):
+            advance(part.size)
+        else:
+            index = _through_cache([part], options, lambda write: write_index(write, [scan()]))
+        return FileIndex(index.entries[0], index.stored_marks(0), index.survey)
+
+    with progress("Indexing", total) as advance:
+        yield from ordered_map(one, parts, outer if outer > 1 else 0, 8 * outer)
+
+
+def _through_cache(parts: Sequence[Part], options: ReadOptions, fill: Fill) -> Index:
+    has_started = False
+
+    def start(file: BinaryIO) -> None:
+        nonlocal has_started
+        has_started = True
+        fill(file.write)
+
+    try:
+        return _mapped(Cache("index", _CACHE_BYTES).fetch(_key(parts, options), start))
+    except OSError as error:
+        if has_started:
+            raise
+        warnings.warn(f"The index is kept in memory only. {error}", DataWarning, stacklevel=2)
+    memory = io.BytesIO()
+    fill(memory.write)
+    return _in_memory("in memory", memory.getvalue())
+
+
+def _key(parts: Sequence[Part], options: ReadOptions) -> str:
+    places = "\0".join(f"{p.file.key}\0{p.start}\0{p.stop}\0{p.first}" for p in parts)
+    return digest(VERSION, options.check_crc, options.compression, places)
+
+
+def _mapped(path: Path) -> Index:
+    """A mapping outlives the entry's eviction, and is shared between the ranks of a machine."""
+    with open(path, "rb") as file:
+        if path.stat().st_size <= _SMALL_INDEX:
+            return _in_memory(str(path), file.read())
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return Index(str(path), len(data), lambda start, stop: data[start:stop])
+
+
+def _in_memory(name: str, data: bytes) -> Index:
+    index = Index(name, len(data), lambda start, stop: data[start:stop])
+    for file in range(len(index.entries)):
+        index.stored_marks(file)
+    return index

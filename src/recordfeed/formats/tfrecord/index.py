@@ -1,0 +1,190 @@
+"""The index of a list of TFRecord files, and its stored form.
+
+    magic, u32 version | each file's marks | summary | u64 its length, u32 its CRC-32C
+
+The summary is zlib-compressed JSON: an entry for each file and the survey of them all. Planning
+needs nothing else, so the marks, which are far larger, are read one file at a time on demand.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from isal import isal_zlib
+
+from recordfeed import _native
+from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.errors import CorruptRecordError, StateError
+from recordfeed.formats.protocol import Layout
+from recordfeed.formats.tfrecord.marks import Marks
+from recordfeed.formats.tfrecord.survey import Survey
+
+VERSION = 1
+_MAGIC = b"RFINDEX\0"
+_HEAD = struct.Struct("<8sI")
+_TAIL = struct.Struct("<QI")
+
+# Past this many members in all, a file of short members counts as one seekable span, which keeps
+# the summary small. The feed's order depends on both figures.
+_MOST_SPANS = 1 << 18
+_SHORT_MEMBER = 4 << 20
+_MARKS_IN_MEMORY = 64 << 20
+
+
+class Note(NamedTuple):
+    """Damage found at indexing. With `keeps_position`, it is one frame with a bad payload."""
+
+    start: int
+    end: int
+    number: int | None
+    reason: str
+    keeps_position: bool
+
+    def error(self, path: str) -> CorruptRecordError:
+        return corrupt(Place(path, self.start, self.number), self.end, self.reason)
+
+
+class Entry(NamedTuple):
+    """One file.
+
+    Attributes:
+        name: Without its folder, so that the data may move.
+        version: A digest of its times or etag. Where that differs, `probe` decides.
+        probe: A checksum of its first and last bytes.
+        content: A digest of every payload's checksum.
+        nbytes: The uncompressed size of its frames.
+        spans: Records and bytes for each forward-only span; None if the file is seekable.
+        marks_crc: The CRC-32C of its stored marks, which take `marks_bytes`.
+    """
+
+    name: str
+    size: int
+    version: str
+    probe: int
+    content: int
+    codec: str
+    records: int
+    nbytes: int
+    spans: list[tuple[int, int]] | None
+    notes: list[Note]
+    marks_bytes: int
+    marks_crc: int
+
+
+class FileIndex(NamedTuple):
+    """All that indexing learns of one file. It pickles, so a cluster can make many at once."""
+
+    entry: Entry
+    marks: bytes
+    survey: Survey
+
+
+def write_index(write: Callable[[bytes], object], files: Iterable[FileIndex]) -> None:
+    write(_HEAD.pack(_MAGIC, VERSION))
+    entries: list[Entry] = []
+    survey, spans = Survey(), 0
+    for entry, marks, file_survey in files:
+        write(marks)
+        survey.merge(file_survey)
+        spans += len(entry.spans or ())
+        entries.append(_coarse(entry) if spans > _MOST_SPANS else entry)
+    if spans > _MOST_SPANS:
+        entries = [_coarse(entry) for entry in entries]
+    text = json.dumps({"files": entries, "survey": survey.to_json()}, separators=(",", ":"))
+    summary = isal_zlib.compress(text.encode())
+    write(summary + _TAIL.pack(len(summary), _native.crc32c(summary)))
+
+
+def _coarse(entry: Entry) -> Entry:
+    is_fine = entry.spans and all(nbytes <= _SHORT_MEMBER for _, nbytes in entry.spans)
+    return entry._replace(spans=None) if is_fine else entry
+
+
+class Index:
+    """A stored index of `size` bytes, which `read(start, stop)` gives. `name` is for messages."""
+
+    def __init__(self, name: str, size: int, read: Callable[[int, int], bytes]) -> None:
+        self.name = name
+        self.size = size
+        self._read = read
+        self._marks: dict[int, Marks] = {}
+        self._held = 0
+        self._lock = threading.Lock()
+        try:
+            self._load_summary()
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+            raise self._damaged() from error
+
+    def _load_summary(self) -> None:
+        size = self.size
+        head = self._read(0, min(size, _HEAD.size))
+        if size < _HEAD.size + _TAIL.size or not head.startswith(_MAGIC):
+            raise StateError(
+                f'{self.name} is not a recordfeed index. "recordfeed index --out" writes one.'
+            )
+        if (version := _HEAD.unpack(head)[1]) != VERSION:
+            raise StateError(f"{self.name} is an index of version {version}. Upgrade recordfeed.")
+        length, crc = _TAIL.unpack(self._read(size - _TAIL.size, size))
+        start = size - _TAIL.size - length
+        if start < _HEAD.size or _native.crc32c(data := self._read(start, start + length)) != crc:
+            raise self._damaged()
+        try:
+            summary = json.loads(isal_zlib.decompress(data))
+        except isal_zlib.error:
+            raise self._damaged() from None
+        self.entries = [Entry(*entry) for entry in summary["files"]]
+        for entry in self.entries:
+            entry.notes[:] = [Note(*note) for note in entry.notes]
+        self.survey = Survey.from_json(summary["survey"])
+        self._offsets = np.cumsum([_HEAD.size, *(entry.marks_bytes for entry in self.entries)])
+        self.bounds = np.cumsum([0, *(entry.records for entry in self.entries)], dtype=np.int64)
+        if self._offsets[-1] != start or self.layout.total != self.bounds[-1]:
+            raise self._damaged()
+
+    @cached_property
+    def layout(self) -> Layout:
+        spans = [
+            (*span, entry.spans is None)
+            for entry in self.entries
+            for span in ([(entry.records, entry.nbytes)] if entry.spans is None else entry.spans)
+        ]
+        counts, nbytes, seekable = np.array(spans, np.int64).reshape(-1, 3).T.copy()
+        return Layout(counts, nbytes, seekable.astype(bool))
+
+    def stored_marks(self, file: int) -> bytes:
+        data = self._read(int(self._offsets[file]), int(self._offsets[file + 1]))
+        if _native.crc32c(data) != self.entries[file].marks_crc:
+            raise self._damaged()
+        return data
+
+    def marks(self, file: int) -> Marks:
+        if marks := self._marks.get(file):
+            return marks
+        try:
+            marks = Marks.from_bytes(self.stored_marks(file))
+        except ValueError as error:
+            raise self._damaged() from error
+        if marks.counts.sum() != self.entries[file].records:
+            raise self._damaged()
+        # Never wait: the lock may have been held by another thread at a fork.
+        if self._lock.acquire(blocking=False):
+            self._held += marks.nbytes if file not in self._marks else 0
+            self._marks[file] = marks
+            while self._held > _MARKS_IN_MEMORY and len(self._marks) > 1:
+                self._held -= self._marks.pop(next(iter(self._marks))).nbytes
+            self._lock.release()
+        return marks
+
+    def chunks(self) -> Iterator[bytes]:
+        """The stored form, for copying."""
+        for start in range(0, self.size, 8 << 20):
+            yield self._read(start, min(start + (8 << 20), self.size))
+
+    def _damaged(self) -> StateError:
+        return StateError(f'The index {self.name} is damaged. Run "recordfeed index" again.')

@@ -1,0 +1,168 @@
+"""TFRecord files as a `Source`."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from recordfeed.core.damage import DamageLog
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import ordered_map
+from recordfeed.formats.protocol import Layout, Projection, Source, digest
+from recordfeed.formats.tfrecord import catalog
+from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
+from recordfeed.formats.tfrecord.decode import GIVEN, SAMPLED, Decoding
+from recordfeed.formats.tfrecord.frames import Frames, Piece
+from recordfeed.formats.tfrecord.index import Index
+from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO, sample
+from recordfeed.formats.tfrecord.load import IndexedReader
+from recordfeed.formats.tfrecord.scan import scan
+from recordfeed.formats.tfrecord.survey import Survey
+from recordfeed.formats.tfrecord.types import PAYLOAD_SCHEMA, column_of
+
+# Data up to this size is read whole for its schema.
+EXACT_BYTES = 256 << 20
+
+
+class _Knowledge:
+    """What has been learnt of the files; a source shares it with its raw twin. It pickles empty."""
+
+    def __init__(self) -> None:
+        self.index: Index | None = None
+        self.sample: Survey | None = None
+        self.has_reported = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Knowledge, ()
+
+
+class TFRecordSource(Source):
+    """The records of `parts`: as Examples or, if `raw` or if they are none, as payloads."""
+
+    format = "tfrecord"
+
+    def __init__(
+        self, parts: Sequence[Part], options: ReadOptions, damage: DamageLog, raw: bool = False
+    ) -> None:
+        self.parts = parts
+        self.files = [part.file for part in parts]
+        self.options = options
+        self.damage = damage
+        self._raw = raw
+        self._known = _Knowledge()
+        self._schemas: dict[bool, pa.Schema] = {}
+        if isinstance(options.schema, pa.Schema):
+            for field in options.schema:
+                column_of(field)
+
+    def index(self) -> Index:
+        """The index, built if need be. It notes damage and raises none."""
+        known = self._known
+        known.index = self.ready_index() or catalog.build_index(self.parts, self.options)
+        return known.index
+
+    def ready_index(self) -> Index | None:
+        """The index, if it can be had without reading the data."""
+        known, options = self._known, self.options
+        if known.index is None and options.index:
+            known.index = catalog.shared_index(options.index, self.files, options)
+        elif known.index is None:
+            known.index = catalog.cached_index(self.parts, options)
+        return known.index
+
+    def schema(self, exact: bool = False) -> pa.Schema:
+        if self._raw:
+            return PAYLOAD_SCHEMA
+        if isinstance(self.options.schema, pa.Schema):
+            return self.options.schema
+        survey = self._survey(exact or self.options.schema == "exact")
+        is_exact = survey is not self._known.sample
+        if is_exact not in self._schemas:
+            self._schemas[is_exact] = survey.schema(self.options)
+        return self._schemas[is_exact]
+
+    def _survey(self, exact: bool) -> Survey:
+        known = self._known
+        if exact or known.index or (not known.sample and (self.ready_index() or self._is_small())):
+            return self.index().survey
+        known.sample = known.sample or sample(self.parts, self.options)
+        wanted = () if self.options.strings == "auto" else self.options.strings
+        if not known.sample.records or not known.sample.has_all(wanted):
+            return self.index().survey
+        return known.sample
+
+    def _is_small(self) -> bool:
+        total = sum(part.size for part in self.parts)
+        if total * TYPICAL_RATIO <= EXACT_BYTES or total > EXACT_BYTES:
+            return total <= EXACT_BYTES
+        largest = max(self.files, key=lambda file: file.size)
+        return (self.options.compression or codec_of(read_head(largest))) == "none"
+
+    def layout(self) -> Layout:
+        index = self.index()
+        if not self._known.has_reported:
+            for file, entry in zip(self.files, index.entries, strict=True):
+                for note in entry.notes:
+                    if self.options.check_crc or not note.keeps_position:
+                        self.damage.report(note.error(file.path))
+            self._known.has_reported = True
+        return index.layout
+
+    def known_length(self) -> int | None:
+        counts = [part.count for part in self.parts if part.count is not None]
+        return sum(counts) if len(counts) == len(self.parts) else None
+
+    def fingerprint(self) -> str:
+        return digest([(entry.records, entry.content) for entry in self.index().entries])
+
+    def columns_with_nulls(self) -> frozenset[str]:
+        schema, survey = self.schema(exact=True), self.index().survey
+        if self._gives_payloads(schema):
+            return frozenset()
+        return frozenset(f.name for f in schema if survey.is_ever_absent(column_of(f)))
+
+    def raw(self) -> TFRecordSource:
+        twin = TFRecordSource(self.parts, self.options, self.damage, raw=True)
+        twin._known = self._known
+        return twin
+
+    def stream(self, projection: Projection) -> Iterator[Frames]:
+        decoding = self._decoding(projection)
+        return (Frames.of(piece, decoding) for piece in self._pieces())
+
+    def _pieces(self) -> Generator[Piece, None, None]:
+        def start(part: Part) -> Iterator[Piece]:
+            pieces = scan(part, self.options)
+            return chain(list(islice(pieces, 1)), pieces)
+
+        # Opening a remote file takes a few round trips, so the next ones are opened meanwhile.
+        first = self.files[0]
+        ahead = threads_for(first, self.options) if first.remote and len(self.parts) > 1 else 0
+        with closing(ordered_map(start, self.parts, ahead, ahead)) as started:
+            for pieces in started:
+                yield from pieces
+
+    def reader(self, projection: Projection, random: bool = False) -> IndexedReader:
+        self.layout()
+        decoding = self._decoding(projection)
+        return IndexedReader(self.parts, self.index(), self.options, decoding, random)
+
+    def _decoding(self, projection: Projection) -> Decoding:
+        remedy = SAMPLED if self.options.schema is None else GIVEN
+        raw = self._gives_payloads(projection.schema)
+        return Decoding(projection, self.options.check_crc, raw, remedy)
+
+    def _gives_payloads(self, schema: pa.Schema) -> bool:
+        """A column named `record` may also be a feature, so the data decides."""
+        if self._raw or schema.names not in ([], PAYLOAD_SCHEMA.names):
+            return self._raw
+        return not self._survey(exact=False).holds_examples
+
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        from recordfeed.formats.tfrecord.partitions import partition
+
+        return partition(self, partition_bytes, exact)
