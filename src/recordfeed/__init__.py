@@ -1,6 +1,12 @@
-"""Read, check and feed TFRecord and Parquet training data without TensorFlow."""
+"""Read, check and feed TFRecord and Parquet training data without TensorFlow.
+
+import recordfeed as rf
+
+for batch in rf.open("data/train-*").feed(256, shuffle=True): ...
+"""
 
 from recordfeed.core.damage import Damage
+from recordfeed.core.decoders import Apply, Decoder, Image, RawArray, SerializedTensor
 from recordfeed.core.errors import (
     CorruptRecordError,
     DataWarning,
@@ -10,14 +16,42 @@ from recordfeed.core.errors import (
     SchemaError,
     StateError,
 )
+from recordfeed.dataset.dataset import Dataset
+from recordfeed.dataset.mix import mix
+from recordfeed.dataset.open import open
+from recordfeed.dataset.write import Writer, Written, write
+from recordfeed.feed.collate import Pad
+from recordfeed.feed.feed import Feed
+from recordfeed.feed.ragged import Ragged
+from recordfeed.formats.parquet.npy import NpyArray
+from recordfeed.formats.tfrecord.reader import RecordReader, parse_example
+
+__version__ = "0.1.0"
 
 __all__ = [
+    "Apply",
     "CorruptRecordError",
     "Damage",
     "DataWarning",
+    "Dataset",
     "DecodeError",
+    "Decoder",
     "Error",
+    "Feed",
     "FormatError",
+    "Image",
+    "NpyArray",
+    "Pad",
+    "Ragged",
+    "RawArray",
+    "RecordReader",
     "SchemaError",
+    "SerializedTensor",
     "StateError",
+    "Writer",
+    "Written",
+    "mix",
+    "open",
+    "parse_example",
+    "write",
 ]

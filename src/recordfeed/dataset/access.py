@@ -1,0 +1,142 @@
+"""A Dataset's records as rows or as a table: by number, or all in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.decoders import Decoder
+from recordfeed.core.errors import DecodeError
+from recordfeed.core.pool import map_all
+from recordfeed.feed.rows import to_rows
+from recordfeed.formats import stream
+from recordfeed.formats.protocol import Block, Decoded, Ints, Projection, Reader, Source
+
+Row: TypeAlias = dict[str, Any]
+
+# Decoded images can be a hundred times their stored size, so few are made at a time.
+_DECODED_ROWS = 16
+_TABLE_ROWS = 1 << 16
+
+
+def record_numbers(indices: Iterable[int], length: int) -> Ints:
+    """Checked record numbers; negative ones count from the end."""
+    numbers = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+    if numbers.ndim != 1 or (len(numbers) and numbers.dtype.kind not in "iu"):
+        raise TypeError(f"Records are chosen by a list of whole numbers, not {numbers.dtype}.")
+    if len(outside := numbers[(numbers < -length) | (numbers >= length)]):
+        raise IndexError(f"There is no record {outside[0]}: the data set has {length:,}.")
+    return numbers.astype(np.int64) % max(length, 1)
+
+
+class Access:
+    """Keeps the readers that random access goes through. They stay behind when it is pickled."""
+
+    def __init__(
+        self, source: Source, columns: tuple[str, ...] | None, decoders: Mapping[str, Decoder]
+    ) -> None:
+        self._source = source
+        self._columns = columns
+        self._decoders = decoders
+        self._readers: dict[bool, tuple[Reader, Sequence[str]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Access, (self._source, self._columns, self._decoders)
+
+    def projection(self, exact: bool, decoded: bool = False) -> Projection:
+        """The selected columns and, if they are to be `decoded`, those that the decoders read."""
+        columns = self._columns
+        if decoded and self._decoders:
+            needed = [n for name, d in self._decoders.items() for n in (name, *d.needs)]
+            stream.projection_of(self._source, needed, exact)  # to report a wrong name
+            columns = None if columns is None else tuple(dict.fromkeys([*columns, *needed]))
+        return stream.projection_of(self._source, columns, exact)
+
+    def names(self, projection: Projection) -> Sequence[str]:
+        return projection.schema.names if self._columns is None else self._columns
+
+    def row(self, numbers: Ints) -> Row:
+        reader, names = self._reader(decoded=True)
+        block = reader.load(numbers)
+        decoded = block.decode()
+        for fault in decoded.faults:
+            self._source.damage.report(fault.error)
+            raise fault.error
+        return self._to_rows(block, decoded, names, 0, 1)[0]
+
+    def rows(self, numbers: Ints) -> list[Row]:
+        if not len(numbers):
+            return []
+        reader, names = self._reader(decoded=True)
+        block = reader.fetch(numbers)
+        decoded = self._reported(block.decode())
+        step = _DECODED_ROWS if self._decoders else len(numbers)
+        chunks = map_all(
+            lambda start: self._to_rows(block, decoded, names, start, step),
+            list(range(0, decoded.batch.num_rows, step)),
+            self._source.options.workers,
+        )
+        return [row for chunk in chunks for row in chunk]
+
+    def table(self, numbers: Ints) -> pa.Table:
+        if not len(numbers):
+            return self.projection(exact=True).schema.empty_table()
+        block = self._reader(decoded=False)[0].fetch(numbers)
+        chunks = map_all(
+            lambda start: block.slice(start, min(start + _TABLE_ROWS, len(block))).decode(),
+            list(range(0, len(block), _TABLE_ROWS)),
+            self._source.options.workers,
+        )
+        return pa.Table.from_batches([self._reported(decoded).batch for decoded in chunks])
+
+    def stream(self) -> Iterator[Row]:
+        source, projection = self._source, self.projection(exact=False, decoded=True)
+        names = self.names(projection)
+
+        def convert(block: Block) -> tuple[Decoded, list[Row], DecodeError | None]:
+            decoded, rows = block.decode(), []
+            try:
+                return decoded, self._to_rows(block, decoded, names, 0, len(block)), None
+            except DecodeError as error:
+                failure = error
+            try:  # again, a row at a time, to deliver those before the bad one
+                for start in range(decoded.batch.num_rows):
+                    rows += self._to_rows(block, decoded, names, start, 1)
+            except DecodeError as error:
+                failure = error
+            return decoded, rows, failure
+
+        most = _DECODED_ROWS if self._decoders else 1024
+        with closing(stream.map_blocks(source, projection, convert, most=most)) as results:
+            for decoded, rows, failure in results:
+                for batch in stream.settle(decoded, source.damage):
+                    yield from rows[: batch.num_rows]
+                if failure:
+                    raise failure
+
+    def _reader(self, decoded: bool) -> tuple[Reader, Sequence[str]]:
+        if decoded not in self._readers:
+            projection = self.projection(exact=True, decoded=decoded)
+            reader = self._source.reader(projection, random=True)
+            self._readers[decoded] = reader, self.names(projection)
+        return self._readers[decoded]
+
+    def _reported(self, decoded: Decoded) -> Decoded:
+        for fault in decoded.faults:
+            self._source.damage.report(fault.error)
+        return decoded
+
+    def _to_rows(
+        self, block: Block, decoded: Decoded, names: Sequence[str], start: int, count: int
+    ) -> list[Row]:
+        return to_rows(
+            decoded.batch.slice(start, count),
+            names,
+            self._decoders,
+            self._source.nested,
+            lambda row: block.locate(int(stream.good_rows(decoded)[start + row])),
+        )

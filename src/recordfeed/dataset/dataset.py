@@ -1,0 +1,257 @@
+"""`Dataset`: the one facade over every source."""
+
+from __future__ import annotations
+
+import html
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.damage import Damage
+from recordfeed.core.decoders import Decoder
+from recordfeed.core.options import check_count
+from recordfeed.dataset.access import Access, Row, record_numbers
+from recordfeed.dataset.splits import split_sizes
+from recordfeed.feed.collate import Pad
+from recordfeed.feed.feed import Feed
+from recordfeed.feed.options import FeedOptions
+from recordfeed.formats import stream, subset
+from recordfeed.formats.filtered import Filtered
+from recordfeed.formats.protocol import Projection, Source
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
+
+class Dataset:
+    """Records with a schema, from `rf.open`. Views of it are Datasets again.
+
+    It is safe to share between threads, pickles small, and works after fork and spawn. It is a
+    Grain source and a map-style PyTorch dataset.
+    """
+
+    __module__ = "recordfeed"
+
+    def __init__(
+        self,
+        source: Source,
+        columns: tuple[str, ...] | None = None,
+        decoders: Mapping[str, Decoder] | None = None,
+    ) -> None:
+        self._source = source
+        self._columns = columns
+        self._decoders = {
+            name: decoder
+            for name, decoder in (decoders or {}).items()
+            if columns is None or name in columns
+        }
+        self._access = Access(source, columns, self._decoders)
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns. For large TFRecord data with no index, it comes from a sample."""
+        return self._projection(exact=False).schema
+
+    @property
+    def files(self) -> list[str]:
+        """The files behind this data set, in order."""
+        return list(dict.fromkeys(file.path for file in self._source.files))
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The names of the classes in each label column of TFDS data."""
+        from recordfeed.formats.tfds.metadata import labels
+
+        return labels(self.schema)
+
+    @property
+    def damage(self) -> list[Damage]:
+        """What this process has skipped, with `on_damage="skip"`."""
+        return self._source.damage.notes
+
+    def __len__(self) -> int:
+        """The exact number of records. With "skip", one with a bad payload still counts."""
+        return subset.length_of(self._source)
+
+    def records(self) -> Iterator[bytes]:
+        """Every TFRecord payload in order, whatever it holds."""
+        raw = self._source.raw()
+        chunks = stream.batches(raw, stream.projection_of(raw, None, exact=False), None)
+        return chain.from_iterable(batch.column(0).to_pylist() for batch in chunks)
+
+    def batches(self, batch_size: int = 1024) -> Iterator[pa.RecordBatch]:
+        """Every record in order, in Arrow batches that are all full but the last."""
+        check_count("batch_size", batch_size)
+        return stream.batches(self._source, self._projection(exact=False), int(batch_size))
+
+    def to_arrow(self) -> pa.Table:
+        """Every record, in memory, under the exact schema."""
+        projection = self._projection(exact=True)
+        batches = stream.batches(self._source, projection, None)
+        return pa.Table.from_batches(batches, projection.schema)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        projection = self._projection(exact=False)
+        batches = stream.batches(self._source, projection, None)
+        reader = pa.RecordBatchReader.from_batches(projection.schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def __iter__(self) -> Iterator[Row]:
+        """Every record in order, as a dict with its values decoded."""
+        return self._access.stream()
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Row: ...
+    @overload
+    def __getitem__(self, key: slice) -> Dataset: ...
+    def __getitem__(self, key: SupportsIndex | slice) -> Row | Dataset:
+        """One record as a dict, or a slice as a view. A damaged record raises, even with "skip"."""
+        if isinstance(key, slice):
+            return self._with(subset.sliced(self._source, range(len(self))[key]))
+        if not hasattr(key, "__index__") or np.ndim(key):  # type: ignore[arg-type]
+            raise TypeError(
+                f"A Dataset takes a number or a slice, not {type(key).__name__}. "
+                "Use select() for columns, and take() for several records."
+            )
+        return self._access.row(record_numbers([operator.index(key)], len(self)))
+
+    def __getitems__(self, indices: Iterable[int]) -> list[Row]:
+        """Several records as dicts, read together. With "skip", damaged ones are left out."""
+        return self._access.rows(record_numbers(indices, len(self)))
+
+    _getitems = __getitems__  # Grain's name for it
+
+    def take(self, indices: Iterable[int]) -> pa.Table:
+        """These records, in this order. With "skip", damaged ones are left out."""
+        return self._access.table(record_numbers(indices, len(self)))
+
+    def select(self, columns: Iterable[str]) -> Dataset:
+        """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*"."""
+        names = [columns] if isinstance(columns, str) else list(columns)
+        if self._source.nested:
+            known = self.schema.names
+            names = [n for p in names for n in [k for k in known if k.startswith(f"{p}/")] or [p]]
+        for name in names:
+            if self._columns is not None and name not in self._columns:
+                raise stream.unknown_column(name, self._columns)
+        view = Dataset(self._source, tuple(dict.fromkeys(names)), self._decoders)
+        view._projection(exact=False)  # a wrong name is reported here, not at the first batch
+        return view
+
+    def filter(self, predicate: pc.Expression) -> Dataset:
+        """A view of the records that match, such as `ds.filter(pc.field("label") == 1)`."""
+        import pyarrow.compute as pc
+
+        if not isinstance(predicate, pc.Expression):
+            raise TypeError(
+                f'filter() takes a pyarrow expression such as pc.field("label") == 1, not '
+                f"{type(predicate).__name__}."
+            )
+        return self._with(Filtered(self._source, predicate))
+
+    def random_split(self, fractions: Sequence[float], seed: int = 0) -> list[Dataset]:
+        """Views that share out the records at random, by fractions of one or by counts."""
+        check_count("seed", seed, least=0)
+        sizes = split_sizes(fractions, len(self))
+        return [self._with(s) for s in subset.split_at_random(self._source, sizes, int(seed))]
+
+    def partitions(self, partition_bytes: int = 128 << 20, *, exact: bool = True) -> list[Dataset]:
+        """Picklable Datasets of about this many stored bytes, with each record once, in order.
+
+        With `exact=False`, nothing is read here: each partition searches for its first record.
+        A payload that holds framed records can fool that search; reading them all then raises.
+        """
+        check_count("partition_bytes", partition_bytes)
+        return [self._with(part) for part in self._source.partitions(int(partition_bytes), exact)]
+
+    def steps(
+        self,
+        length: int = 1,
+        *,
+        stride: int = 1,
+        pad: bool | Literal["start", "end"] = False,
+        context: Sequence[str] = (),
+    ) -> Dataset:
+        """Windows of `length` consecutive steps of RLDS episodes or SequenceExample feature lists.
+
+        No window crosses an episode. With `pad`, windows may reach past its edges, and `_mask`
+        marks the real steps. `context` names per-episode columns to give with each window.
+        """
+        from recordfeed.formats.steps import StepOptions, Steps
+
+        options = StepOptions(length, stride, pad, context)
+        source = Steps(self._source, self._columns, self._decoders, options)
+        return Dataset(source, source.columns, source.decoders())
+
+    def feed(
+        self,
+        batch_size: int,
+        *,
+        shuffle: bool | Literal["global"] = False,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        tail: Literal["keep", "pad", "drop"] | None = None,
+        output: Literal["numpy", "torch", "arrow"] = "numpy",
+        fill: Mapping[str, Any] | None = None,
+        mask: Sequence[str] | None = None,
+        pad: Mapping[str, Pad] | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
+        lanes: int | None = None,
+        window_bytes: int = 256 << 20,
+    ) -> Feed:
+        """Batches for training: each record once an epoch across all ranks, and resumable.
+
+            for batch in ds.feed(256, shuffle=True): ...
+
+        Args:
+            batch_size: Records in a batch, on each rank.
+            shuffle: True mixes within windows drawn from all over the data, in large reads.
+                "global" is one permutation of all records, read by random access.
+            seed: With the epoch, decides the order. It must be the same on every rank.
+            rank: With `world_size`, this process's place. The default comes from
+                `torch.distributed`, JAX, or the RANK and WORLD_SIZE variables.
+            tail: The last step is short ("keep", the default for one rank), filled with repeats
+                that `_valid` marks false ("pad", the default for several), or left out ("drop").
+            output: A dict of NumPy arrays or of tensors, or an Arrow batch.
+            fill: The value that stands for a null, by column.
+            mask: Columns that get a `<name>_mask`, true where present; nulls become zero.
+            pad: Variable lists to make dense, each with a `<name>_length`.
+            transform: A function of each batch, run on the threads.
+            random_transform: The same, also given a generator seeded by the batch's position.
+            lanes: Into how many parts the data is cut. The default is the first world size.
+            window_bytes: How much is shuffled at once. A lane holds at most two windows.
+        """
+        given = locals()
+        options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})
+        access = self._access
+        projection = access.projection(exact=True, decoded=output != "arrow")
+        return Feed(self._source, projection, access.names(projection), self._decoders, options)
+
+    def __repr__(self) -> str:
+        # Grain compares this across runs, so it must not depend on what happens to be cached.
+        columns = "" if self._columns is None else f", columns {list(self._columns)}"
+        return f"<recordfeed.Dataset: {self._source.describe()}{columns}>"
+
+    def _repr_html_(self) -> str:
+        cells = [(f.name, f.type, self._decoders.get(f.name) or "") for f in self.schema]
+        if len(cells) > 100:
+            cells[100:] = [(f"and {len(cells) - 100:,} more", "", "")]
+        rows = ("".join(f"<td>{html.escape(str(cell))}</td>" for cell in row) for row in cells)
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        head = "<tr><th>column</th><th>type</th><th>decoder</th></tr>"
+        return f"<p><code>{html.escape(repr(self))}</code></p><table>{head}{body}</table>"
+
+    def _projection(self, exact: bool) -> Projection:
+        return self._access.projection(exact)
+
+    def _raw(self) -> Dataset:
+        return Dataset(self._source.raw())
+
+    def _with(self, source: Source) -> Dataset:
+        return Dataset(source, self._columns, self._decoders)

@@ -1,0 +1,92 @@
+"""`rf.open`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias
+
+import pyarrow as pa
+
+from recordfeed.core.decoders import Decoder, as_decoder
+from recordfeed.core.errors import FormatError
+from recordfeed.core.options import ReadOptions
+from recordfeed.dataset.dataset import Dataset
+from recordfeed.formats.detect import open_source
+from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.storage.output import Output
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def open(
+    source: PathLike | Iterable[PathLike],
+    *,
+    schema: pa.Schema | Literal["exact"] | None = None,
+    strings: Iterable[str] | Literal["auto"] | None = None,
+    decode: Mapping[str, Decoder | Callable[[bytes], Any] | None] | None = None,
+    split: str | None = None,
+    format: str | None = None,
+    compression: str | None = None,
+    index: PathLike | None = None,
+    on_damage: Literal["raise", "skip"] = "raise",
+    max_damage: int | None = None,
+    check_crc: bool = True,
+    threads: int | None = None,
+    cache_bytes: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Open TFRecord, Parquet, Petastorm or TFDS data. This lists files and reads next to nothing.
+
+        ds = rf.open("data/train-*", strings=["text"], decode={"image": rf.Image()})
+
+    Args:
+        source: A path, glob, folder, "name@8.ext" or URL, or a list of those. Matches are sorted
+            by name; a list keeps its order.
+        schema: The columns to read and their types; or "exact", to infer them from every record
+            where a large data set would be sampled.
+        strings: The bytes features to read as text; or "auto", for all that hold text.
+        decode: For each column, what turns its bytes into arrays in rows and feeds. None keeps
+            the bytes where the data's own metadata would have them decoded.
+        split: For a TFDS folder, the split, such as "train[:90%]".
+        format: "tfrecord", "parquet" or "tfds". By default it is told from the content.
+        compression: "none", "gzip" or "zlib". By default it is told from the content.
+        index: An index written by `recordfeed index --out`, to use in place of the local cache.
+        on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
+        max_damage: With "skip", how many notes are allowed before reading raises.
+        check_crc: Whether to verify checksums.
+        threads: How many threads to use. The default is every core that the process may use.
+        cache_bytes: Keep up to this many bytes of remote files in the local cache. It also sets
+            the limit, by default 16 GiB, on compressed data unpacked there for random access.
+        storage_options: For fsspec: credentials, an endpoint and the like.
+    """
+    if isinstance(strings, str) and strings != "auto":
+        strings = [strings]
+    options = ReadOptions(
+        schema=schema,
+        strings="auto" if strings == "auto" else tuple(strings or ()),
+        split=split,
+        format=format,
+        compression=compression,
+        index=None if index is None else os.fspath(index),
+        on_damage=on_damage,
+        max_damage=max_damage,
+        check_crc=check_crc,
+        threads=threads,
+        cache_bytes=cache_bytes,
+        storage_options=storage_options,
+    )
+    opened = open_source(source, options)
+    asked = {name: None if d is None else as_decoder(d) for name, d in (decode or {}).items()}
+    decoders = {name: d for name, d in {**opened.decoders(), **asked}.items() if d is not None}
+    return Dataset(opened, None, decoders)
+
+
+def write_index(dataset: Dataset, url: PathLike) -> None:
+    """Write the index of whole TFRecord files where other machines can use it."""
+    source = dataset._source
+    if not isinstance(source, TFRecordSource):
+        raise FormatError(f"This {source.format} data needs no index: its metadata stands in.")
+    with Output(url, source.options.storage_options) as output:
+        for chunk in source.index().chunks():
+            output.write(chunk)

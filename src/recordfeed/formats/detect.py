@@ -1,0 +1,70 @@
+"""From what the user named to a `Source`: which files are data, and in which format."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from recordfeed.core.damage import DamageLog
+from recordfeed.core.errors import DataWarning
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import map_all
+from recordfeed.formats.protocol import Source
+from recordfeed.formats.tfrecord import content
+from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.storage.files import File
+from recordfeed.storage.patterns import list_files
+
+# Names that people keep beside their data. Such a file still counts if its content is data.
+_SIDE_FILE = re.compile(
+    r"(?i)(^(readme|licen[cs]e|notice|copying|makefile|version|(md5|sha\d+)sums?|thumbs\.db).*"
+    r"|\.(txt|md|rst|html?|pdf|jsonl?|ya?ml|toml|ini|cfg|config|xml|csv|tsv|log|py|ipynb|sh|pb"
+    r"|pbtxt|proto|vocab|model|pkl|np[yz]|png|jpe?g|svg|crc|md5|sha\d+|lock|dvc|zip|tar)(\.gz)?)$"
+)
+_SHARD = re.compile(r"-\d+-of-\d+")
+_MOST_LOOKS = 16
+
+
+def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = None) -> Source:
+    damage = damage or DamageLog(options.skip, options.max_damage)
+    files = _without_side_files(list_files(source, options), options)
+    if (options.format or _format_of_all(files)) == "parquet":
+        from recordfeed.formats.parquet.source import open_parquet
+
+        return open_parquet(files, options, damage)
+    return TFRecordSource([content.Part(file) for file in files], options, damage)
+
+
+def _format_of(file: File) -> str | None:
+    head = content.read_head(file)
+    if content.starts_with_header(head):
+        return "tfrecord"
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    return "tfrecord" if content.starts_with_header(content.inflate_head(head) or b"") else None
+
+
+def _format_of_all(files: Sequence[File]) -> str:
+    """The first that can be told. The format's own reader names any file that is not like it."""
+    told = map(_format_of, [file for file in files if file.size][:_MOST_LOOKS])
+    by_name = "parquet" if files[0].path.endswith(".parquet") and files[0].size else "tfrecord"
+    return next(filter(None, told), by_name)
+
+
+def _without_side_files(files: list[File], options: ReadOptions) -> list[File]:
+    suspects = [f for f in files if f.listed and _SIDE_FILE.search(os.path.basename(f.path))]
+    if not suspects or len(suspects) == len(files) == 1:
+        return files
+    formats = map_all(_format_of, suspects, content.threads_for(suspects[0], options))
+    side = {file.path for file, found in zip(suspects, formats, strict=True) if not found}
+    # Beam and Scio leave their statistics beside a set of shards, as TFRecord files of their own.
+    odd = [f.path for f in suspects if f.path.endswith(".pb") and not _SHARD.search(f.path)]
+    if any(_SHARD.search(os.path.basename(file.path)) for file in files):
+        for path in sorted(set(odd) - side):
+            message = f"{path} is left out: it holds records, but is not one of the shards."
+            warnings.warn(f"{message} Name it in a list to read it.", DataWarning, stacklevel=4)
+            side.add(path)
+    return [file for file in files if file.path not in side] or files

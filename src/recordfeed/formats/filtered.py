@@ -1,0 +1,150 @@
+"""The view of a source that holds the records matching a predicate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.damage import Place
+from recordfeed.core.errors import SchemaError
+from recordfeed.formats.protocol import Block, Decoded, Fault, Ints, Projection, Source
+from recordfeed.formats.selection import Bits, Selection, Strided
+from recordfeed.formats.stream import good_rows, map_blocks
+from recordfeed.formats.subset import Subset
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
+_ROW = "\0row"
+
+
+class Filtered(Subset):
+    """Streaming filters as it goes. All else first scans the predicate's columns, once."""
+
+    def __init__(self, parent: Source, predicate: pc.Expression) -> None:
+        super().__init__(parent, Strided(range(0)), f"where {predicate}")
+        self._predicate = predicate
+
+    @cached_property
+    def selection(self) -> Selection:
+        layout = self.parent.layout()
+        spans = self.parent.candidates(self._predicate)
+        if spans is None:
+            searched: Selection = Strided(range(layout.total))
+        else:
+            ranges = zip(layout.bounds[:-1][spans], layout.bounds[1:][spans], strict=True)
+            searched = Bits.of_numbers(layout.total, (np.arange(*bounds) for bounds in ranges))
+        return Bits.of_numbers(layout.total, map(searched.parents, self._search(searched)))
+
+    def _search(self, searched: Selection) -> Iterator[Ints]:
+        def match(block: Block) -> tuple[int, Ints, Sequence[Fault]]:
+            decoded = block.decode()
+            rows = good_rows(decoded)[_matches(decoded.batch, self._predicate)]
+            return len(block), rows, decoded.faults
+
+        projection, start = Projection(self._inputs(exact=True)), 0
+        for count, rows, faults in map_blocks(Subset(self.parent, searched), projection, match):
+            for fault in faults:
+                self.damage.report(fault.error)
+            yield rows + start
+            start += count
+
+    def _inputs(self, exact: bool) -> pa.Schema:
+        """The columns that the predicate reads. Arrow cannot list them, but can try a guess."""
+        schema, text = self.parent.schema(exact), str(self._predicate)
+        needed = [name for name in schema.names if name in text]
+        if not _binds(self._predicate, schema, needed):
+            needed = schema.names
+        try:
+            _matches(pa.RecordBatch.from_pylist([], _only(schema, needed)), self._predicate)
+        except (pa.ArrowException, TypeError) as error:
+            if not exact:
+                return self._inputs(exact=True)
+            problem = str(error).partition(" in ")[0].partition("\n")[0]
+            raise SchemaError(f"The filter {text} does not fit the columns: {problem}.") from None
+        for name in list(needed):
+            if _binds(self._predicate, schema, rest := [n for n in needed if n != name]):
+                needed = rest
+        return _only(schema, needed)
+
+    def stream(self, projection: Projection) -> Iterator[Block]:
+        if self.columnar or "selection" in vars(self):
+            return super().stream(projection)
+        wanted = projection.schema
+        extra = [field for field in self._inputs(exact=False) if field.name not in wanted.names]
+        wider = Projection(pa.schema([*wanted, *extra], wanted.metadata), projection.whole)
+        return (_Filtering(b, self._predicate, len(wanted)) for b in self.parent.stream(wider))
+
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        parts = self.parent.partitions(partition_bytes, exact)
+        return [Filtered(part, self._predicate) for part in parts]
+
+
+class _Filtering(Block):
+    """Decodes to the first `width` columns of the rows that match, so it only suits a stream."""
+
+    def __init__(self, inner: Block, predicate: pc.Expression, width: int) -> None:
+        self._inner = inner
+        self._predicate = predicate
+        self._width = width
+        self._kept: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self._inner)
+
+    @property
+    def nbytes(self) -> int:
+        return self._inner.nbytes
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self._inner.take(rows), self._predicate, self._width)
+
+    @classmethod
+    def concat(cls, blocks: Sequence[Self]) -> Self:
+        first = blocks[0]
+        inner = first._inner.concat([block._inner for block in blocks])
+        return cls(inner, first._predicate, first._width)
+
+    def decode(self) -> Decoded:
+        decoded = self._inner.decode()
+        matches = _matches(decoded.batch, self._predicate)
+        bad = np.array([fault.row for fault in decoded.faults], np.int64)
+        self._kept = kept = np.union1d(good_rows(decoded)[matches], bad)
+        faults = [Fault(int(np.searchsorted(kept, row)), error) for row, error in decoded.faults]
+        return Decoded(decoded.batch.select(range(self._width)).take(matches), faults)
+
+    def locate(self, row: int) -> Place:
+        return self._inner.locate(row if self._kept is None else int(self._kept[row]))
+
+
+def _only(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
+    return pa.schema([schema.field(name) for name in names])
+
+
+def _binds(predicate: pc.Expression, schema: pa.Schema, names: Sequence[str]) -> bool:
+    try:
+        _matches(pa.RecordBatch.from_pylist([], _only(schema, names)), predicate)
+    except (pa.ArrowException, TypeError):
+        return False
+    return True
+
+
+def _matches(batch: pa.RecordBatch, predicate: pc.Expression) -> Ints:
+    """The rows for which the predicate is true, ascending."""
+    from pyarrow import acero
+
+    columns, names = [*batch.columns, np.arange(batch.num_rows)], [*batch.schema.names, _ROW]
+    plan = acero.Declaration.from_sequence(
+        [
+            acero.Declaration(
+                "table_source", acero.TableSourceNodeOptions(pa.table(columns, names))
+            ),
+            acero.Declaration("filter", acero.FilterNodeOptions(predicate)),
+        ]
+    )
+    rows: Ints = plan.to_table(use_threads=False)[_ROW].to_numpy()
+    return np.sort(rows)
