@@ -20,6 +20,7 @@ from recordfeed.formats.tfrecord.features import FeatureLog
 _PIECE_BYTES = 1 << 20
 _PIECE_ROWS = 1 << 15
 _PIECES_PER_THREAD = 8
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 class TFRecordEncoding:
@@ -33,7 +34,7 @@ class TFRecordEncoding:
 
     def encode(self, items: Iterable[Item]) -> Iterator[pa.LargeBinaryArray]:
         for is_batch, run in groupby(items, key=lambda item: isinstance(item, pa.RecordBatch)):
-            yield from self.batches(run) if is_batch else self._rows(run)
+            yield from (self.batches if is_batch else self._rows)(run)
 
     def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.LargeBinaryArray]:
         # `batches` may be the caller's own code, tied to its thread as an sqlite3 cursor is,
@@ -54,7 +55,7 @@ class TFRecordEncoding:
 
     def _batch(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
         is_binary = batch.num_columns == 1 and is_bytes(batch.schema.types[0])
-        if self._raw is None and is_binary and batch.schema.names == ["record"]:
+        if self._raw is None and batch.schema.names == ["record"] and batch[0].type in _BINARY:
             return self._payloads(batch.column(0))
         if not self._raw:
             return encode_batch(batch, self.log)

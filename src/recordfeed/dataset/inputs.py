@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.tabulate import from_columns
+from recordfeed.feed.feed import Feed
+from recordfeed.formats.stream import batches
 from recordfeed.storage.files import File
 
 Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"
@@ -27,9 +30,8 @@ class Input:
 
 def as_input(data: Any, *, keep_payloads: bool, counted: bool) -> Input:
     """`counted` says that the length is worth building an index for."""
-    from recordfeed.dataset.dataset import Dataset
-    from recordfeed.feed.feed import Feed
-
+    if isinstance(data, Input):
+        return data
     if isinstance(data, Dataset):
         return _from_dataset(data, keep_payloads, counted)
     if isinstance(data, Feed):
@@ -40,9 +42,9 @@ def as_input(data: Any, *, keep_payloads: bool, counted: bool) -> Input:
         return Input(items_of(data), len(data), data.schema)
     if _is_stream(data):
         reader = pa.RecordBatchReader.from_stream(data) if _is_foreign(data) else data
-        shape = getattr(data, "shape", None)  # pandas and Polars
-        known = isinstance(shape, tuple) and not hasattr(data, "fetchall")  # DuckDB would count
-        return Input(_each(reader), shape[0] if shape and known else None, reader.schema)
+        # A data frame knows its length. A DuckDB relation would run its query to find out.
+        is_frame = isinstance(data, Sized) and not hasattr(data, "fetchall")
+        return Input(_each(reader), len(data) if is_frame else None, reader.schema)
     if isinstance(data, str | bytes | bytearray | memoryview) or not isinstance(data, Iterable):
         raise TypeError(
             "rf.write takes the data first, then the path: a table, a Dataset, a dict of columns, "
@@ -56,7 +58,7 @@ def items_of(value: Any) -> Iterator[Item]:
     if isinstance(value, dict | bytes | Mapping | pa.RecordBatch):
         return iter((value,))
     if isinstance(value, pa.Table):
-        return iter(value.to_batches())
+        return _each(value.to_batches())
     if _is_stream(value):
         return _each(pa.RecordBatchReader.from_stream(value))
     if isinstance(value, bytearray | memoryview | pa.Buffer) or _is_byte_array(value):
@@ -106,12 +108,10 @@ def _length(values: Iterable[Any]) -> int | None:
     return len(values) - len(streams) + sum(map(len, streams))
 
 
-def _from_dataset(dataset: Any, keep_payloads: bool, counted: bool) -> Input:
-    from recordfeed.formats.stream import batches
-
+def _from_dataset(dataset: Dataset, keep_payloads: bool, counted: bool) -> Input:
     source = dataset._source
     is_whole = dataset._columns is None and not isinstance(source.options.schema, pa.Schema)
-    if keep_payloads and is_whole and source.format == "tfrecord":
+    if keep_payloads and is_whole and source.format in ("tfrecord", "tfds"):
         dataset = dataset._raw()
     projection = dataset._projection(True)
     length = len(dataset) if counted else None

@@ -114,7 +114,7 @@ def _copied(value: Any) -> Any:
     if not hasattr(value, "__array__"):
         return value
     array = as_ndarray(value)
-    if array.dtype.kind in "OSUT" or np.ma.is_masked(array):  # type: ignore[no-untyped-call]
+    if array.dtype.kind in "OSUT" or np.ma.is_masked(array):
         return _copied(array.tolist())
     if array.ndim == 1:
         return np.array(array)

@@ -97,7 +97,7 @@ def as_ndarray(value: Any) -> npt.NDArray[Any]:
         value = value.detach().cpu()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # exact, and NumPy has no bfloat16
-    array = np.asanyarray(value)
+    array: npt.NDArray[Any] = np.asanyarray(value)
     if array.dtype.name.startswith(("bfloat16", "float8")):  # from JAX or TensorFlow
         return array.astype(np.float32)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -18,12 +18,12 @@ from recordfeed.formats.tfrecord.features import (
     INT64_MAX,
     FeatureLog,
     Form,
-    Kind,
     null_in_list,
     too_deep,
     too_large,
     too_wide,
 )
+from recordfeed.formats.tfrecord.types import Kind
 
 INTS, FLOATS, BYTES = Form("int64", 1), Form("float", 1), Form("bytes", 1)
 
@@ -84,7 +84,7 @@ def _bytes(name: str, value: str | bytes | bytearray | memoryview) -> bytes:
 
 def _from_array(name: str, values: npt.NDArray[Any], log: FeatureLog) -> Converted:
     if type(values) is not np.ndarray:
-        if np.ma.is_masked(values):  # type: ignore[no-untyped-call]
+        if np.ma.is_masked(values):
             raise null_in_list(name)
         values = np.asarray(values)
     if values.dtype.kind in "SUT" and not values.size:

@@ -20,16 +20,14 @@ from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfrecord.features import (
     FeatureLog,
     Form,
-    Kind,
     null_in_list,
     too_deep,
     too_large,
 )
+from recordfeed.formats.tfrecord.types import FEATURE_KEY, Kind
 
 if TYPE_CHECKING:
     from recordfeed._native import _Column, _Level
-
-_STORED_NAME = b"recordfeed.feature"
 
 
 def encode_batch(batch: pa.RecordBatch, log: FeatureLog) -> pa.LargeBinaryArray:
@@ -94,7 +92,7 @@ def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
         levels.append((None, np.zeros(1, np.int64)))
     if form.kind == "none":
         log.warn_kindless(name)
-    stored = (field.metadata or {}).get(_STORED_NAME, name.encode()).decode()
+    stored = (field.metadata or {}).get(FEATURE_KEY, name.encode()).decode()
     if form.kind == "bytes":
         return stored, form.kind, levels, *bytes_and_offsets(values)
     data = log.numbers(name, numbers(values)).view(np.uint8) if len(values) else b""

@@ -13,7 +13,8 @@ from recordfeed import _native
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.tfrecord.cells import to_cell
 from recordfeed.formats.tfrecord.encode import encode_columns, frame_bytes, offsets_of
-from recordfeed.formats.tfrecord.features import EMPTY, INT64_MAX, FeatureLog, Form, Kind, too_large
+from recordfeed.formats.tfrecord.features import EMPTY, INT64_MAX, FeatureLog, Form, too_large
+from recordfeed.formats.tfrecord.types import Kind
 
 if TYPE_CHECKING:
     from recordfeed._native import _Column, _Level
@@ -36,7 +37,7 @@ class _Feature:
 
     def __init__(self) -> None:
         self.cells: dict[int, Any] = {}
-        self.plain: type | None = None
+        self.plain: Any = None
         self.low: float = 0
         self.high: float = 0
 

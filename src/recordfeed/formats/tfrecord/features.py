@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from recordfeed.core.errors import DataWarning, SchemaError
-
-Kind: TypeAlias = Literal["none", "bytes", "float", "int64"]
+from recordfeed.formats.tfrecord.types import Kind
 
 INT64_MAX = 2**63 - 1
 
@@ -39,7 +38,7 @@ class FeatureLog:
     def merged(self, name: str, form: Form) -> Form:
         """The form that covers both `form` and the earlier records. It is not noted yet."""
         known = self.forms.get(name, EMPTY)
-        if form == known or form == EMPTY:
+        if form in (known, EMPTY):
             return known
         if known == EMPTY:
             return form

@@ -1,4 +1,4 @@
-"""Encoded records to one file: plain, as gzip members that end on records, or as one zlib stream."""
+"""Encoded records to one file: plain, gzip members that end on records, or one zlib stream."""
 
 from __future__ import annotations
 

@@ -1,0 +1,30 @@
+"""Payloads that a caller already holds, sent through the decoder that files go through."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import pyarrow as pa
+
+from recordfeed.formats.protocol import Decoded, Projection
+from recordfeed.formats.tfrecord.decode import Decoding
+from recordfeed.formats.tfrecord.encode import bytes_and_offsets, frame_bytes
+from recordfeed.formats.tfrecord.frames import Frames, Piece
+from recordfeed.formats.tfrecord.types import Column
+
+
+def as_piece(payloads: Sequence[bytes]) -> Piece:
+    data, offsets = bytes_and_offsets(frame_bytes(payloads))
+    return Piece("", data, offsets[:-1], offsets[:-1], None)
+
+
+def decode(piece: Piece, columns: tuple[Column, ...]) -> Decoded:
+    """These columns, in this order, of the payloads in `piece`."""
+    return Frames([piece], piece.starts, _decoding(columns), 0).decode()
+
+
+@lru_cache(maxsize=32)
+def _decoding(columns: tuple[Column, ...]) -> Decoding:
+    schema = pa.schema([(column.feature, column.type()) for column in columns])
+    return Decoding(Projection(schema), check_crc=False)

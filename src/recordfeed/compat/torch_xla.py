@@ -1,0 +1,207 @@
+"""A drop-in for `torch_xla.utils.tf_record_reader`, which torch_xla removed in 2.1."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import torch
+
+from recordfeed import _native
+from recordfeed.compat.payloads import as_piece, decode
+from recordfeed.core.errors import CorruptRecordError, Error
+from recordfeed.formats.arrays import numbers
+from recordfeed.formats.tfrecord.encode import bytes_and_offsets
+from recordfeed.formats.tfrecord.reader import RecordReader
+from recordfeed.formats.tfrecord.types import Column, Kind
+from recordfeed.storage.urls import redact
+
+__all__ = ["ReadError", "TfRecordReader"]
+
+Example: TypeAlias = dict[str, Any]
+
+_KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
+_AHEAD_RECORDS = 256
+_AHEAD_BYTES = 1 << 20
+# Making tensors is nearly all the time, and cutting up one tensor is the cheapest way to make
+# many. Pieces of it never overlap, and it is kept small since each piece keeps it all alive.
+_SHARED_BYTES = 2048
+
+
+class ReadError(Error, RuntimeError):
+    """Raised wherever torch_xla raised a `RuntimeError`."""
+
+
+class TfRecordReader:
+    """Reads one TFRecord file, as payloads or as dicts of tensors.
+
+    >>> reader = TfRecordReader("train.tfrecord", transforms={"text": "STR"})
+    >>> while (example := reader.read_example()) is not None: ...
+
+    Args:
+        path: A path or URL.
+        compression: "GZIP" or "ZLIB". With anything else it is told from the content.
+        buffer_size: Taken and ignored.
+        transforms: For each feature, a callable that gets its value, or "STR" to get a string.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        compression: str = "",
+        buffer_size: int = 16 * 1024 * 1024,
+        transforms: Mapping[str, Callable[[Any], Any] | str | None] | None = None,
+    ) -> None:
+        self._path = redact(os.fsdecode(path))
+        self._transforms = transforms
+        self._payloads: deque[bytes] = deque()
+        self._examples: deque[Example | None] = deque()  # empty, or one for each payload
+        try:
+            codec = {"GZIP": "gzip", "ZLIB": "zlib"}.get(compression)
+            self._reader = RecordReader(path, compression=codec)
+        except (Error, OSError) as error:
+            raise ReadError(f"Cannot open {self._path}: {error}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self.read_example, None)
+
+    def close(self) -> None:
+        self._payloads.clear()
+        self._examples.clear()
+        self._reader.close()
+
+    def read_record(self) -> bytes | None:
+        """The next payload, or None at the end of the file."""
+        if not self._payloads:
+            return self._read()
+        if self._examples:
+            self._examples.popleft()
+        return self._payloads.popleft()
+
+    def read_example(self) -> Example | None:
+        """The next record's features, or None at the end of the file.
+
+        Numbers come as 1-D float32 or int64 tensors. One bytes value comes as a 1-D int8
+        tensor, and any other number of them as a list of such tensors.
+        """
+        if not self._payloads and not self._read_ahead():
+            return None
+        payload, example = self._payloads.popleft(), self._examples.popleft()
+        if example is None:
+            example = self._parse(payload)
+        for name, transform in self._transforms.items() if self._transforms else ():
+            if transform is not None and name in example:
+                example[name] = _transformed(example[name], transform)
+        return example
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._reader.read()
+        except (Error, OSError) as error:
+            offset = error.offset if isinstance(error, CorruptRecordError) else self._reader.offset
+            reason = (
+                f"the record {error.reason}" if isinstance(error, CorruptRecordError) else error
+            )
+            raise ReadError(f"{self._path} offset {offset}: {reason}") from error
+
+    def _read_ahead(self) -> bool:
+        payloads: list[bytes] = []
+        size = 0
+        try:
+            while len(payloads) < _AHEAD_RECORDS and size < _AHEAD_BYTES:
+                if (payload := self._read()) is None:
+                    break
+                payloads.append(payload)
+                size += len(payload)
+        except ReadError:
+            if not payloads:  # otherwise it comes again once these are used up
+                raise
+        self._examples.extend(_decode_alike(payloads) or [None] * len(payloads))
+        self._payloads.extend(payloads)
+        return bool(payloads)
+
+    def _parse(self, payload: bytes) -> Example:
+        try:
+            features, _ = _native.parse_example(payload)
+        except ValueError:
+            raise ReadError(f"Unable to parse TF example from {self._path}") from None
+        example: Example = {}
+        for name, values in features.items():
+            if values is None:
+                raise ReadError(f"Unknown data type from {self._path}: {name!r} has no kind")
+            if isinstance(values, list):
+                tensors = [_own(np.frombuffer(value, np.int8)) for value in values]
+                example[name] = tensors[0] if len(tensors) == 1 else tensors
+            else:
+                example[name] = _own(values)
+        return example
+
+
+def _transformed(value: Any, transform: Callable[[Any], Any] | str) -> Any:
+    if callable(transform):
+        return transform(value)
+    if transform != "STR":
+        raise ReadError(f"Invalid transform: {transform}")
+    if isinstance(value, list):
+        return [_transformed(item, transform) for item in value]
+    return value.numpy().tobytes().decode()
+
+
+def _decode_alike(payloads: Sequence[bytes]) -> list[Example] | None:
+    """All at once, if every record has the same features with the same kinds.
+
+    Columns cannot tell an absent feature from a kindless one, which must raise.
+    """
+    if len(payloads) < 2:
+        return None
+    piece = as_piece(payloads)
+    found, examples, _, _ = _native.survey([piece.data], piece.starts, False)
+    columns = []
+    for name, is_feature_list, first_rows, records, *_ in found:
+        kinds = [kind for kind, row in zip(_KINDS, first_rows, strict=True) if row >= 0]
+        if not is_feature_list:
+            if len(kinds) != 1 or records != len(payloads):
+                return None
+            columns.append(Column(name, kinds[0], "list"))
+    if not columns or examples != len(payloads) or len(found) > _native.MAX_FEATURES:
+        return None
+    batch, faults = decode(piece, tuple(columns))
+    if faults:
+        return None
+    names = [column.feature for column in columns]
+    rows = zip(*map(_tensors, batch.columns), strict=True)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _tensors(lists: pa.ListArray) -> Sequence[Any]:
+    offsets = numbers(lists.offsets)
+    if not pa.types.is_large_binary(lists.type.value_type):
+        return _cut(numbers(lists.values), offsets)
+    data, starts = bytes_and_offsets(lists.values)
+    tensors = _cut(data.view(np.int8), starts)
+    bounds = pairwise(offsets.tolist())
+    return [tensors[a] if b - a == 1 else list(tensors[a:b]) for a, b in bounds]
+
+
+def _cut(values: npt.NDArray[Any], offsets: npt.NDArray[Any]) -> Sequence[Any]:
+    values = values[offsets[0] : offsets[-1]]
+    if values.size and values.nbytes <= _SHARED_BYTES:
+        # The "unsafe" pieces are not autograd views, so each may be changed in place alone.
+        return list(_own(values).unsafe_split_with_sizes(np.diff(offsets).tolist()))
+    return [_own(values[start:stop]) for start, stop in pairwise((offsets - offsets[0]).tolist())]
+
+
+def _own(values: npt.NDArray[Any]) -> Any:
+    return torch.from_numpy(values.copy())
