@@ -126,7 +126,7 @@ def store_for(location: str, options: ReadOptions | None) -> Store:
     if is_url(location):
         from recordfeed.storage.remote import RemoteStore
 
-        return RemoteStore(location, options)
+        return RemoteStore(options)
     from recordfeed.storage.local import LocalStore
 
     return LocalStore()

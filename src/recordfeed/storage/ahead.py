@@ -1,0 +1,146 @@
+"""Fetching remote bytes before they are needed: within one file, and across the next files."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeAlias, TypeVar
+
+from recordfeed.storage.files import Buffer, File
+
+T = TypeVar("T")
+Fetch: TypeAlias = Callable[[int, int], bytes]
+
+# At 50 ms a request, 48 MiB under way keeps up with about 1 GB/s.
+_AHEAD = 48 << 20
+_ALL_STREAMS = 128 << 20
+_LEAST, _MOST = 256 << 10, 4 << 20
+_NEXT_FILES = 16
+_HEAD = 8 << 20
+_REQUESTS = 32
+
+
+class _Shared:
+    """What the streams of one process share.
+
+    These threads are not an `ordered_map`: a stream outlives the pool whose worker opened it,
+    and the hundreds that a shuffle opens must not bring their own threads.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.threads = ThreadPoolExecutor(_REQUESTS, "recordfeed-fetch")
+        self.streams: weakref.WeakSet[AheadStream] = weakref.WeakSet()
+        self.heads: dict[str, tuple[int, int, Future[bytes]]] = {}
+
+
+_shared = _Shared()
+
+
+class AheadStream:
+    """A ByteStream whose read-ahead grows with what has been read, so a peek stays cheap."""
+
+    def __init__(self, fetch: Fetch, start: int, stop: int) -> None:
+        self.position = self._start = self._planned = start
+        self._fetch = fetch
+        self._stop = stop
+        self._piece = memoryview(b"")
+        self._coming: deque[Future[bytes]] = deque()
+        self._pid = os.getpid()
+
+    def readinto(self, view: Buffer) -> int:
+        target = memoryview(view).cast("B")[: self._stop - self.position]  # type: ignore[arg-type]
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            self._coming.clear()  # the threads that would finish these stayed in the parent
+            self.close()
+        start = self.position
+        try:
+            while rest := target[self.position - start :]:
+                if not self._piece:
+                    self._plan(len(rest), start - self._start)
+                    self._piece = memoryview(self._coming.popleft().result())
+                count = min(len(rest), len(self._piece))
+                rest[:count], self._piece = self._piece[:count], self._piece[count:]
+                self.position += count
+        except BaseException:
+            self.position = start
+            self.close()
+            raise
+        if self.position == self._stop:
+            self.close()
+        return len(target)
+
+    def close(self) -> None:
+        while self._coming:
+            self._coming.pop().cancel()
+        self._piece = memoryview(b"")
+        self._planned = self.position
+        _shared.streams.discard(self)
+
+    def _plan(self, needed: int, consumed: int) -> None:
+        _shared.streams.add(self)
+        share = min(_AHEAD, _ALL_STREAMS // max(1, len(_shared.streams)))
+        reach = max(min(needed, _AHEAD), min(16 * consumed, share), _LEAST)
+        size = min(_MOST, max(_LEAST, min(needed, reach), reach // 4))
+        while self._planned < self._stop and (
+            not self._coming or self._planned + size <= self.position + reach
+        ):
+            stop = min(self._planned + size, self._stop)
+            self._coming.append(_shared.threads.submit(self._fetch, self._planned, stop))
+            self._planned = stop
+
+
+def with_heads(
+    items: Iterable[T], extent: Callable[[T], tuple[File, int, int | None]]
+) -> Generator[T, None, None]:
+    """Yield `items`, while fetching the first megabytes of those that come next.
+
+    `extent` gives an item's file, start and stop. Reads there then find their bytes waiting, so a
+    run of small remote files does not pay each one's latency in turn. Local files are left alone.
+    """
+    waiting: deque[tuple[T, str, int]] = deque()
+    try:
+        for item in items:
+            waiting.append((item, *_fetch_head(*extent(item))))
+            while waiting and (
+                not waiting[-1][1]
+                or len(waiting) > _NEXT_FILES
+                or sum(size for _, _, size in waiting) > _AHEAD
+            ):
+                yield waiting[0][0]
+                drop_head(waiting.popleft()[1])
+        while waiting:
+            yield waiting[0][0]
+            drop_head(waiting.popleft()[1])
+    finally:
+        for _, key, _ in waiting:
+            drop_head(key)
+
+
+def _fetch_head(file: File, start: int, stop: int | None) -> tuple[str, int]:
+    from_store: Fetch | None = getattr(file, "from_store", None)
+    if from_store is None or file.key in _shared.heads:
+        return "", 0
+    start, stop = file._clip(start, stop)
+    stop = min(stop, start + _HEAD)
+    _shared.heads[file.key] = start, stop, _shared.threads.submit(from_store, start, stop)
+    return file.key, stop - start
+
+
+def from_head(key: str, start: int, stop: int) -> bytes:
+    """As many bytes from `start` on as `with_heads` has fetched: often none."""
+    head = _shared.heads.get(key)
+    if head is None or not head[0] <= start < head[1]:
+        return b""
+    return head[2].result()[start - head[0] : stop - head[0]]
+
+
+def drop_head(key: str) -> None:
+    _shared.heads.pop(key, None)

@@ -1,0 +1,253 @@
+"""Objects behind a URL: listing them, and reading them exactly."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import map_all
+from recordfeed.storage import ahead
+from recordfeed.storage.cache import Cache
+from recordfeed.storage.client import Client, version_of
+from recordfeed.storage.files import Buffer, ByteStream, File, Ints
+from recordfeed.storage.http import HttpClient
+from recordfeed.storage.urls import is_http, join, redact, split_query
+
+_BLOCK = 4 << 20
+# Reading through a gap this small costs less than another request.
+_GAP = 256 << 10
+_REQUESTS = 16
+_DOWNLOAD_LIMIT = 16 << 30
+
+
+class RemoteFile(File):
+    __slots__ = ("_cache_bytes", "_client", "_version")
+    remote = True
+
+    def __init__(self, client: Client, size: int, version: str, cache_bytes: int | None) -> None:
+        super().__init__(redact(client.url), size)
+        self._client = client
+        self._version = version or f"unknown-{os.urandom(8).hex()}"
+        self._cache_bytes = cache_bytes
+
+    @property
+    def version(self) -> str:
+        return self._version
+
+    @property
+    def key(self) -> str:
+        # A query may be a signature, or may be all that tells two objects apart.
+        query = split_query(self._client.url)[1].encode()
+        mark = hashlib.blake2b(query, digest_size=8).hexdigest() if query else ""
+        return f"{self.path}|{mark}|{self.size}|{self._version}"
+
+    def read(self, start: int, stop: int) -> bytes:
+        start, stop = self._clip(start, stop)
+        steps = list(range(start, stop, _BLOCK))
+        return b"".join(map_all(lambda at: self._get(at, min(at + _BLOCK, stop)), steps, _REQUESTS))
+
+    def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
+        if not len(starts):
+            return
+        if stops[-1] > self.size:
+            raise OSError(f"{self.path} has {self.size} bytes, and byte {stops[-1]} was asked for.")
+        target = memoryview(out).cast("B")  # type: ignore[arg-type]
+        places = np.cumsum(stops - starts) - (stops - starts)
+        apart = (starts[1:] - stops[:-1] > _GAP) | (np.diff((starts - starts[0]) // _BLOCK) > 0)
+
+        def fetch(group: Ints) -> None:
+            first = int(starts[group[0]])
+            data = memoryview(self.read(first, int(stops[group].max())))
+            ranges = (starts[group] - first, stops[group] - first, places[group])
+            for start, stop, at in np.stack(ranges, axis=1).tolist():
+                target[at : at + stop - start] = data[start:stop]
+
+        map_all(fetch, np.split(np.arange(len(starts)), np.flatnonzero(apart) + 1), _REQUESTS)
+
+    def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
+        return ahead.AheadStream(self._get, *self._clip(start, stop))
+
+    def open(self) -> Any:
+        return _Seekable(self)
+
+    def forget(self, start: int = 0, stop: int | None = None) -> None:
+        ahead.drop_head(self.key)
+        if self._cache_bytes:
+            cache = Cache("blocks", self._cache_bytes)
+            for block in self._blocks(*self._clip(start, stop)):
+                cache.drop(f"{self.key}|{block}")
+
+    def from_store(self, start: int, stop: int) -> bytes:
+        """One range, through the block cache if there is one."""
+        if start == stop:
+            return b""
+        if not self._cache_bytes:
+            return self._request(start, stop)
+        cache = Cache("blocks", self._cache_bytes)
+        blocks = self._blocks(start, stop)
+        return b"".join(self._from_block(cache, block, start, stop) for block in blocks)
+
+    def _get(self, start: int, stop: int) -> bytes:
+        head = ahead.from_head(self.key, start, stop)
+        return head + self.from_store(start + len(head), stop)
+
+    def _request(self, start: int, stop: int) -> bytes:
+        data = self._client.fetch(start, stop, self.size, self._version)
+        if data is None:
+            raise self._changed()
+        return data
+
+    def _blocks(self, start: int, stop: int) -> list[tuple[int, int]]:
+        size = min(_BLOCK, max(1, (self._cache_bytes or 0) // 4))
+        return [(at, min(at + size, self.size)) for at in range(start - start % size, stop, size)]
+
+    def _from_block(self, cache: Cache, block: tuple[int, int], start: int, stop: int) -> bytes:
+        start, stop = max(start, block[0]), min(stop, block[1])
+        key = f"{self.key}|{block}"
+        path = cache.fetch(key, lambda file: file.write(self._request(*block)))
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            file.seek(start - block[0])
+            if len(data := file.read(stop - start)) == stop - start:
+                return data
+        cache.drop(key)  # evicted just now, or cut by a crash
+        return self._request(start, stop)
+
+    def _stat_again(self) -> File:
+        options = ReadOptions(storage_options=self._client.options, cache_bytes=self._cache_bytes)
+        return RemoteStore(options).stat(self._client.url)
+
+
+class _WholeFile(RemoteFile):
+    """An object on an HTTP server that serves no ranges. It is downloaded once, to the cache."""
+
+    __slots__ = ()
+
+    def forget(self, start: int = 0, stop: int | None = None) -> None:
+        ahead.drop_head(self.key)
+        self._downloads().drop(self._download_key())
+
+    def from_store(self, start: int, stop: int) -> bytes:
+        with self.download(self.size) as file:
+            file.seek(start)
+            data = file.read(stop - start)
+        if len(data) != stop - start:
+            self.forget()
+            raise OSError(f"The cached copy of {self.path} was cut short. Read it again.")
+        return data
+
+    def download(self, size: int | None) -> BinaryIO:
+        def fill(file: BinaryIO) -> None:
+            assert isinstance(self._client, HttpClient)
+            if not self._client.download(file, size, self._version):
+                raise self._changed()
+
+        fetch = partial(self._downloads().fetch, self._download_key(), fill, size)
+        try:
+            return fetch().open("rb")
+        except FileNotFoundError:  # evicted just now
+            return fetch().open("rb")
+
+    def _downloads(self) -> Cache:
+        return Cache("downloads", max(self._cache_bytes or 0, _DOWNLOAD_LIMIT))
+
+    def _download_key(self) -> str:
+        return f"{self._client.url}|{self._version}"  # only its digest is stored
+
+
+class _Seekable(io.RawIOBase):
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = max(0, offset + (0, self._at, self._file.size)[whence])
+        return self._at
+
+    def read(self, size: int | None = -1) -> bytes:
+        stop = self._file.size if size is None or size < 0 else self._at + size
+        data = self._file.read(self._at, stop)
+        self._at += len(data)
+        return data
+
+    def readinto(self, view: Any) -> int:
+        target = memoryview(view).cast("B")
+        data = self.read(len(target))
+        target[: len(data)] = data
+        return len(data)
+
+
+class RemoteStore:
+    def __init__(self, options: ReadOptions | None) -> None:
+        self._options = dict(options.storage_options or {}) if options else {}
+        self._cache_bytes = options.cache_bytes if options else None
+
+    def stat(self, location: str) -> File:
+        if is_http(location):
+            return self._stat_http(HttpClient(location, self._options))
+        info = Client(location, self._options).call("open", lambda fs, path: fs.info(path))
+        if info["type"] == "directory":
+            raise IsADirectoryError(f"{redact(location)} is a folder, and a file was expected.")
+        return self._file(location, info)
+
+    def children(self, folder: str, keep: Callable[[str], bool]) -> tuple[list[File], list[str]]:
+        entries = self._list(folder, lambda fs, path: fs.ls(path, detail=True))
+        if not entries:
+            raise FileNotFoundError(f"{redact(folder)} is not a folder.")
+        kept = {name: info for name, info in entries.items() if keep(name)}
+        folders = [name for name, info in kept.items() if info["type"] == "directory"]
+        files = {name: info for name, info in kept.items() if info["type"] != "directory"}
+        return [self._file(join(folder, name), info) for name, info in files.items()], folders
+
+    def walk(self, folder: str, keep: Callable[[str], bool]) -> list[File]:
+        entries = self._list(folder, lambda fs, path: fs.find(path, detail=True).values())
+        # Consoles and Hadoop mark a folder with an empty object of the same name.
+        folders = {name.rpartition("/")[0] for name in entries}
+        return [
+            self._file(join(folder, name), info)
+            for name, info in entries.items()
+            if info["type"] != "directory"
+            and (info["size"] or not (name in folders or info["name"].endswith("/")))
+            and all(map(keep, name.split("/")))
+        ]
+
+    def _list(
+        self, folder: str, listing: Callable[[Any, str], Iterable[Mapping[str, Any]]]
+    ) -> dict[str, Mapping[str, Any]]:
+        """What a listing finds, by its name below the folder."""
+
+        def run(fs: Any, path: str) -> dict[str, Mapping[str, Any]]:
+            prefix = (path.strip("/") + "/").lstrip("/")
+            named = ((info["name"].strip("/"), info) for info in listing(fs, path))
+            return {n[len(prefix) :]: info for n, info in named if n and n.startswith(prefix)}
+
+        return {} if is_http(folder) else Client(folder, self._options).call("list", run)
+
+    def _file(self, url: str, info: Mapping[str, Any]) -> File:
+        if info.get("size") is None:
+            raise OSError(f"The store gives no size for {redact(url)}. Copy it to a local file.")
+        client = Client(url, self._options)
+        return RemoteFile(client, int(info["size"]), version_of(info), self._cache_bytes)
+
+    def _stat_http(self, client: HttpClient) -> File:
+        size, version, ranges = client.probe()
+        if ranges or size == 0:
+            return RemoteFile(client, size or 0, version, self._cache_bytes)
+        file = _WholeFile(client, size or 0, version, self._cache_bytes)
+        if size is None:
+            with file.download(None) as copy:
+                file.size = copy.seek(0, os.SEEK_END)
+        return file
