@@ -1,1 +1,1 @@
-"""The work behind the commands, as functions that return values."""
+"""What the commands do, as functions that return values."""

@@ -1,0 +1,139 @@
+"""Commands that check data and mend it: verify, repair and index."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from recordfeed.cli import options
+from recordfeed.cli.options import Reading
+from recordfeed.cli.printing import damage_line, say, say_done, say_json
+from recordfeed.storage.urls import redact
+from recordfeed.tools.terminal import BAD_DATA
+from recordfeed.tools.text import byte_size, counted
+
+if TYPE_CHECKING:
+    from recordfeed.dataset.target import Target
+    from recordfeed.tools.verify import Report
+
+
+@options.command
+@options.sources
+@click.option("--deep", is_flag=True, help="Also parse each payload as an Example.")
+def verify(reading: Reading, deep: bool, as_json: bool) -> None:
+    """Check every checksum and report all damage. Exits with 1 if there is any.
+
+    It also finds missing shards. Only a count, from --index or from TFDS metadata, reveals a file
+    that was cut exactly between two records.
+
+    \b
+    Example:
+      recordfeed verify 'data/train-*' --index data/train.rfindex
+    """
+    from recordfeed.tools.verify import verify
+
+    _insist_on_checksums(reading)
+    report = verify(reading.sources, reading.options, deep)
+    if as_json:
+        say_json(_report_json(report))
+    else:
+        _say_report(report)
+    if not report.ok:
+        raise click.exceptions.Exit(BAD_DATA)
+
+
+def _insist_on_checksums(reading: Reading) -> None:
+    if not reading.options.check_crc:
+        raise click.UsageError("This command goes by the checksums. Leave --no-check-crc out.")
+
+
+def _report_json(report: Report) -> dict[str, Any]:
+    return {
+        "ok": report.ok,
+        "records": report.records,
+        "damage": [vars(note) for note in report.damage],
+        "missing": report.missing,
+        "problems": report.problems,
+        "files": [{"path": f.path, "bytes": f.size, "records": f.records} for f in report.files],
+    }
+
+
+def _say_report(report: Report) -> None:
+    missing = (f"{path} is missing." for path in report.missing)
+    for line in (*map(damage_line, report.damage), *missing, *report.problems):
+        say(line)
+    size = byte_size(sum(file.size for file in report.files))
+    whole = f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')} ({size})"
+    if report.examples is False:
+        say("The payloads are not Examples, so only their checksums were checked.")
+    if report.ok:
+        say(f"OK: {whole}.")
+        return
+    counts = {
+        "damaged place": len(report.damage),
+        "missing file": len(report.missing),
+        "other problem": len(report.problems),
+    }
+    found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+    say(f"FAILED: {found}. Intact: {whole}.")
+    if any(note.end > note.start for note in report.damage):
+        say('"recordfeed repair IN OUT" copies what is intact.')
+
+
+@options.command
+@options.sources
+@click.argument("out")
+@options.output_options
+def repair(reading: Reading, target: Target, as_json: bool) -> None:
+    """Copy every whole record, unchanged, and report what was lost.
+
+    It exits with 0 once OUT is written. OUT's name gives its compression.
+
+    \b
+    Example:
+      recordfeed repair broken.tfrecord.gz fixed.tfrecord.gz
+    """
+    from recordfeed.tools.repair import repair
+
+    _insist_on_checksums(reading)
+    written, damage = repair(reading.source, target, reading.options)
+    if as_json:
+        notes = [vars(note) for note in damage]
+        return say_json({"records": written.count, "paths": written.paths, "damage": notes})
+    for note in damage:
+        say_done(damage_line(note), target.path)
+    skipped = byte_size(sum(note.end - note.start for note in damage))
+    lost = f"Left out {skipped} in {counted(len(damage), 'damaged place')}."
+    wrote = f"Wrote {counted(written.count, 'record')} to {redact(target.path)}."
+    say_done(f"{wrote} {lost if damage else 'Nothing was lost.'}", target.path)
+
+
+@options.command
+@options.sources
+@click.option(
+    "-o", "--out", metavar="URL", help="Also write it here, for --index or index= elsewhere."
+)
+def index(reading: Reading, out: str | None, as_json: bool) -> None:
+    """Build the index ahead of need, and share it between machines.
+
+    Parquet and TFDS need none: their metadata stands in.
+
+    \b
+    Example:
+      recordfeed index 'gs://bucket/train-*' --out gs://bucket/train.rfindex
+    """
+    from recordfeed.tools.size import index
+
+    dataset = reading.open()
+    found, path = index(dataset, out), out and redact(out)
+    whole = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
+    if as_json:
+        say_json(found._asdict() | {"index": path})
+    elif dataset._source.format != "tfrecord":
+        say(f"{whole}. This format needs no index: its metadata stands in.")
+    else:
+        say_done(f"Indexed {whole}." + (f" Wrote {path}." if path else ""), out or "")
+
+
+COMMANDS = [verify, repair, index]

@@ -1,0 +1,33 @@
+"""The entry point, and the list of commands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from recordfeed.cli import checking, looking, producing
+from recordfeed.tools.terminal import run
+
+
+@click.group(
+    "recordfeed",
+    commands=[*looking.COMMANDS, *checking.COMMANDS, *producing.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="recordfeed")
+def program() -> None:
+    """Look at, check and convert TFRecord, TFDS and Parquet data.
+
+    A source is a file, folder, quoted glob, name@N.ext or URL. The exit status is 0 if all is
+    well, 1 for bad data or failed I/O, and 2 for bad usage.
+
+    \b
+    Examples:
+      recordfeed head train.tfrecord
+      recordfeed verify 'gs://bucket/train-*'
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(program, arguments)

@@ -1,0 +1,69 @@
+"""Results on standard output. Plain text only: nothing here reads markup."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from recordfeed.storage.urls import redact
+from recordfeed.tools.text import counted, printable
+
+if TYPE_CHECKING:
+    from recordfeed.core.damage import Damage
+    from recordfeed.dataset.write import Written
+
+_WIDEST_COLUMN = 48
+
+
+def say(line: str = "") -> None:
+    print(printable(line))
+
+
+def say_json(value: Any) -> None:
+    from recordfeed.formats.jsonl import json_line
+
+    print(json_line(value))
+
+
+def say_done(line: str, out: str) -> None:
+    """Report on writing `out`; on standard error if the data itself went to standard output."""
+    print(printable(line), file=sys.stderr if out in ("/dev/stdout", "/dev/fd/1") else sys.stdout)
+
+
+def say_written(written: Written, out: str, as_json: bool) -> None:
+    if as_json:
+        say_json({"records": written.count, "paths": written.paths})
+    else:
+        say_done(f"Wrote {counted(written.count, 'record')} to {redact(out)}.", out)
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Rows in aligned columns. A very long cell pushes only its own row out of line."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), default=0)
+        for column in zip(*cells, strict=True)
+    ]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def tree(rows: Sequence[Sequence[str]], indent: str | None = None) -> Iterator[list[str]]:
+    """Rows whose first cells are paths such as "steps/action", with a branch for each folder."""
+    folders: dict[str, list[Sequence[str]]] = {}
+    for path, *cells in rows:
+        head, slash, rest = path.partition("/")
+        folders.setdefault(head + slash, []).append([rest, *cells])
+    for at, (name, inside) in enumerate(folders.items(), 1):
+        joint, below = ("└─ ", "   ") if at == len(folders) else ("├─ ", "│  ")
+        label = name if indent is None else indent + joint + name
+        if name.endswith("/"):
+            yield [label, *[""] * (len(inside[0]) - 1)]
+            yield from tree(inside, "" if indent is None else indent + below)
+        else:
+            yield [label, *inside[0][1:]]
+
+
+def damage_line(note: Damage) -> str:
+    return f"{note} (bytes {note.start} to {note.end})" if note.end > note.start else str(note)

@@ -1,0 +1,108 @@
+"""Commands that write files from the data: convert, sample and view."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from recordfeed.cli import options
+from recordfeed.cli.options import Reading
+from recordfeed.cli.printing import say_done, say_json, say_written
+from recordfeed.tools.terminal import warn
+from recordfeed.tools.text import byte_size
+
+if TYPE_CHECKING:
+    from recordfeed.dataset.target import Target
+
+
+@options.command
+@options.sources
+@click.argument("out")
+@options.columns
+@click.option("--shuffle", is_flag=True, help="Mix all the records, through a file in TMPDIR.")
+@options.seed
+@options.output_options
+def convert(
+    reading: Reading, target: Target, shuffle: bool, seed: int | None, as_json: bool
+) -> None:
+    """Change the format, compression, shards or order.
+
+    OUT's name gives the format and compression, and name@N.ext makes N shards. From TFRecord to
+    TFRecord, payloads are copied byte for byte unless --columns is given.
+
+    \b
+    Examples:
+      recordfeed convert 'data/train-*' train.parquet
+      recordfeed convert all.tfrecord.gz train@16.tfrecord.gz --shuffle --seed 0
+    """
+    from recordfeed.tools.convert import Job, convert
+
+    if seed is not None and not shuffle:
+        raise click.UsageError("--seed has no effect without --shuffle.")
+    say_written(
+        convert(Job(reading.open(one_split=True), target, shuffle, seed)), target.path, as_json
+    )
+
+
+@options.command
+@click.argument("count", metavar="N", type=click.IntRange(0))
+@options.sources
+@click.argument("out")
+@options.columns
+@options.seed
+@options.output_options
+def sample(reading: Reading, target: Target, count: int, seed: int | None, as_json: bool) -> None:
+    """Copy N records, chosen uniformly, in a random order.
+
+    \b
+    Example:
+      recordfeed sample 1000 'data/train-*' small.tfrecord --seed 0
+    """
+    from recordfeed.tools.sample import sample
+
+    written = sample(reading.open(one_split=True), count, target, seed)
+    if written.count < count:
+        warn(f"Not enough examples to sample from. Found {written.count} but requested {count}.")
+    say_written(written, target.path, as_json)
+
+
+@options.command
+@options.sources
+@click.option("-o", "--out", metavar="PAGE", required=True, help="The HTML file to write.")
+@click.option(
+    "-n",
+    "--count",
+    type=click.IntRange(0, 1000),
+    metavar="N",
+    default=12,
+    help="How many records to show. Default: 12.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", default=0, help="Another gives others."
+)
+@options.columns
+def view(reading: Reading, out: str, count: int, seed: int, as_json: bool) -> None:
+    """Write one self-contained page of histograms and sampled records.
+
+    It shows images, boxes, conversations, label names and the frames of episodes.
+
+    \b
+    Example:
+      recordfeed view 'data/train-*' --out page.html
+    """
+    from recordfeed.storage.output import Output
+    from recordfeed.tools.overwrite import refuse_to_overwrite
+    from recordfeed.tools.view.page import view
+
+    dataset = reading.open()
+    refuse_to_overwrite(dataset._source, [out])
+    with Output(out, reading.options.storage_options) as page:
+        page.write(view(dataset, count, seed).encode())
+    if as_json:
+        say_json({"path": page.path, "bytes": page.tell()})
+    else:
+        say_done(f"Wrote {page.path} ({byte_size(page.tell())}).", out)
+
+
+COMMANDS = [convert, sample, view]

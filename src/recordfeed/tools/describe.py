@@ -1,0 +1,114 @@
+"""A data set's columns as people want to read them, with what TFDS or Petastorm declares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from recordfeed.core.options import ReadOptions
+from recordfeed.dataset.dataset import Dataset
+from recordfeed.formats.tfds import metadata
+from recordfeed.formats.tfds.folder import find_folder
+from recordfeed.formats.tfds.info import read_info
+
+if TYPE_CHECKING:
+    from recordfeed.core.decoders import Decoder
+    from recordfeed.tools.stats import FeatureStats
+
+_FORMATS = {"tfrecord": "TFRecord", "parquet": "Parquet", "tfds": "TFDS"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """`declared` is what the data's own metadata says it holds, such as an image of some shape."""
+
+    name: str
+    type: pa.DataType
+    declared: str | None = None
+    labels: tuple[str, ...] = ()
+    has_nulls: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.declared or type_text(self.type)
+
+
+@dataclass(frozen=True)
+class Description:
+    format: str
+    columns: dict[str, Column]
+    nested: bool
+    title: str
+    about: str
+    splits: dict[str, int]
+
+    def column_of(self, feature: FeatureStats) -> Column:
+        """The feature's column; for a field inside a column, one that stands for that field."""
+        return self.columns.get(feature.name) or Column(feature.name, feature.type)
+
+    def as_json(self) -> dict[str, Any]:
+        columns = [vars(column) | {"type": str(column.type)} for column in self.columns.values()]
+        named = {"name": self.title, "splits": self.splits} if self.title else {}
+        return {"format": self.format.lower(), **named, "columns": columns}
+
+
+def describe(dataset: Dataset) -> Description:
+    """From the exact schema, so this may read all the records."""
+    source, schema = dataset._source, dataset._projection(exact=True).schema
+    labels, about = metadata.labels(schema), metadata.about(schema) or {}
+    nulls = frozenset() if source.nested else source.columns_with_nulls()
+    columns = {
+        field.name: Column(
+            field.name,
+            field.type,
+            metadata.declared(field) or _decoded(dataset._decoders.get(field.name)),
+            labels.get(field.name, ()),
+            field.name in nulls,
+        )
+        for field in schema
+    }
+    title = "/".join(str(about[key]) for key in ("name", "config", "version") if about.get(key))
+    return Description(
+        _FORMATS.get(source.format, source.format),
+        columns,
+        source.nested,
+        title,
+        about.get("description") or "",
+        about.get("splits") or {},
+    )
+
+
+def splits_of(source: Any, options: ReadOptions) -> list[str]:
+    """The names of the splits, if `source` is a TFDS folder."""
+    folder = find_folder(source, options) if options.format in (None, "tfds") else None
+    info = read_info(folder) if folder else None
+    return list(info.shards) if info else []
+
+
+def type_text(kind: pa.DataType) -> str:
+    """Arrow's name for a type, less what only matters in memory: `list<float32>`, `int64[3]`."""
+    if pa.types.is_fixed_size_list(kind):
+        sizes: list[int] = []
+        while pa.types.is_fixed_size_list(kind):
+            sizes, kind = [*sizes, kind.list_size], kind.value_type
+        return f"{type_text(kind)}{sizes}"
+    if pa.types.is_map(kind):
+        return f"map<{type_text(kind.key_type)}, {type_text(kind.item_type)}>"
+    if pa.types.is_struct(kind):
+        return f"struct<{', '.join(f'{field.name}: {type_text(field.type)}' for field in kind)}>"
+    if pa.types.is_dictionary(kind):
+        return type_text(kind.value_type)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return f"list<{type_text(kind.value_type)}>"
+    if pa.types.is_floating(kind):
+        return f"float{kind.bit_width}"
+    return str(kind).removeprefix("large_")
+
+
+def _decoded(decoder: Decoder | None) -> str | None:
+    if decoder is None:
+        return None
+    facts = (type(decoder).__name__, decoder.dtype, decoder.shape)
+    return " ".join(str(fact) for fact in facts if fact is not None)

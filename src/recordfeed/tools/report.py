@@ -1,0 +1,102 @@
+"""A feature's statistics in words, for a terminal or a page, and as plain values for JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+
+from recordfeed.tools.describe import Column
+from recordfeed.tools.preview import preview
+from recordfeed.tools.sketches import Numbers
+from recordfeed.tools.stats import FeatureStats
+from recordfeed.tools.text import byte_size, number, percent, printable, shortened
+
+_COMMONEST_IN_JSON = 20
+
+
+def facts(feature: FeatureStats) -> list[tuple[str, str]]:
+    """Named facts, safe to show: ("range", "0 to 9")."""
+    found = []
+    if lengths := feature.lengths:
+        found.append(("length", _spread(lengths, number)))
+    if numbers := feature.numbers:
+        found.append(("range", _range(number(numbers.min), number(numbers.max))))
+        if numbers.min != numbers.max:
+            found += [("mean", number(numbers.mean)), ("std", number(numbers.std))]
+    if feature.extremes:
+        found.append(("range", _range(*_extremes(feature))))
+    if feature.sizes:
+        found.append(("size", _spread(feature.sizes, byte_size)))
+    if (commonest := feature.commonest) and commonest.exact:
+        found.append(("distinct", f"{len(commonest.counts):,}"))
+    counts = (("NaN", feature.nans), ("infinite", feature.infinities))
+    return found + [(name, f"{count:,}") for name, count in counts if count]
+
+
+def repeated_values(feature: FeatureStats, column: Column, most: int) -> str:
+    """The commonest values that occur more than once, each with its share."""
+    if not feature.commonest:
+        return ""
+    at_least = "" if feature.commonest.exact else "≥"
+    return ", ".join(
+        f"{value_text(value, column, 28)} ({at_least}{percent(count, feature.values)})"
+        for value, count in feature.commonest.top(most)
+        if count > 1 and (feature.commonest.exact or 1000 * count >= feature.values)
+    )
+
+
+def value_text(value: Any, column: Column, width: int) -> str:
+    """One of the commonest values; a class by its name."""
+    if isinstance(value, int) and 0 <= value < len(column.labels):
+        return printable(shortened(column.labels[value], width))
+    return shortened(preview(value, 4 * width), width)
+
+
+def as_json(feature: FeatureStats, column: Column) -> dict[str, Any]:
+    """What is known of the feature, under keys that do not depend on its type."""
+    found: dict[str, Any] = {
+        "name": feature.name,
+        "type": str(column.type),
+        "kind": feature.kind,
+        "present": feature.present,
+        "values": feature.values,
+    }
+    if feature.lengths:
+        found["lengths"] = _moments(feature.lengths)
+    if feature.numbers:
+        found |= _moments(feature.numbers)
+    if pa.types.is_floating(feature.type):
+        found |= {"nans": feature.nans, "infinities": feature.infinities}
+    if feature.extremes:
+        found["min"], found["max"] = _extremes(feature)
+    if feature.sizes:
+        found["sizes"] = _moments(feature.sizes)
+    if commonest := feature.commonest:
+        found["distinct"] = len(commonest.counts) if commonest.exact else None
+        found["commonest"] = [_counted(*pair, column) for pair in commonest.top(_COMMONEST_IN_JSON)]
+    return found
+
+
+def _counted(value: Any, count: int, column: Column) -> dict[str, Any]:
+    is_named = isinstance(value, int) and 0 <= value < len(column.labels)
+    return {"value": value, "count": count} | ({"label": column.labels[value]} if is_named else {})
+
+
+def _moments(numbers: Numbers) -> dict[str, Any]:
+    return {"min": numbers.min, "max": numbers.max, "mean": numbers.mean, "std": numbers.std}
+
+
+def _extremes(feature: FeatureStats) -> list[str]:
+    assert feature.extremes
+    ends = (feature.extremes.min, feature.extremes.max)
+    return [end.cast(pa.string()).as_py() for end in ends]
+
+
+def _range(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def _spread(numbers: Numbers, show: Any) -> str:
+    mean = "" if numbers.min == numbers.max else f" (mean {show(numbers.mean)})"
+    return _range(show(numbers.min), show(numbers.max)) + mean

@@ -1,0 +1,176 @@
+"""Statistics of every feature, in one pass and bounded memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordfeed.dataset.dataset import Dataset
+from recordfeed.formats.protocol import Block, Decoded, Ints
+from recordfeed.formats.stream import map_blocks
+from recordfeed.tools import content
+from recordfeed.tools.running import reading
+from recordfeed.tools.sketches import Commonest, Numbers
+
+# Longer values are images and documents: they seldom repeat, and would be dear to hold.
+_MAX_COUNTED_BYTES = 512
+_SNIFFED_PER_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The least and greatest of values that are ordered but no numbers: dates and times."""
+
+    min: pa.Scalar
+    max: pa.Scalar
+
+    def __add__(self, other: Extremes) -> Extremes:
+        both = pc.min_max(pa.array([self.min, self.max, other.min, other.max]))
+        return Extremes(both["min"], both["max"])
+
+
+@dataclass(frozen=True)
+class FeatureStats:
+    """One feature, or one field of a nested Parquet column. What does not apply is None.
+
+    Attributes:
+        type: That of one value, lists aside.
+        present: The records that have the feature, even if as an empty list.
+        values: The values in all records, nulls aside.
+        lengths: For a list, its length in each record that has it.
+        numbers: The finite values.
+        sizes: The size in bytes of each string or bytes value.
+        kinds: What some of those hold: "text", "binary", "JPEG" and so on.
+    """
+
+    name: str
+    type: pa.DataType
+    present: int = 0
+    values: int = 0
+    nans: int = 0
+    infinities: int = 0
+    lengths: Numbers | None = None
+    numbers: Numbers | None = None
+    extremes: Extremes | None = None
+    sizes: Numbers | None = None
+    commonest: Commonest | None = None
+    kinds: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: FeatureStats) -> FeatureStats:
+        names = [part.name for part in fields(self) if part.name not in ("name", "type")]
+        return replace(self, **{n: _sum(getattr(self, n), getattr(other, n)) for n in names})
+
+    @property
+    def kind(self) -> str:
+        """The type of its values, or for bytes what they mostly hold."""
+        return self.kinds.most_common(1)[0][0] if self.kinds else str(self.type)
+
+
+@dataclass(frozen=True)
+class Stats:
+    records: int
+    features: list[FeatureStats]
+
+
+def stats(dataset: Dataset) -> Stats:
+    """Summarise every column of `dataset`. Each block is summed up on the thread that read it."""
+    source, projection = dataset._source, dataset._projection(exact=True)
+    records, features = (
+        0,
+        [leaf for f in projection.schema for leaf in _leaves(f.name, pa.nulls(0, f.type))],
+    )
+    with reading("Reading", source) as advance:
+        for decoded, size, found in map_blocks(source, projection, _summarise):
+            for fault in decoded.faults:
+                source.damage.report(fault.error)
+            records += len(decoded.batch)
+            features = [old + new for old, new in zip(features, found, strict=True)]
+            advance(len(decoded.batch), size)
+    return Stats(records, features)
+
+
+def _sum(first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else first + second
+
+
+def _summarise(block: Block) -> tuple[Decoded, int, list[FeatureStats]]:
+    decoded = block.decode()
+    return decoded, block.nbytes, _summaries(decoded.batch)
+
+
+def _summaries(batch: pa.RecordBatch) -> list[FeatureStats]:
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    return [leaf for name, column in columns for leaf in _leaves(name, column)]
+
+
+def _leaves(
+    name: str, array: pa.Array, present: int | None = None, lengths: Ints | None = None
+) -> Iterator[FeatureStats]:
+    """Descend to plain values. Presence and lengths are those of the outermost list."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        yield from _leaves(name, array.storage, present, lengths)
+    elif pa.types.is_dictionary(kind):
+        yield from _leaves(name, array.dictionary_decode(), present, lengths)
+    elif pa.types.is_map(kind):
+        entries = pa.list_(pa.struct([kind.key_field, kind.item_field]))
+        yield from _leaves(name, array.cast(entries), present, lengths)
+    elif pa.types.is_struct(kind):
+        for child, values in zip(kind.names, array.flatten(), strict=True):
+            yield from _leaves(f"{name}.{child}", values, present, lengths)
+    elif pa.types.is_nested(kind):
+        if lengths is None:
+            lengths = array.value_lengths().drop_null().to_numpy()
+        yield from _leaves(
+            name, array.flatten(), len(lengths) if present is None else present, lengths
+        )
+    else:
+        values = array.drop_null()
+        leaf = FeatureStats(name, kind, len(values) if present is None else present, len(values))
+        leaf = replace(leaf, lengths=None if lengths is None else Numbers.of(lengths))
+        yield replace(leaf, **_measures(values)) if len(values) else leaf
+
+
+def _measures(values: pa.Array) -> dict[str, Any]:
+    kind = values.type
+    if pa.types.is_integer(kind):
+        return {"numbers": Numbers.of(values.to_numpy()), "commonest": Commonest.of(values)}
+    if pa.types.is_boolean(kind):
+        return {"commonest": Commonest.of(values)}
+    if pa.types.is_decimal(kind):
+        return _reals(values.cast(pa.float64()).to_numpy())
+    if pa.types.is_floating(kind):
+        return _reals(values.to_numpy())
+    if pa.types.is_duration(kind):
+        return {"numbers": Numbers.of(values.cast(pa.int64()).to_numpy())}
+    if pa.types.is_temporal(kind):
+        both = pc.min_max(values)
+        return {"extremes": Extremes(both["min"], both["max"])}
+    return _strings(values.cast(pa.large_binary()))
+
+
+def _reals(values: np.ndarray[Any, Any]) -> dict[str, Any]:
+    finite = np.isfinite(values)
+    if finite.all():
+        return {"numbers": Numbers.of(values)}
+    nans = int(np.isnan(values).sum())
+    infinities = len(values) - int(finite.sum()) - nans
+    return {"numbers": Numbers.of(values[finite]), "nans": nans, "infinities": infinities}
+
+
+def _strings(values: pa.Array) -> dict[str, Any]:
+    sizes = pc.binary_length(values).to_numpy()
+    short = sizes <= _MAX_COUNTED_BYTES
+    filled = np.flatnonzero(sizes)
+    sniffed = filled[:: max(len(filled) // _SNIFFED_PER_BATCH, 1)]
+    return {
+        "sizes": Numbers.of(sizes),
+        "commonest": Commonest.of(values.filter(short), complete=bool(short.all())),
+        "kinds": Counter(content.kind_of(values[row].as_py()) for row in sniffed),
+    }

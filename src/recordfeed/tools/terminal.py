@@ -1,0 +1,107 @@
+"""How both programs, `recordfeed` and `tfrutil`, report trouble and end."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import pyarrow as pa
+
+from recordfeed.core.errors import DataWarning, Error
+from recordfeed.tools.text import printable
+
+BAD_DATA = 1
+BAD_USAGE = 2
+
+# The library's remedies name Python options. Here the same ones are flags.
+_FLAGS = {
+    'open with on_damage="skip"': "pass --on-damage skip",
+    'on_damage="skip"': "--on-damage skip",
+    "; see Dataset.damage": "",
+    "max_damage=": "--max-damage ",
+    "max_damage ": "--max-damage ",
+}
+
+
+def run(program: click.Group, arguments: Sequence[str] | None) -> int:
+    """Run a command and return its exit status. No mistake of the user's gives a traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", DataWarning)
+        warnings.showwarning = _show_warning
+        try:
+            try:
+                return _invoke(program, list(sys.argv[1:] if arguments is None else arguments))
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            return 128 + signal.SIGPIPE
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        except click.UsageError as error:
+            return _misused(error)
+        except OSError as error:
+            return _fail(_explained(error), BAD_DATA)
+        except (Error, pa.ArrowException, UnicodeError, ImportError, MemoryError) as error:
+            return _fail(str(error) or "Out of memory.", BAD_DATA)
+        except ValueError as error:
+            return _fail(str(error), BAD_USAGE)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {_for_the_shell(' '.join(message.splitlines()))}", file=sys.stderr)
+
+
+def _invoke(program: click.Group, arguments: list[str]) -> int:
+    # Click's own `main` would print a bad argument raw, and a shell's glob may have supplied it.
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with program.make_context(program.name, arguments) as context:
+            program.invoke(context)
+    except click.exceptions.Exit as end:
+        return end.exit_code
+    return 0
+
+
+def _misused(error: click.UsageError) -> int:
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+        return BAD_USAGE
+    hint = f'\nSee "{error.ctx.command_path} --help".' if error.ctx else ""
+    return _fail(error.format_message() + hint, BAD_USAGE)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {_for_the_shell(message)}", file=sys.stderr)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+    return status
+
+
+def _explained(error: OSError) -> str:
+    if not error.strerror:
+        return str(error)
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+
+
+def _for_the_shell(message: str) -> str:
+    for option, flag in _FLAGS.items():
+        message = message.replace(option, flag)
+    return printable(message, keep="\n")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    warn(str(message))
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it ends, and would complain of the same failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

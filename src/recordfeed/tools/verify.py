@@ -1,0 +1,191 @@
+"""Checking every byte of every file. It never trusts a cached index or cached bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from recordfeed.core.damage import Damage, DamageLog
+from recordfeed.core.errors import Error
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import ordered_map
+from recordfeed.core.progress import progress
+from recordfeed.formats.protocol import Block, Fault, Source
+from recordfeed.formats.stream import projection_of
+from recordfeed.formats.tfrecord.content import Part, threads_for
+from recordfeed.formats.tfrecord.frames import Frames
+from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.storage.files import File
+from recordfeed.tools.deep import Parsed
+from recordfeed.tools.inventory import Expected, Inventory, inventory
+from recordfeed.tools.running import Map
+
+# Below this, handing a file's blocks to other threads costs more than it saves.
+_SHARED_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Check:
+    """One file to verify. It pickles."""
+
+    file: File
+    format: str
+    options: ReadOptions
+    deep: bool = False
+    expected: Expected | None = None
+
+
+@dataclass
+class FileReport:
+    """`records` counts the whole ones. `failure` says why the file could not be read to its end."""
+
+    path: str
+    size: int
+    records: int = 0
+    damage: list[Damage] = field(default_factory=list)
+    failure: str | None = None
+    parsed: Parsed = field(default_factory=Parsed)
+
+
+@dataclass(frozen=True)
+class Report:
+    """`problems` are sentences about all that is wrong but has no byte range.
+
+    `examples` is None unless payloads were parsed; then it says whether they are Examples.
+    """
+
+    format: str
+    files: list[FileReport]
+    missing: list[str]
+    problems: list[str]
+    examples: bool | None
+
+    @property
+    def records(self) -> int:
+        return sum(file.records for file in self.files)
+
+    @property
+    def damage(self) -> list[Damage]:
+        return [note for file in self.files for note in file.damage]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.damage or self.missing or self.problems)
+
+
+def verify(
+    sources: Sequence[str], options: ReadOptions, deep: bool = False, run: Map | None = None
+) -> Report:
+    """Find all damage, missing shards, and counts that differ from an index or TFDS metadata.
+
+    `run` maps `check_file` over the files; by default that is done on threads.
+    """
+    options = replace(options, on_damage="skip", max_damage=None, check_crc=True, cache_bytes=None)
+    found = inventory(sources, options)
+    options = replace(options, index=None, schema=None, strings=())
+    checks = [
+        Check(f, found.format, options, deep, found.expected.get(f.path)) for f in found.files
+    ]
+    return _merged(found, run(check_file, checks) if run else _on_threads(checks), deep)
+
+
+def check_file(check: Check, advance: Callable[[int], None] = lambda nbytes: None) -> FileReport:
+    """Verify one file, on as many threads as its options allow."""
+    report = FileReport(check.file.path, check.file.size)
+    log = DamageLog(skip=True, quiet=True)
+    shown = frames = end = 0
+    try:
+        with closing(_examined(_source_of(check, log), check)) as blocks:
+            for found in blocks:
+                for fault in found.faults:
+                    log.report(fault.error)
+                report.records += found.rows - len(found.faults)
+                report.parsed.merge(found.parsed)
+                frames, end = frames + found.frames, found.end
+                advance(step := min(found.nbytes, report.size - shown))
+                shown += step
+    except (Error, OSError) as error:
+        report.failure = str(error) if report.path in str(error) else f"{report.path}: {error}"
+    advance(report.size - shown)
+    report.damage = log.notes
+    if check.expected and frames != check.expected.records and not report.failure:
+        report.damage += _miscount(report, check.expected, frames, end)
+    return report
+
+
+class _Findings(NamedTuple):
+    """Of one block. `frames` leaves out the rows that stand for damage between records."""
+
+    rows: int
+    nbytes: int
+    faults: Sequence[Fault]
+    parsed: Parsed
+    frames: int = 0
+    end: int = 0
+
+
+def _source_of(check: Check, log: DamageLog) -> Source:
+    if check.format == "tfrecord":
+        return TFRecordSource([Part(check.file)], check.options, log, raw=True)
+    from recordfeed.formats.parquet import catalog, source
+
+    return source.ParquetSource(catalog.Catalog([catalog.Part(check.file, {})], check.options), log)
+
+
+def _examined(source: Source, check: Check) -> Generator[_Findings, None, None]:
+    workers = check.options.workers
+    threads = workers if workers > 1 and check.file.size >= _SHARED_BYTES else 0
+    blocks = source.stream(projection_of(source, None, exact=True))
+    return ordered_map(partial(_examine, deep=check.deep), blocks, threads)
+
+
+def _examine(block: Block, deep: bool) -> _Findings:
+    if not isinstance(block, Frames):
+        return _Findings(len(block), block.nbytes, block.check(), Parsed())
+    frames = len(block) - sum(piece.error is not None for piece in block.pieces)
+    parsed = Parsed.of(block) if deep else Parsed()
+    end = block.damage(len(block) - 1).end or 0
+    return _Findings(len(block), block.nbytes, block.check(), parsed, frames, end)
+
+
+def _miscount(report: FileReport, expected: Expected, frames: int, end: int) -> list[Damage]:
+    """The only sign of a file that was cut exactly between two records."""
+    verdict = "is missing" if frames < expected.records else "would be next, but there are too many"
+    counts = (
+        f"the file holds {frames:,} records, and {expected.authority} lists {expected.records:,}"
+    )
+    return [Damage(report.path, end, end, f"{verdict}: {counts}", frames)]
+
+
+def _on_threads(checks: list[Check]) -> Iterator[FileReport]:
+    """Several files at once, each with its share of the threads by size."""
+    if not checks:
+        return
+    options, total = checks[0].options, sum(check.file.size for check in checks)
+    shares = (max(round(options.workers * check.file.size / max(total, 1)), 1) for check in checks)
+    shared = [
+        replace(c, options=replace(options, threads=n)) for c, n in zip(checks, shares, strict=True)
+    ]
+    threads = min(threads_for(checks[0].file, options), len(checks))
+    with progress("Verifying", total) as advance:
+        yield from ordered_map(partial(check_file, advance=advance), shared, threads, len(checks))
+
+
+def _merged(found: Inventory, reports: Iterable[FileReport], deep: bool) -> Report:
+    files, parsed = [], Parsed()
+    for report in reports:
+        parsed.merge(Parsed(report.parsed.survey))
+        report.parsed.survey.features.clear()  # thousands of files would each hold them all
+        files.append(report)
+    examples = parsed.survey.holds_examples if deep and found.format == "tfrecord" else None
+    problems = [file.failure for file in files if file.failure]
+    problems += [found.changed[f.path] for f in files if f.path in found.changed and not f.damage]
+    if examples:
+        problems += parsed.conflicts()
+        for file in files:
+            file.records -= file.parsed.survey.foreign
+            file.damage = sorted(file.damage + file.parsed.strangers, key=lambda note: note.start)
+    return Report(found.format, files, found.missing, problems, examples)

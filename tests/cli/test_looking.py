@@ -1,0 +1,178 @@
+"""`size`, `head`, `pp`, `schema` and `stats`."""
+
+import base64
+import datetime
+import io
+import struct
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from commands import ok, run
+from PIL import Image
+from wire import example, field, frames
+
+import recordfeed as rf
+
+
+def written(*payloads):
+    Path("in").write_bytes(frames(*payloads))
+    return "in"
+
+
+def test_size_adds_up_several_sources(shards):
+    assert ok("size", "data/*0-of-00003", "data/*[12]-of-00003").out == "30\n"
+    assert ok("size", "data", "--json").json == {"records": 30, "files": 3, "bytes": 1470}
+
+
+def test_head_gives_a_line_to_each_feature():
+    features = {"ids": [1, 2], "none": None, "p": 0.1, "raw": b"\0\xff", "text": "é\n".encode()}
+    assert ok("head", written(example(features, {"steps": [[1, 2], [3, 4]]}))).out == (
+        "record 0\n"
+        "  ids    [1, 2]\n"
+        "  none   null\n"
+        "  p      0.1\n"
+        "  raw    <2 B: 00 ff>\n"
+        "  steps  [[1, 2], [3, 4]]\n"
+        '  text   "é\\n"\n'
+    )
+
+
+def test_head_cuts_huge_values_and_says_how_large_they_are():
+    rf.write([{"ids": np.arange(10**6), "raw": bytes(10**7), "text": "word " * 10**6}], "in")
+    lines = ok("head", "in").out.splitlines()
+    assert max(map(len, lines)) <= 100
+    assert lines[1].endswith("… 1,000,000 in all]")
+    assert "<10.0 MB: 00 00" in lines[2]
+    assert lines[3].endswith("(5,000,000 characters)")
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        *((kind, {}) for kind in ("JPEG", "PNG", "GIF", "BMP", "WebP")),
+        ("JPEG", {"progressive": True}),
+        ("WebP", {"lossless": True}),
+    ],
+)
+def test_head_names_images_and_their_sizes(kind, settings):
+    Image.new("RGB", (31, 17)).save(image := io.BytesIO(), kind, **settings)
+    assert f"<{kind} 31x17, " in ok("head", written(example({"i": image.getvalue()}))).out
+
+
+def test_head_outlines_payloads_that_are_not_examples():
+    event = b"\x09" + struct.pack("<d", 1.5) + b"\x10\x07" + field(5, field(1, b"loss"))
+    assert ok("head", written(event, b"plain words", b"\xff\0")).out == (
+        "record 0\n"
+        "  <protobuf, 19 B>\n"
+        "  1: 1.5\n"
+        "  2: 7\n"
+        '  5 { 1: "loss" }\n'
+        'record 1\n  "plain words"\n'
+        "record 2\n  <2 B: ff 00>\n"
+    )
+
+
+def test_head_stays_short_on_deep_and_long_messages():
+    deep = b"\x08\x01"
+    for _ in range(900):
+        deep = field(3, deep)
+    rf.write([deep, b"\x18\x01" * 10**6, b"\x18\x01\x20\x01" * 10**6], "in")
+    assert len(ok("head", "in").out.splitlines()) < 75
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"], ["--columns", "id"]])
+def test_head_shows_the_records_before_damage(shards, flags):
+    Path("in").write_bytes(frames(*shards[:4])[:-1])
+    result = run("head", "in", *flags)
+    assert (result.status, result.out.count("id")) == (1, 3)
+    assert "in: record 3 at byte 147" in result.err
+    assert "--on-damage skip" in result.err
+    assert ok("head", "in", "-n", 3, *flags) == (0, result.out, "")
+
+
+def test_head_works_where_no_schema_fits():
+    path = written(example({"a": 1}), example({"a": b"x"}))
+    assert ok("head", path).out == 'record 0\n  a  1\nrecord 1\n  a  "x"\n'
+    assert "two kinds" in run("schema", path).err
+
+
+def test_head_as_json_is_whole_and_binary_safe():
+    data = bytes(range(256)) * 10
+    path = written(example({"big": 2**63 - 1, "nan": float("nan"), "raw": data, "text": b"hi"}))
+    raw = {"base64": base64.b64encode(data).decode()}
+    assert ok("head", path, "--json").rows == [
+        {"big": 2**63 - 1, "nan": "NaN", "raw": raw, "text": "hi"}
+    ]
+
+
+@pytest.mark.parametrize("count", [0, 1, 30, 31])
+def test_head_stops_after_n(shards, count):
+    assert len(ok("head", "data", "-n", count, "--json").rows) == min(count, 30)
+    assert ok("head", "data", "-n", count).out.count("record") == min(count, 30)
+
+
+def test_pp_prints_any_example_and_with_full_every_value():
+    path = written(example({"ids": list(range(500)), "t": b"a\nb"}, {"s": [[1, 2], [b"x"]]}))
+    assert ok("pp", path).out.endswith(
+        "… 500 in all]\n[s]:\n\t[1, 2]\n\tx\n[t]:\n\ta\\n b\n--------\n\n\n"
+    )
+    assert str(list(range(500))) in ok("pp", path, "--full").out
+
+
+def test_schema_shows_types_and_absence():
+    path = written(
+        example({"a": 1, "fixed": [1.0, 2.0], "list": [b"x", b"y"]}, {"steps": [[1]]}),
+        example({"fixed": [1.0, 2.0], "list": [b"x"]}, {"steps": []}),
+    )
+    assert ok("schema", path, "--strings", "auto").out == (
+        "a      int64              sometimes absent\n"
+        "fixed  float32[2]\n"
+        "list   list<string>\n"
+        "steps  list<list<int64>>\n"
+    )
+    columns = ok("schema", path, "--json").json["columns"]
+    assert [c["type"] for c in columns] == list(map(str, rf.open(path).schema.types))
+
+
+def test_stats_equal_numpys_over_many_blocks():
+    rng = np.random.default_rng(0)
+    x, lengths = rng.normal(size=200_000).astype(np.float32), rng.integers(0, 5, 200_000)
+    x[:3] = np.nan, np.inf, -np.inf
+    labels = rng.integers(0, 3, 200_000)
+    lists = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()), np.arange(lengths.sum()))
+    rf.write({"ids": lists, "label": pa.array(labels, mask=labels == 0), "x": x}, "in")
+    ids, label, real = ok("stats", "in", "--json").json["features"]
+    assert ids["lengths"]["mean"] == pytest.approx(lengths.mean())
+    assert (ids["present"], ids["max"], ids["distinct"]) == (200_000, lengths.sum() - 1, None)
+    assert label["present"] == np.count_nonzero(labels)
+    assert {c["value"]: c["count"] for c in label["commonest"]} == {
+        n: (labels == n).sum() for n in (1, 2)
+    }
+    assert (real["nans"], real["infinities"], real["min"]) == (1, 2, x[3:].min())
+    assert real["std"] == pytest.approx(x[3:].std())
+
+
+def test_stats_in_words(shards):
+    assert ok("stats", "data").out == (
+        "30 records, 2 features\n\n"
+        "feature  type    present  summary\n"
+        "id       int64   100%     range 0 to 29; mean 14.5; std 8.655; distinct 30\n"
+        "word     binary  100%     size 4 B; distinct 2\n"
+        '                          "even" (50.0%), "odd!" (50.0%)\n'
+    )
+
+
+def test_stats_descend_into_parquets_nested_types():
+    table = {
+        "day": [datetime.date(2020, 1, 2), datetime.date(1999, 1, 1)],
+        "map": pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8())),
+        "point": [{"x": 2**53 + 1}, None],
+    }
+    pq.write_table(pa.table(table), "in")
+    found = {feature["name"]: feature for feature in ok("stats", "in", "--json").json["features"]}
+    assert list(found) == ["day", "map.key", "map.value", "point.x"]
+    assert (found["day"]["min"], found["day"]["max"]) == ("1999-01-01", "2020-01-02")
+    assert (found["point.x"]["present"], found["point.x"]["max"]) == (1, 2**53 + 1)
