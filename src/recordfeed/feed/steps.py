@@ -1,0 +1,189 @@
+"""From records in memory to batches: decoding, stand-ins for damage, collation and transforms."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.damage import DamageLog, Place
+from recordfeed.core.errors import CorruptRecordError, Error
+from recordfeed.feed.collate import VALID, Collator
+from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.order import derive_key
+from recordfeed.feed.schedule import Share
+from recordfeed.feed.supply import Draw, Stock
+from recordfeed.formats.protocol import Bools, Ints
+
+_SEARCH_BYTES = 4 << 20
+_LOST = -1
+
+
+class Trouble(NamedTuple):
+    """A record that could not be decoded, and the log that decides whether to go on."""
+
+    log: DamageLog
+    error: Error
+
+
+class Steps(NamedTuple):
+    """A rank's rows in consecutive steps, as Arrow.
+
+    Attributes:
+        bounds: The i-th step is the rows `bounds[i]:bounds[i + 1]`.
+        origins: Each step's epoch and this rank's first position in it, to seed `rng`.
+    """
+
+    batch: pa.RecordBatch
+    bounds: Sequence[int]
+    origins: Sequence[tuple[int, int]]
+    locate: Callable[[int], Place]
+
+    def each(self) -> Iterator[Steps]:
+        for (start, stop), origin in zip(pairwise(self.bounds), self.origins, strict=False):
+
+            def locate(row: int, start: int = start) -> Place:
+                return self.locate(start + row)
+
+            yield Steps(self.batch.slice(start, stop - start), (0, stop - start), [origin], locate)
+
+
+@dataclass
+class Assembler:
+    """Decodes a draw into one Arrow batch in which every position has a good row."""
+
+    stock: Stock
+    schema: pa.Schema
+    marks_valid: bool
+
+    def assemble(
+        self, draw: Draw, share: Share, origins: Sequence[tuple[int, int]]
+    ) -> tuple[Steps, Mapping[int, list[Trouble]]]:
+        """The steps up to the first trouble that cannot be skipped, and each step's troubles."""
+        batches, rows, troubles = self._decode(draw)
+        bounds, valid = share.bounds, share.valid
+        by_step: dict[int, list[Trouble]] = {}
+        if rows is not None and troubles:
+            for row in np.flatnonzero(rows == _LOST).tolist():
+                step = bisect_right(share.bounds, row) - 1
+                trouble = troubles[row if draw.rows is None else int(draw.rows[row])]
+                by_step.setdefault(step, []).append(trouble)
+                if not (trouble.log.skip and isinstance(trouble.error, CorruptRecordError)):
+                    bounds = bounds[: step + 1]
+                    break
+            rows = rows[: bounds[-1]]
+            valid = valid[: bounds[-1]] & (rows != _LOST)
+            self._stand_in(rows, bounds, batches)
+        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        batch = batch if rows is None else batch.take(rows)
+        if self.marks_valid:
+            batch = _with_valid(batch, valid)
+        return Steps(batch, bounds, origins, lambda row: _locate(draw, row)), by_step
+
+    def _decode(self, draw: Draw) -> tuple[list[pa.RecordBatch], Ints | None, dict[int, Trouble]]:
+        """The good rows, which of them each position takes, and the troubles by undecoded row."""
+        batches, troubles, total = [], {}, 0
+        for source, block in draw.parts:
+            batch, faults = block.decode()
+            batches.append(self._conform(batch))
+            troubles |= {total + row: Trouble(source.damage, error) for row, error in faults}
+            total += len(block)
+        if not troubles:
+            return batches or [pa.RecordBatch.from_pylist([], self.schema)], draw.rows, troubles
+        good = np.ones(total, bool)
+        good[list(troubles)] = False
+        rows = np.where(good, np.cumsum(good) - 1, _LOST)
+        return batches, rows if draw.rows is None else rows[draw.rows], troubles
+
+    def _conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if len(self.stock.sources) == 1 or batch.schema == self.schema:
+            return batch
+        return batch.select(self.schema.names).cast(self.schema)
+
+    def _stand_in(self, rows: Ints, bounds: Sequence[int], batches: list[pa.RecordBatch]) -> None:
+        """Point lost rows at good ones of their own step, so that prefetching changes nothing."""
+        spare = sum(map(len, batches))
+        for start, stop in pairwise(bounds):
+            step = rows[start:stop]
+            lost = step == _LOST
+            if lost.any():
+                step[lost] = spare if lost.all() else np.resize(step[~lost], lost.sum())
+        if (rows == spare).any():
+            batches.append(self._spare)
+
+    @cached_property
+    def _spare(self) -> pa.RecordBatch:
+        """The data's first good record, for a step that has none of its own."""
+        most = max(1, int(_SEARCH_BYTES / self.stock.record_bytes))
+        for source, projection in zip(self.stock.sources, self.stock.projections, strict=True):
+            reader, total = source.reader(projection), source.layout().total
+            for start in range(0, total, most):
+                batch = reader.load(np.arange(start, min(start + most, total))).decode().batch
+                if len(batch):
+                    return self._conform(batch.take([0]))
+        path = self.stock.sources[0].files[0].path
+        raise CorruptRecordError(
+            f"{path}: every record is damaged, so none can stand in for the others. "
+            'Run "recordfeed verify" to see the damage.',
+            path,
+        )
+
+
+@dataclass(frozen=True)
+class Finisher:
+    """Collates and transforms. It pickles, for the processes of a DataLoader."""
+
+    collator: Collator
+    options: FeedOptions
+
+    def batches(self, steps: Steps) -> Iterator[Any]:
+        """Each step's batch, up to the step that fails."""
+        if len(steps.bounds) == 1:
+            return
+        try:
+            batches = self.collator.split(steps.batch, steps.bounds, steps.locate)
+        except Error:
+            if len(steps.bounds) == 2:
+                raise
+        else:
+            yield from map(self._transform, batches, steps.origins)
+            return
+        for step in steps.each():
+            yield from self.batches(step)
+
+    def _transform(self, batch: Any, origin: tuple[int, int]) -> Any:
+        if self.options.transform:
+            batch = _returned(self.options.transform(batch), "transform")
+        if self.options.random_transform:
+            rng = np.random.default_rng(derive_key("transform", self.options.seed, *origin))
+            batch = _returned(self.options.random_transform(batch, rng), "random_transform")
+        return batch
+
+
+def _returned(batch: Any, name: str) -> Any:
+    if batch is None:
+        raise TypeError(f"{name} returned None. It must return the batch.")
+    return batch
+
+
+def _with_valid(batch: pa.RecordBatch, valid: Bools) -> pa.RecordBatch:
+    # pa.array would import pandas, and append_column loses the length of a batch with no columns.
+    bits = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    column = pa.Array.from_buffers(pa.bool_(), len(valid), [None, bits])
+    schema = batch.schema.append(pa.field(VALID, pa.bool_()))
+    return pa.RecordBatch.from_arrays([*batch.columns, column], schema=schema)
+
+
+def _locate(draw: Draw, row: int) -> Place:
+    row = row if draw.rows is None else int(draw.rows[row])
+    for _, block in draw.parts:
+        if row < len(block):
+            return block.locate(row)
+        row -= len(block)
+    raise IndexError(row)

@@ -1,0 +1,91 @@
+"""Loading a lane's windows: one in use, and the next on its way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recordfeed.core.pool import ordered_map
+from recordfeed.feed.order import Lane
+from recordfeed.formats.protocol import Block, Bools, Ints, Reader
+
+
+class _Loaded(NamedTuple):
+    """The lane's index `start + i` is row `rows[i]` of the block, which is None if unwanted."""
+
+    start: int
+    rows: Ints
+    block: Block | None
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.rows)
+
+
+_NOTHING = _Loaded(0, np.zeros(0, np.int64), None)
+
+
+class Cursor:
+    """Serves a lane's records. Going forward is cheap; going back loads a window again.
+
+    Args:
+        needs: Which indexes from a start to a stop will be asked for; None for all of them.
+        lag: How many of the consumer's requests may be in progress at once. That many requests
+            after a window's last use it has been freed, and loading ahead cannot make it three.
+    """
+
+    def __init__(
+        self, lane: Lane, reader: Reader, needs: Callable[[int, int], Bools | None], lag: int
+    ) -> None:
+        self._lane = lane
+        self._reader = reader
+        self._needs = needs
+        self._lag = lag
+        self._window = _NOTHING
+        self._wait = 0
+        self._next: Generator[_Loaded, None, None] | None = None
+
+    def take(self, indexes: Ints) -> Iterator[tuple[Block, Ints]]:
+        """Blocks and their rows, for indexes that ascend."""
+        while len(indexes):
+            if not self._window.start <= indexes[0] < self._window.stop:
+                self._move_to(int(indexes[0]))
+            count = np.searchsorted(indexes, self._window.stop)
+            assert self._window.block is not None
+            yield self._window.block, self._window.rows[indexes[:count] - self._window.start]
+            indexes = indexes[count:]
+        if self._wait == 0 and self._window.stop < self._lane.size:
+            self._next = self._load_ahead(self._window.stop)
+        self._wait -= 1
+
+    def close(self) -> None:
+        if self._next:
+            self._next.close()
+
+    def _move_to(self, index: int) -> None:
+        self._wait = self._lag if self._window is not _NOTHING else 0
+        self._window = _NOTHING
+        if self._next:
+            (self._window,) = self._next
+            self._next = None
+        if not self._window.start <= index < self._window.stop:
+            self._window = _NOTHING
+            self._window = self._load(index)
+
+    def _load_ahead(self, index: int) -> Generator[_Loaded, None, None]:
+        # A pool starts when its first result is asked for, so that one is free.
+        loads = ordered_map(lambda at: _NOTHING if at < 0 else self._load(at), [-1, index], 1)
+        next(loads)
+        return loads
+
+    def _load(self, index: int) -> _Loaded:
+        start, records, rows = self._lane.window_at(index)
+        wanted = self._needs(start, start + len(rows))
+        # Picking records out costs more than it saves when most of them are wanted.
+        if wanted is not None and 2 * np.count_nonzero(wanted) <= len(rows):
+            kept = np.zeros(len(records), bool)
+            kept[rows[wanted]] = True
+            records, rows = records[kept], (np.cumsum(kept) - 1)[rows]
+        return _Loaded(start, rows, self._reader.load(records) if len(records) else None)

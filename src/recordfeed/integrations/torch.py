@@ -1,0 +1,217 @@
+"""PyTorch: a feed whose decoders and transforms run in processes, and map-style collation."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+import torch.utils.data
+
+from recordfeed.core.damage import Place
+from recordfeed.core.errors import Error
+from recordfeed.feed.collate import Ragged, to_torch
+from recordfeed.feed.epoch import Epoch
+from recordfeed.feed.feed import Batches, Feed, Produced
+from recordfeed.feed.order import derive_key
+from recordfeed.feed.steps import Finisher, Steps, Trouble
+
+__all__ = ["DataLoader", "collate"]
+
+_SET_BY_THE_FEED = {
+    "batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "collate_fn", "in_order",
+}  # fmt: skip
+
+
+class DataLoader:
+    """The batches of a feed, with its decoders and transforms spread over worker processes.
+
+    Use it when that work holds the GIL, or for pinned memory. This process still does all the
+    reading, once, and keeps the state; workers are sent one step's rows at a time.
+
+        loader = DataLoader(ds.feed(256, shuffle=True, output="torch"), num_workers=8)
+        for batch in loader: ...
+        state = loader.state_dict()
+
+    Args:
+        pin_memory: Pin tensors, which a feed gives with `output="torch"`.
+        options: Passed to `torch.utils.data.DataLoader`: `prefetch_factor`, `persistent_workers`,
+            `multiprocessing_context`, `worker_init_fn`, `timeout` and the like.
+    """
+
+    def __init__(
+        self, feed: Feed, *, num_workers: int = 0, pin_memory: bool = False, **options: Any
+    ) -> None:
+        if not isinstance(feed, Feed):
+            raise TypeError(f"DataLoader takes the result of ds.feed(...), not {type(feed)}.")
+        if refused := sorted(_SET_BY_THE_FEED & options.keys()):
+            raise TypeError(f"The feed makes the batches, so {refused[0]} does not apply here.")
+        self.feed = feed
+        self._sampler = _Sampler()
+        self._loader = torch.utils.data.DataLoader(
+            _Worker(feed._finisher),
+            batch_size=None,
+            sampler=self._sampler,
+            collate_fn=_unchanged,
+            num_workers=num_workers,
+            pin_memory=pin_memory,
+            # PyTorch would seed workers from the global generator, and so disturb a resumed run.
+            **{"generator": torch.Generator().manual_seed(_worker_seed(feed)), **options},
+        )
+
+    def __len__(self) -> int:
+        return len(self.feed)
+
+    def __iter__(self) -> Batches:
+        in_workers = self._loader.num_workers > 0
+        return self.feed._iterate(self._produce, self.feed._heavy and not in_workers)
+
+    def __repr__(self) -> str:
+        return f"<DataLoader with {self._loader.num_workers} workers over {self.feed!r}>"
+
+    def repeat(self, epochs: int | None = None) -> Batches:
+        """As `Feed.repeat`."""
+        return self.feed._repeat(self.__iter__, epochs)
+
+    @property
+    def epoch(self) -> int:
+        """As `Feed.epoch`."""
+        return self.feed.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """As `Feed.set_epoch`."""
+        self.feed.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The feed's state. It counts the batches handed out, not those that workers hold."""
+        return self.feed.state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """As `Feed.load_state_dict`; the number of workers may differ too."""
+        self.feed.load_state_dict(state_dict)
+
+    def _produce(self, epoch: Epoch) -> Produced:
+        finisher, in_workers = self.feed._finisher, self._loader.num_workers > 0
+        with closing(epoch.run(_pack if in_workers else finisher.batches)) as steps:
+            # Workers are forked before the first job is asked for, and so before our threads.
+            jobs = self._sampler.jobs = _Jobs(steps, in_workers)
+            results = iter(self._loader)
+            try:
+                for result in results:
+                    step, troubles = jobs.sent.popleft()
+                    if isinstance(result, _Failed):
+                        # Only here is it known which file and record each row came from.
+                        (result,) = finisher.batches(step)
+                    yield result, troubles
+                    if self._loader.persistent_workers and self._sampler.jobs is not jobs:
+                        raise RuntimeError("Persistent workers serve one iterator at a time.")
+            finally:
+                del results  # ends the workers now, even if a traceback keeps this frame
+                jobs.sent.clear()
+            if jobs.error:
+                raise jobs.error
+
+
+class _Job(NamedTuple):
+    rows: bytes
+    origin: tuple[int, int]
+
+
+class _Ready(NamedTuple):
+    batch: Any
+
+
+class _Failed:
+    """A worker met bad data, and the parent is to repeat the step for a full message."""
+
+
+def _pack(steps: Steps) -> Iterator[tuple[_Job, Steps]]:
+    for step in steps.each():
+        # Pickling a slice would copy all the steps that it was cut from.
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, step.batch.schema) as writer:
+            writer.write_batch(step.batch)
+        yield _Job(sink.getvalue().to_pybytes(), step.origins[0]), step
+
+
+class _Jobs:
+    """One epoch's jobs. A failure to read waits until the jobs before it have come back."""
+
+    def __init__(self, steps: Produced, in_workers: bool) -> None:
+        self._steps = steps
+        self._in_workers = in_workers
+        self.sent: deque[tuple[Any, Sequence[Trouble]]] = deque()
+        self.error: Exception | None = None
+
+    def __iter__(self) -> Iterator[_Job | _Ready]:
+        try:
+            for result, troubles in self._steps:
+                job, step = result if self._in_workers else (_Ready(result), None)
+                self.sent.append((step, troubles))
+                yield job
+        except Exception as error:
+            self.error = error
+
+
+class _Sampler:
+    """Lets one PyTorch loader, and so its persistent workers, serve epoch after epoch."""
+
+    jobs: _Jobs
+
+    def __iter__(self) -> Iterator[_Job | _Ready]:
+        return iter(self.jobs)
+
+
+class _Worker:
+    """A map-style dataset whose keys are the jobs themselves."""
+
+    def __init__(self, finisher: Finisher) -> None:
+        self._finisher = finisher
+
+    def __getitem__(self, job: _Job | _Ready) -> Any:
+        if isinstance(job, _Ready):
+            return job.batch
+        rows = pa.ipc.open_stream(bytearray(job.rows)).read_next_batch()
+        step = Steps(rows, (0, len(rows)), [job.origin], lambda _: Place(""))
+        try:
+            (batch,) = self._finisher.batches(step)
+        except Error:
+            return _Failed()
+        return batch
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _worker_seed(feed: Feed) -> int:
+    return derive_key("workers", feed._options.seed, feed._seat.rank) >> 1
+
+
+def collate(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """A `collate_fn` for a Dataset in PyTorch's own DataLoader, whose default rejects many rows.
+
+    Numbers and arrays of one shape become tensors, arrays of several lengths a `Ragged`, and
+    everything else (bytes, text, columns with nulls) an object array. A `Dataset.feed` is faster,
+    and takes each column's form from the schema where this can only look at the batch.
+
+        torch.utils.data.DataLoader(ds, batch_size=64, shuffle=True, collate_fn=collate)
+    """
+    return {name: to_torch(_stack([row[name] for row in rows])) for name in rows[0]} if rows else {}
+
+
+def _stack(values: Sequence[Any]) -> Any:
+    if all(isinstance(value, Mapping) for value in values):
+        return collate(values)
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in values):
+        return np.array(values)
+    if all(isinstance(value, np.ndarray) for value in values):
+        if len({value.shape for value in values}) == 1:
+            return np.stack(values)
+        if len({(value.ndim, value.shape[1:]) for value in values}) == 1:
+            return Ragged(np.concatenate(values), np.cumsum([0, *map(len, values)]))
+    return np.fromiter(values, object, len(values))

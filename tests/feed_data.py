@@ -1,0 +1,48 @@
+"""Small numbered data sets for the tests of feeding."""
+
+import gzip
+import zlib
+from itertools import pairwise
+
+import wire
+
+import recordfeed as rf
+
+UNEVEN = (61, 0, 7, 130, 1, 0, 52)
+
+
+def payload(number):
+    return wire.example({"id": number, "tokens": list(range(number, number + number % 5))})
+
+
+def members(frames):
+    """Gzip as recordfeed writes it, in members that end on records, but far shorter."""
+    return b"".join(gzip.compress(b"".join(frames[n : n + 9])) for n in range(0, len(frames), 9))
+
+
+CODECS = {
+    "plain": b"".join,
+    "gzip members": members,
+    "gzip stream": lambda frames: gzip.compress(b"".join(frames)),
+    "zlib": lambda frames: zlib.compress(b"".join(frames)),
+}
+
+
+def write_shards(folder, counts=UNEVEN, codec="plain", first=0):
+    """Files of `counts` records, whose ids run on from `first`. Returns the folder."""
+    folder.mkdir(exist_ok=True)
+    bounds = [first + sum(counts[:n]) for n in range(len(counts) + 1)]
+    for shard, (start, stop) in enumerate(pairwise(bounds)):
+        frames = [wire.frames(payload(number)) for number in range(start, stop)]
+        (folder / f"part-{shard:03}").write_bytes(CODECS[codec](frames))
+    return folder
+
+
+def numbered(folder, count, first=0, **options):
+    return rf.open(write_shards(folder, [count], first=first), **options)
+
+
+def ids(batches):
+    """The ids of the valid rows, in order."""
+    kept = (b["id"][b["_valid"]] if "_valid" in b else b["id"] for b in batches)
+    return [number for part in kept for number in part.tolist()]
