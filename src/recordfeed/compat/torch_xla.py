@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -27,11 +27,10 @@ __all__ = ["ReadError", "TfRecordReader"]
 Example: TypeAlias = dict[str, Any]
 
 _KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
-_AHEAD_RECORDS = 256
+_AHEAD_RECORDS = 1024
 _AHEAD_BYTES = 1 << 20
-# Making tensors is nearly all the time, and cutting up one tensor is the cheapest way to make
-# many. Pieces of it never overlap, and it is kept small since each piece keeps it all alive.
-_SHARED_BYTES = 2048
+_LARGE_RECORD_BYTES = 16 << 10  # above this, decoding many at once only adds copies
+_SHARED_BYTES = 8 << 10  # the most memory that one small tensor keeps alive
 
 
 class ReadError(Error, RuntimeError):
@@ -61,7 +60,7 @@ class TfRecordReader:
         self._path = redact(os.fsdecode(path))
         self._transforms = transforms
         self._payloads: deque[bytes] = deque()
-        self._examples: deque[Example | None] = deque()  # empty, or one for each payload
+        self._examples: Iterator[Example] = iter(())  # empty, or one for each payload
         try:
             codec = {"GZIP": "gzip", "ZLIB": "zlib"}.get(compression)
             self._reader = RecordReader(path, compression=codec)
@@ -79,15 +78,14 @@ class TfRecordReader:
 
     def close(self) -> None:
         self._payloads.clear()
-        self._examples.clear()
+        self._examples = iter(())
         self._reader.close()
 
     def read_record(self) -> bytes | None:
         """The next payload, or None at the end of the file."""
         if not self._payloads:
             return self._read()
-        if self._examples:
-            self._examples.popleft()
+        next(self._examples, None)
         return self._payloads.popleft()
 
     def read_example(self) -> Example | None:
@@ -98,7 +96,7 @@ class TfRecordReader:
         """
         if not self._payloads and not self._read_ahead():
             return None
-        payload, example = self._payloads.popleft(), self._examples.popleft()
+        payload, example = self._payloads.popleft(), next(self._examples, None)
         if example is None:
             example = self._parse(payload)
         for name, transform in self._transforms.items() if self._transforms else ():
@@ -128,7 +126,8 @@ class TfRecordReader:
         except ReadError:
             if not payloads:  # otherwise it comes again once these are used up
                 raise
-        self._examples.extend(_decode_alike(payloads) or [None] * len(payloads))
+        is_worth_it = len(payloads) > 1 and size <= _LARGE_RECORD_BYTES * len(payloads)
+        self._examples = _decode_alike(payloads) if is_worth_it else iter(())
         self._payloads.extend(payloads)
         return bool(payloads)
 
@@ -159,13 +158,13 @@ def _transformed(value: Any, transform: Callable[[Any], Any] | str) -> Any:
     return value.numpy().tobytes().decode()
 
 
-def _decode_alike(payloads: Sequence[bytes]) -> list[Example] | None:
-    """All at once, if every record has the same features with the same kinds.
+def _decode_alike(payloads: Sequence[bytes]) -> Iterator[Example]:
+    """Every record if all have the same features with the same kinds, and otherwise none.
 
-    Columns cannot tell an absent feature from a kindless one, which must raise.
+    Columns cannot tell an absent feature from a kindless one, which must raise. Tensors are made
+    only as each record is asked for: thousands at once would set off the garbage collector, which
+    then takes most of the time.
     """
-    if len(payloads) < 2:
-        return None
     piece = as_piece(payloads)
     found, examples, _, _ = _native.survey([piece.data], piece.starts, False)
     columns = []
@@ -173,34 +172,33 @@ def _decode_alike(payloads: Sequence[bytes]) -> list[Example] | None:
         kinds = [kind for kind, row in zip(_KINDS, first_rows, strict=True) if row >= 0]
         if not is_feature_list:
             if len(kinds) != 1 or records != len(payloads):
-                return None
+                return
             columns.append(Column(name, kinds[0], "list"))
     if not columns or examples != len(payloads) or len(found) > _native.MAX_FEATURES:
-        return None
+        return
     batch, faults = decode(piece, tuple(columns))
-    if faults:
-        return None
-    names = [column.feature for column in columns]
-    rows = zip(*map(_tensors, batch.columns), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    if not faults:
+        names = [column.feature for column in columns]
+        for row in zip(*map(_tensors, batch.columns), strict=True):
+            yield dict(zip(names, row, strict=True))
 
 
-def _tensors(lists: pa.ListArray) -> Sequence[Any]:
+def _tensors(lists: pa.ListArray) -> Iterator[Any]:
     offsets = numbers(lists.offsets)
     if not pa.types.is_large_binary(lists.type.value_type):
         return _cut(numbers(lists.values), offsets)
     data, starts = bytes_and_offsets(lists.values)
     tensors = _cut(data.view(np.int8), starts)
-    bounds = pairwise(offsets.tolist())
-    return [tensors[a] if b - a == 1 else list(tensors[a:b]) for a, b in bounds]
+    counts = np.diff(offsets).tolist()
+    return (next(tensors) if count == 1 else list(islice(tensors, count)) for count in counts)
 
 
-def _cut(values: npt.NDArray[Any], offsets: npt.NDArray[Any]) -> Sequence[Any]:
-    values = values[offsets[0] : offsets[-1]]
-    if values.size and values.nbytes <= _SHARED_BYTES:
-        # The "unsafe" pieces are not autograd views, so each may be changed in place alone.
-        return list(_own(values).unsafe_split_with_sizes(np.diff(offsets).tolist()))
-    return [_own(values[start:stop]) for start, stop in pairwise((offsets - offsets[0]).tolist())]
+def _cut(values: npt.NDArray[Any], offsets: npt.NDArray[Any]) -> Iterator[Any]:
+    """A tensor with a storage of its own for each stretch of `values`."""
+    counts = offsets[1:] - offsets[:-1]
+    if 0 < values.nbytes <= _SHARED_BYTES and (counts == counts[0]).all():
+        return map(torch.from_numpy, values.reshape(len(counts), -1).copy())
+    return (_own(values[start:stop]) for start, stop in pairwise(offsets.tolist()))
 
 
 def _own(values: npt.NDArray[Any]) -> Any:

@@ -31,6 +31,7 @@ class TFRecordEncoding:
         self.rows = RowEncoder(self.log)
         self._raw = raw
         self._threads = threads
+        self._schema: pa.Schema | None = None
 
     def encode(self, items: Iterable[Item]) -> Iterator[pa.LargeBinaryArray]:
         for is_batch, run in groupby(items, key=lambda item: isinstance(item, pa.RecordBatch)):
@@ -39,8 +40,15 @@ class TFRecordEncoding:
     def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.LargeBinaryArray]:
         # `batches` may be the caller's own code, tied to its thread as an sqlite3 cursor is,
         # so it is advanced here, between waves, and not by the pool.
-        for wave in _waves(batches, self._threads * _PIECES_PER_THREAD):
+        for wave in _waves(map(self._noted, batches), self._threads * _PIECES_PER_THREAD):
             yield from ordered_map(self._batch, wave, self._threads if len(wave) > 1 else 0)
+
+    def _noted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Check and log a new schema here, in order, so that the threads cannot race to."""
+        if batch.schema != self._schema:
+            self._batch(batch[:0])
+            self._schema = batch.schema
+        return batch
 
     def _rows(self, records: Iterable[Mapping[str, Any] | bytes]) -> Iterator[pa.LargeBinaryArray]:
         rows = self.rows

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,10 @@ def _from_ndarray(name: str, array: Any) -> pa.Array | pa.ChunkedArray:
 
 def _from_values(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     try:
-        return pa.array(values)
+        array = pa.array(values)
+        if pa.types.is_date(array.type) and any(isinstance(v, datetime) for v in values):
+            raise pa.ArrowInvalid("dates and datetimes are mixed")  # Arrow would drop the times
+        return array
     except (*_REFUSALS, UnicodeError) as error:
         raise SchemaError(
             f"The values of {name!r} do not fit one Arrow type ({error}). "

@@ -88,6 +88,7 @@ def write(
             pieces = encode_json(source.items)
         else:
             pieces = TFRecordEncoding(raw, target.workers).encode(source.items)
+        stack.callback(getattr(pieces, "close", lambda: None))
         shards = target.open(source.length, source.schema)
         stack.callback(shards.abort)  # which does nothing after a commit
         for piece in pieces:

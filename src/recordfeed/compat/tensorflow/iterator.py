@@ -18,7 +18,7 @@ class OpenFile:
 
     def __init__(self, path: Name, options: Options) -> None:
         self.name = os.fsdecode(path)
-        self._closed = False
+        self.closed = False
         compression = codec(options)
         try:
             self._reader = RecordReader(self.name, compression=compression)
@@ -44,11 +44,11 @@ class OpenFile:
             raise translated(error, redact(self.name)) from None
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._reader.close()
 
     def _open(self) -> RecordReader:
-        if self._closed:
+        if self.closed:
             raise FailedPreconditionError("Reader is closed.")
         return self._reader
 
@@ -64,7 +64,7 @@ class RecordIterator:
         return self
 
     def __next__(self) -> bytes:
-        record = self._file.read()
+        record = None if self._file.closed else self._file.read()
         if record is None:
             raise StopIteration
         return record

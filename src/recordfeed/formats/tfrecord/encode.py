@@ -90,7 +90,7 @@ def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
     log.forms[name] = form = log.merged(name, form)
     if len(levels) < form.levels:  # nothing but `[]`, for what has been a feature list
         levels.append((None, np.zeros(1, np.int64)))
-    if form.kind == "none":
+    if form.kind == "none" and array.null_count < len(array):
         log.warn_kindless(name)
     stored = (field.metadata or {}).get(FEATURE_KEY, name.encode()).decode()
     if form.kind == "bytes":

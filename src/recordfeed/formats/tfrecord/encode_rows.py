@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -100,7 +101,11 @@ class RowEncoder:
         learnt: list[tuple[str, Form]] = []
         for name, value in row.items():
             feature = features.get(name)
-            if feature and type(value) is feature.plain and feature.low <= value <= feature.high:
+            if (
+                feature
+                and type(value) is feature.plain
+                and (feature.low <= value <= feature.high or _is_float32(value))
+            ):
                 feature.cells[number] = value
             elif value is not None:
                 size += self._add_value(name, value, learnt)
@@ -120,8 +125,9 @@ class RowEncoder:
             learnt.append((name, self._log.merged(name, form)))
         elif type(value) is int:
             feature.plain, feature.low, feature.high = int, -INT64_MAX, INT64_MAX
-        elif type(value) is float and self._log.has_warned("narrow", name):
-            feature.plain, feature.low, feature.high = float, -_FLOAT32_MAX, _FLOAT32_MAX
+        elif type(value) is float:
+            limit = _FLOAT32_MAX if self._log.has_warned("narrow", name) else 0
+            feature.plain, feature.low, feature.high = float, -limit, limit
         return size + len(name)
 
     def _learn(self, name: str, form: Form) -> None:
@@ -156,6 +162,10 @@ class RowEncoder:
         if form.kind == "bytes":
             return name, form.kind, levels, b"".join(values), offsets_of(list(map(len, values)))
         return name, form.kind, levels, values.view(np.uint8), None
+
+
+def _is_float32(value: float) -> bool:
+    return type(value) is float and array("f", (value,))[0] == value
 
 
 def _check_name(name: object) -> None:
