@@ -46,3 +46,7 @@ def ids(batches):
     """The ids of the valid rows, in order."""
     kept = (b["id"][b["_valid"]] if "_valid" in b else b["id"] for b in batches)
     return [number for part in kept for number in part.tolist()]
+
+
+def add_noise(batch, rng):
+    return {**batch, "noise": rng.random(2)}

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfeed.core.decoders import Decoder
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset
@@ -124,11 +125,15 @@ def _check_alike(
         )
     for name in ours:
         decoders = one._decoders.get(name), other._decoders.get(name)
-        if decoders[0] != decoders[1]:
+        if _settings(decoders[0]) != _settings(decoders[1]):
             raise SchemaError(
                 f"{pair} decode {name!r} differently: {decoders[0]!r} and {decoders[1]!r}. "
                 "Open both with the same decode=."
             )
+
+
+def _settings(decoder: Decoder | None) -> tuple[type, str]:
+    return type(decoder), repr(getattr(decoder, "__dict__", None))
 
 
 def _common_field(pair: str, ours: pa.Field, schema: pa.Schema) -> pa.Field:

@@ -24,8 +24,9 @@ from recordfeed.formats.protocol import Ints, Layout, digest
 VERSION = 1
 
 _RUNS_PER_WINDOW = 256
-_MAX_TRACKS = 256
-# With strands of up to this many runs, a window draws on 64 even if it takes them whole.
+# Where reads are coarse, runs grow to match, but not so far that a window has fewer than this.
+_MIN_RUNS_PER_WINDOW = 16
+# With strands of up to this many runs, a window draws on enough even if it takes them whole.
 _SHORT_STRAND_RUNS = 4
 # Bounds the time and memory of planning; beyond it strands grow, and tracks keep the mixing.
 _MAX_STRANDS = 1 << 20
@@ -45,17 +46,18 @@ def lane_start(total: int | Ints, lanes: int, lane: int | Ints) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Strands:
-    """Each strand's first record, record count and size. None is empty."""
+    """Each strand's first record, record count (never zero) and size, and the runs to a window."""
 
     starts: Ints
     counts: Ints
     nbytes: Ints
+    runs: int
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, which: Ints | slice) -> Strands:
-        return Strands(self.starts[which], self.counts[which], self.nbytes[which])
+        return Strands(self.starts[which], self.counts[which], self.nbytes[which], self.runs)
 
 
 def cut_strands(layout: Layout, window_bytes: int) -> Strands:
@@ -63,7 +65,10 @@ def cut_strands(layout: Layout, window_bytes: int) -> Strands:
     kept = layout.counts > 0
     starts, counts = layout.bounds[:-1][kept], layout.counts[kept]
     nbytes = np.maximum(layout.nbytes[kept], counts * _MIN_RECORD_BYTES)
-    run = max(window_bytes // _RUNS_PER_WINDOW, int(nbytes.sum()) // _MAX_STRANDS, 1)
+    runs = _RUNS_PER_WINDOW
+    if layout.grain:
+        runs = min(runs, max(_MIN_RUNS_PER_WINDOW, window_bytes // layout.grain))
+    run = max(window_bytes // runs, int(nbytes.sum()) // _MAX_STRANDS, 1)
     pieces = np.where(layout.seekable[kept], np.clip((nbytes + run // 2) // run, 1, counts), 1)
 
     span = np.repeat(np.arange(len(counts)), pieces)
@@ -81,6 +86,7 @@ def cut_strands(layout: Layout, window_bytes: int) -> Strands:
         (starts[span] + first)[heads],
         np.add.reduceat(records, heads),
         np.add.reduceat(sizes, heads),
+        runs,
     )
 
 
@@ -123,6 +129,7 @@ class Order:
             whole.starts + bounds[:-1] - self._bounds[first:end],
             counts,
             np.rint(whole.nbytes * (counts / whole.counts)).astype(np.int64),
+            whole.runs,
         )
         key = None if self._key is None else derive_key(self._key, "lane", number)
         return Lane(strands, self._window_bytes, key)
@@ -159,11 +166,11 @@ class Lane:
 
     def _cut_tracks(self, window_bytes: int, record_bytes: float) -> Ints:
         """The number of each track's first strand, and then the number of strands."""
-        strands = len(self._strands)
+        strands, runs = len(self._strands), self._strands.runs
         longest = int(self._strands.nbytes.max())
-        if self._key is None or longest * _RUNS_PER_WINDOW <= _SHORT_STRAND_RUNS * window_bytes:
+        if self._key is None or longest * runs <= _SHORT_STRAND_RUNS * window_bytes:
             return np.array([0, strands])
-        tracks = max(1, min(_MAX_TRACKS, int(window_bytes / record_bytes)))
+        tracks = max(1, min(runs, int(window_bytes / record_bytes)))
         if strands <= tracks:
             return np.arange(strands + 1)
         shares = np.arange(tracks) * (int(self._bytes[-1]) // tracks)

@@ -91,18 +91,23 @@ class SourceStock:
         if not self._fingerprint:
             source, layout = self.sources[0], self.sources[0].layout()
             windowed = self._options.shuffle is True
-            spans = (layout.counts, layout.nbytes, layout.seekable) if windowed else ()
+            spans = (
+                (layout.counts, layout.nbytes, layout.seekable, layout.grain) if windowed else ()
+            )
             self._fingerprint = digest(source.fingerprint(), self.total, *spans)
         return self._fingerprint
 
     def key(self, epoch: int) -> int | None:
         return derive_key("order", self._options.seed, epoch) if self._options.shuffle else None
 
+    def order(self, epoch: int, lanes: int) -> Order:
+        return Order(self._strands, lanes, self._window_bytes, self.key(epoch))
+
     def open(self, demand: Demand) -> Supply:
         source, projection, key = self.sources[0], self.projections[0], self.key(demand.epoch)
         if key is not None and self._options.shuffle == "global":
             return _Scattered(source, projection, key)
-        order = Order(self._strands, demand.lanes, self._window_bytes, key)
+        order = self.order(demand.epoch, demand.lanes)
         return _Windowed(source, projection, order, demand if key else demand._replace(lag=0))
 
     def warn_if_poorly_mixed(self, lanes: int) -> None:

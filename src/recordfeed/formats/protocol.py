@@ -41,11 +41,13 @@ class Layout:
         counts: The records in each span; may be zero.
         nbytes: About how much memory each span takes once loaded, with all its columns.
         seekable: True where reading can start at any record, false where it only goes forward.
+        grain: About how many bytes any read costs at least. Shuffling keeps runs that long.
     """
 
     counts: Ints
     nbytes: Ints
     seekable: Bools
+    grain: int = 0
 
     @cached_property
     def bounds(self) -> Ints:

@@ -82,8 +82,9 @@ class Subset(View):
         counts = np.diff(self.selection.before(whole.bounds))
         nbytes = np.ceil(whole.nbytes * (counts / np.maximum(whole.counts, 1))).astype(np.int64)
         if self._backwards:
-            return Layout(counts[::-1].copy(), nbytes[::-1].copy(), np.ones(len(counts), bool))
-        return Layout(counts, nbytes, whole.seekable)
+            seekable = np.ones(len(counts), bool)
+            return Layout(counts[::-1].copy(), nbytes[::-1].copy(), seekable, whole.grain)
+        return Layout(counts, nbytes, whole.seekable, whole.grain)
 
     def layout(self) -> Layout:
         return self._layout

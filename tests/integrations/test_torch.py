@@ -1,0 +1,127 @@
+import gc
+import multiprocessing
+import os
+import threading
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from feed_data import add_noise, ids, write_shards
+
+import recordfeed as rf
+from recordfeed.integrations.torch import DataLoader, collate
+
+OPTIONS = {"shuffle": True, "window_bytes": 3_000, "rank": 1, "world_size": 2}
+
+
+@pytest.fixture
+def ds(tmp_path):
+    return rf.open(write_shards(tmp_path))
+
+
+def plain(batches):
+    return [{name: (type(v), v.tolist()) for name, v in batch.items()} for batch in batches]
+
+
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [
+        ("torch", {}),
+        ("numpy", {"num_workers": 1}),
+        ("torch", {"num_workers": 2, "multiprocessing_context": "fork"}),
+        (
+            "torch",
+            {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True},
+        ),
+    ],
+)
+def test_workers_change_nothing(ds, output, options):
+    def feed():
+        return ds.feed(9, output=output, random_transform=add_noise, **OPTIONS)
+
+    loader = DataLoader(feed(), **options)
+    assert plain(loader.repeat(2)) == plain(feed().repeat(2))
+    assert (len(loader), loader.epoch) == (14, 2)
+
+
+def test_transforms_run_in_the_workers_on_writable_arrays(ds):
+    def mark(batch):
+        batch["id"][:] = os.getpid()
+        return batch
+
+    processes = set(ids(DataLoader(ds.feed(9, transform=mark), num_workers=2)))
+    assert len(processes - {os.getpid()}) == 2
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_the_state_ignores_prefetching_and_fits_other_workers(ds, persistent):
+    whole = ids(ds.feed(9, **OPTIONS))
+    loader = DataLoader(ds.feed(9, **OPTIONS), num_workers=2, persistent_workers=persistent)
+    head = ids(islice(loader, 3))
+    resumed = DataLoader(ds.feed(9, **OPTIONS), num_workers=1)
+    resumed.load_state_dict(loader.state_dict())
+    assert head + ids(resumed) == whole == ids(loader)
+
+
+def test_abandoning_a_loader_ends_its_workers_and_threads(ds):
+    gc.collect()
+    before = set(multiprocessing.active_children())
+    next(iter(DataLoader(ds.feed(2), num_workers=2)))
+    assert set(multiprocessing.active_children()) <= before
+    assert "recordfeed" not in {thread.name for thread in threading.enumerate()}
+
+
+def test_a_decoder_failure_in_a_worker_names_its_record(tmp_path):
+    rf.write({"x": [bytes(4)] * 30 + [bytes(3)]}, tmp_path / "a.tfrecord")
+    ds = rf.open(tmp_path / "a.tfrecord", decode={"x": rf.RawArray("float32", shape=(1,))})
+    seen = []
+    with pytest.raises(rf.DecodeError, match=r"a\.tfrecord: record 30"):
+        seen.extend(DataLoader(ds.feed(4), num_workers=1))
+    assert len(seen) == 7
+
+
+def test_a_failure_to_read_comes_after_the_batches_before_it(tmp_path):
+    feed = rf.open(write_shards(tmp_path, [60, 60])).feed(10, window_bytes=500)
+    (tmp_path / "part-001").unlink()
+    seen = []
+    with pytest.raises(OSError, match="part-001"):
+        seen.extend(DataLoader(feed, num_workers=1))
+    assert 50 <= len(ids(seen)) == feed.state_dict()["position"]
+
+
+class Wrapped(torch.utils.data.IterableDataset):
+    def __init__(self, feed):
+        self.feed = feed
+
+    def __iter__(self):
+        yield from self.feed
+
+
+@pytest.mark.parametrize("wrap", [Wrapped, lambda feed: feed])
+def test_a_feed_in_a_plain_worker_raises(ds, wrap):
+    loader = torch.utils.data.DataLoader(wrap(ds.feed(8)), batch_size=None, num_workers=1)
+    with pytest.raises(RuntimeError, match=r"recordfeed\.integrations\.torch\.DataLoader"):
+        list(loader)
+
+
+def test_options_that_belong_to_the_feed_are_refused(ds):
+    with pytest.raises(TypeError, match="batch_size"):
+        DataLoader(ds.feed(8), batch_size=8)
+
+
+def test_pytorch_can_pin_every_part_of_a_batch(ds, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor, *_: tensor + 100)
+    batch = torch.utils.data._utils.pin_memory.pin_memory(next(iter(ds.feed(3, output="torch"))))
+    assert (batch["id"][0], batch["tokens"].values[0]) == (100, 101)
+
+
+def test_collate_serves_a_map_style_loader(tmp_path):
+    rows = [{"n": n, "pair": [n, n], "some": [1] * (n + 1), "text": b"a\0"} for n in range(4)]
+    rf.write(rows, tmp_path / "a.tfrecord")
+    ds = rf.open(tmp_path / "a.tfrecord")
+    _, batch = torch.utils.data.DataLoader(ds, batch_size=2, num_workers=1, collate_fn=collate)
+    assert torch.equal(batch["n"], torch.tensor([2, 3]))
+    assert torch.equal(batch["pair"], torch.tensor([[2, 2], [3, 3]]))
+    assert batch["some"].tolist() == [[1] * 3, [1] * 4]
+    assert (batch["text"].dtype, batch["text"].tolist()) == (np.dtype(object), [b"a\0"] * 2)
