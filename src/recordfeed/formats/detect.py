@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import DataWarning
+from recordfeed.core.errors import DataWarning, FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.protocol import Source
@@ -29,7 +29,16 @@ _MOST_LOOKS = 16
 
 
 def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = None) -> Source:
+    from recordfeed.formats.tfds.source import open_tfds
+
     damage = damage or DamageLog(options.skip, options.max_damage)
+    if options.format in (None, "tfds") and (found := open_tfds(source, options, damage)):
+        return found
+    if options.format == "tfds" or options.split is not None:
+        raise FormatError(
+            "This is not a TensorFlow Datasets folder, as it has no dataset_info.json. "
+            "Name the files of a split with a pattern, and leave split= and format= out."
+        )
     files = _without_side_files(list_files(source, options), options)
     if (options.format or _format_of_all(files)) == "parquet":
         from recordfeed.formats.parquet.source import open_parquet
