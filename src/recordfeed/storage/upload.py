@@ -54,7 +54,10 @@ class Upload:
 
     def _cancel(self, fs: Any, path: str) -> None:
         try:
-            self._file.discard()
+            # S3 bills for abandoned parts. GCS lets them expire, and cancelling there would make
+            # an abort wait through all the client's retries when the store is what failed.
+            if self._target.scheme.startswith("s3"):
+                self._file.discard()
         finally:
             self._file.closed = True  # or collecting it would send what it has buffered
 
