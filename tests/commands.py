@@ -7,6 +7,14 @@ from typing import NamedTuple
 
 from recordfeed.cli.main import main
 
+# For each command, its arguments for some sources and, where it writes, an output.
+EVERY_COMMAND = {
+    **dict.fromkeys(["size", "head", "pp", "schema", "stats", "verify"], lambda ins, out: [*ins]),
+    **dict.fromkeys(["convert", "repair"], lambda ins, out: [*ins, out]),
+    **dict.fromkeys(["index", "view"], lambda ins, out: [*ins, "--out", out]),
+    "sample": lambda ins, out: [2, *ins, out],
+}
+
 
 class Result(NamedTuple):
     status: int

@@ -77,7 +77,7 @@ def _say_report(report: Report) -> None:
     }
     found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     say(f"FAILED: {found}. Intact: {whole}.")
-    if any(note.end > note.start for note in report.damage):
+    if report.records and any(note.end > note.start for note in report.damage):
         say('"recordfeed repair IN OUT" copies what is intact.')
 
 
@@ -117,7 +117,7 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
 def index(reading: Reading, out: str | None, as_json: bool) -> None:
     """Build the index ahead of need, and share it between machines.
 
-    Parquet and TFDS need none: their metadata stands in.
+    Parquet needs none: its footers stand in.
 
     \b
     Example:
@@ -125,13 +125,13 @@ def index(reading: Reading, out: str | None, as_json: bool) -> None:
     """
     from recordfeed.tools.size import index
 
-    dataset = reading.open()
+    dataset = reading.open(one_split=out is not None)
     found, path = index(dataset, out), out and redact(out)
     whole = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
     if as_json:
         say_json(found._asdict() | {"index": path})
-    elif dataset._source.format != "tfrecord":
-        say(f"{whole}. This format needs no index: its metadata stands in.")
+    elif dataset._source.format == "parquet":
+        say(f"{whole}. Parquet needs no index: its footers stand in.")
     else:
         say_done(f"Indexed {whole}." + (f" Wrote {path}." if path else ""), out or "")
 

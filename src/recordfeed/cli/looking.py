@@ -103,7 +103,7 @@ def schema(reading: Reading, as_json: bool) -> None:
     Example:
       recordfeed schema tensorflow_datasets/mnist --split train
     """
-    from recordfeed.tools.describe import describe
+    from recordfeed.tools.describe import describe, type_text
 
     found = describe(reading.open())
     if as_json:
@@ -111,7 +111,8 @@ def schema(reading: Reading, as_json: bool) -> None:
     if found.title:
         splits = (f"{name} ({count:,})" for name, count in found.splits.items())
         say(f"{found.title}: {', '.join(splits)}" if found.splits else found.title)
-    rows = [[column.name, column.text, _remarks(column)] for column in found.columns.values()]
+    columns = found.columns.values()
+    rows = [[c.name, type_text(c.type), c.declared or "", _remarks(c)] for c in columns]
     say_table(list(tree(rows)) if found.nested else rows)
 
 

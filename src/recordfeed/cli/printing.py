@@ -39,14 +39,15 @@ def say_written(written: Written, out: str, as_json: bool) -> None:
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
-    """Rows in aligned columns. A very long cell pushes only its own row out of line."""
+    """Rows in aligned columns, less empty ones. A very long cell pushes only its own row aside."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [
         max((len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), default=0)
         for column in zip(*cells, strict=True)
     ]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print("  ".join(filter(None, padded)).rstrip())
 
 
 def tree(rows: Sequence[Sequence[str]], indent: str | None = None) -> Iterator[list[str]]:

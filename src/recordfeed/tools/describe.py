@@ -42,6 +42,7 @@ class Description:
     nested: bool
     title: str
     about: str
+    split: str
     splits: dict[str, int]
 
     def column_of(self, feature: FeatureStats) -> Column:
@@ -76,6 +77,7 @@ def describe(dataset: Dataset) -> Description:
         source.nested,
         title,
         about.get("description") or "",
+        about.get("split") or "",
         about.get("splits") or {},
     )
 

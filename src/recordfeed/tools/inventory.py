@@ -22,7 +22,7 @@ from recordfeed.formats.tfrecord import catalog
 from recordfeed.formats.tfrecord.index import Entry
 from recordfeed.storage.files import File, stat
 from recordfeed.storage.patterns import join, missing_shards, shard_names
-from recordfeed.storage.urls import redact
+from recordfeed.storage.urls import locate, redact
 
 _LOOKUPS = 32
 
@@ -48,17 +48,23 @@ def inventory(sources: Sequence[str], options: ReadOptions) -> Inventory:
     may_be_tfds = len(sources) == 1 and options.format in (None, "tfds")
     folder = find_folder(sources[0], options) if may_be_tfds else None
     if folder and (info := read_info(folder)):
-        return _of_tfds(folder, info, options.split or "all")
+        found = _of_tfds(folder, info, options.split or "all")
+    else:
+        found = _of_files(sources, options)
+    if options.index and found.format == "tfrecord":
+        _compare(found, options.index, options)
+    return found
+
+
+def _of_files(sources: Sequence[str], options: ReadOptions) -> Inventory:
     named = [name for source in sources for name in _present(source, options)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The set of shards is incomplete")
         opened = open_source(named, options, DamageLog(skip=True, quiet=True))
     found = Inventory(opened.format, list(opened.files))
     # One shard that was named by itself is not a claim that the set is there.
-    if len(found.files) > 1 or found.files[0].path != redact(sources[0]):
+    if len(found.files) > 1 or found.files[0].path != redact(locate(sources[0])):
         found.missing = missing_shards(file.path for file in found.files)
-    if options.index and found.format == "tfrecord":
-        _compare(found, options.index, options)
     return found
 
 
@@ -101,7 +107,7 @@ def _compare(found: Inventory, path: str, options: ReadOptions) -> None:
         if entry is None:
             found.changed[file.path] = f"{file.path} is not in the index."
             continue
-        found.expected[file.path] = Expected(entry.records, "the index")
+        found.expected.setdefault(file.path, Expected(entry.records, "the index"))
         try:
             catalog.confirm(index, file, entry)
             is_same = file.size == entry.size

@@ -12,12 +12,19 @@ from recordfeed.tools.text import byte_size, printable
 
 _NARROWEST = 24
 _HEX_BYTES = 16
+_SMALL_ARRAY = 12
+_NOT_COMPARED = (np.ndarray, list, tuple, dict)
 
 
 def preview(value: Any, width: int) -> str:
     """`value` in about `width` characters. What is left out is counted."""
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
+    if is_repeated(value):
+        return f"[{preview(value[0], width - 12)}] * {len(value):,}"
+    if isinstance(value, np.ndarray) and value.ndim > 1 and value.size > _SMALL_ARRAY:
+        prefix = f"{value.dtype} {value.shape} "
+        return prefix + preview(value.ravel(), width - len(prefix))
     if isinstance(value, np.ndarray | list | tuple):
         items = (preview(item, max(width // min(len(value), 2), _NARROWEST)) for item in value)
         return _joined("[]", items, len(value), width)
@@ -33,6 +40,13 @@ def preview(value: Any, width: int) -> str:
     if isinstance(value, float) and 1e-30 < abs(value) < 1e30 and float(np.float32(value)) == value:
         value = np.float32(value)  # most floats were stored so, and would show digits of noise
     return "null" if value is None else printable(str(value))
+
+
+def is_repeated(value: Any) -> bool:
+    """Whether it is a list of one text or class, as an episode's instruction is at every step."""
+    if not isinstance(value, list) or len(value) <= 3 or isinstance(value[0], _NOT_COMPARED):
+        return False
+    return all(type(item) is type(value[0]) and item == value[0] for item in value)
 
 
 def _joined(brackets: str, items: Iterable[str], count: int, width: int) -> str:

@@ -20,15 +20,18 @@ def facts(feature: FeatureStats) -> list[tuple[str, str]]:
     found = []
     if lengths := feature.lengths:
         found.append(("length", _spread(lengths, number)))
-    if numbers := feature.numbers:
-        found.append(("range", _range(number(numbers.min), number(numbers.max))))
-        if numbers.min != numbers.max:
-            found += [("mean", number(numbers.mean)), ("std", number(numbers.std))]
+    if (numbers := feature.numbers) and numbers.min == numbers.max:
+        found.append(("always", number(numbers.min)))
+    elif numbers:
+        found.append(("range", f"{number(numbers.min)} to {number(numbers.max)}"))
+        found += [("mean", number(numbers.mean)), ("std", number(numbers.std))]
     if feature.extremes:
         found.append(("range", _range(*_extremes(feature))))
+    if kinds := [kind for kind, _ in feature.kinds.most_common() if kind not in ("text", "binary")]:
+        found.append(("holds", ", ".join(kinds)))
     if feature.sizes:
         found.append(("size", _spread(feature.sizes, byte_size)))
-    if (commonest := feature.commonest) and commonest.exact:
+    if (commonest := feature.commonest) and commonest.exact and len(commonest.counts) > 1:
         found.append(("distinct", f"{len(commonest.counts):,}"))
     counts = (("NaN", feature.nans), ("infinite", feature.infinities))
     return found + [(name, f"{count:,}") for name, count in counts if count]
@@ -36,7 +39,8 @@ def facts(feature: FeatureStats) -> list[tuple[str, str]]:
 
 def repeated_values(feature: FeatureStats, column: Column, most: int) -> str:
     """The commonest values that occur more than once, each with its share."""
-    if not feature.commonest:
+    numbers = feature.numbers
+    if not feature.commonest or (numbers and numbers.min == numbers.max and not column.labels):
         return ""
     at_least = "" if feature.commonest.exact else "≥"
     return ", ".join(
@@ -50,7 +54,9 @@ def value_text(value: Any, column: Column, width: int) -> str:
     """One of the commonest values; a class by its name."""
     if isinstance(value, int) and 0 <= value < len(column.labels):
         return printable(shortened(column.labels[value], width))
-    return shortened(preview(value, 4 * width), width)
+    text = preview(value, 1 << 20)
+    half = width // 2  # paths and URLs differ at their ends
+    return text if len(text) <= width else f"{text[: width - half]}…{text[1 - half :]}"
 
 
 def as_json(feature: FeatureStats, column: Column) -> dict[str, Any]:

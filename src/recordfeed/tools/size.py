@@ -9,6 +9,7 @@ import numpy as np
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import write_index
 from recordfeed.formats.protocol import Ints
+from recordfeed.formats.tfds.source import TFDSSource
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.tools.overwrite import refuse_to_overwrite
 
@@ -30,6 +31,9 @@ def index(dataset: Dataset, out: str | None = None) -> Size:
     """Put the index in the cache, and at `out` if given. Damage raises first, unless skipped."""
     if out is not None:
         refuse_to_overwrite(dataset._source, [out])
+    if isinstance(dataset._source, TFDSSource):  # it has counts, but random access needs more
+        dataset = Dataset(dataset._source.shards)
+        dataset._source.layout()
     found = size(dataset)
     if out is not None:
         write_index(dataset, out)

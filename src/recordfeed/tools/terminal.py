@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -21,16 +23,25 @@ BAD_USAGE = 2
 # The library's remedies name Python options. Here the same ones are flags.
 _FLAGS = {
     'open with on_damage="skip"': "pass --on-damage skip",
+    "pass compression=": "pass --out-compression",
+    "or pass format=": "or pass --to",
     'on_damage="skip"': "--on-damage skip",
     "; see Dataset.damage": "",
     "max_damage=": "--max-damage ",
     "max_damage ": "--max-damage ",
+    'open with schema="exact", or pass a schema': "pass --schema exact",
+    "storage_options": "--storage-option",
+    **{
+        f"{name}= ": f"--{name} " for name in ("compression", "format", "index", "split", "strings")
+    },
+    'split="': '--split "',
+    "index=URL": "--index URL",
 }
 
 
 def run(program: click.Group, arguments: Sequence[str] | None) -> int:
     """Run a command and return its exit status. No mistake of the user's gives a traceback."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _own_log_only():
         warnings.simplefilter("default", DataWarning)
         warnings.showwarning = _show_warning
         try:
@@ -100,6 +111,18 @@ def _for_the_shell(message: str) -> str:
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     warn(str(message))
+
+
+@contextmanager
+def _own_log_only() -> Iterator[None]:
+    """Storage clients log tracebacks, with URLs in them, of failures that are reported anyway."""
+    handler = logging.StreamHandler()
+    handler.addFilter(logging.Filter("recordfeed"))
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 def _discard_output() -> None:

@@ -22,6 +22,7 @@ from recordfeed.storage.files import File
 from recordfeed.tools.deep import Parsed
 from recordfeed.tools.inventory import Expected, Inventory, inventory
 from recordfeed.tools.running import Map
+from recordfeed.tools.text import counted
 
 # Below this, handing a file's blocks to other threads costs more than it saves.
 _SHARED_BYTES = 8 << 20
@@ -154,9 +155,8 @@ def _examine(block: Block, deep: bool) -> _Findings:
 def _miscount(report: FileReport, expected: Expected, frames: int, end: int) -> list[Damage]:
     """The only sign of a file that was cut exactly between two records."""
     verdict = "is missing" if frames < expected.records else "would be next, but there are too many"
-    counts = (
-        f"the file holds {frames:,} records, and {expected.authority} lists {expected.records:,}"
-    )
+    listed = f"{expected.authority} lists {expected.records:,}"
+    counts = f"the file holds {counted(frames, 'record')}, and {listed}"
     return [Damage(report.path, end, end, f"{verdict}: {counts}", frames)]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +15,6 @@ from recordfeed.tools.view.pictures import Box
 
 _CORNERS = ("ymin", "xmin", "ymax", "xmax")
 _MAX_BOXES = 200
-_COLOURS = 8
 
 
 def boxes_of(record: Mapping[str, Any], size: Size) -> list[Box]:
@@ -45,10 +43,7 @@ def boxes_of(record: Mapping[str, Any], size: Size) -> list[Box]:
 
 def _box(corners: npt.NDArray[np.float64], label: str) -> Box:
     top, left, bottom, right = (100 * corners.clip(0, 1)).round(2).tolist()
-    colour = zlib.crc32(label.encode()) % _COLOURS
-    return Box(
-        min(left, right), min(top, bottom), abs(right - left), abs(bottom - top), label, colour
-    )
+    return Box(min(left, right), min(top, bottom), abs(right - left), abs(bottom - top), label)
 
 
 def _numbers(value: Any) -> npt.NDArray[np.float64]:

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from recordfeed.tools import content
 from recordfeed.tools.payload import outline
 from recordfeed.tools.pretty import conversation
-from recordfeed.tools.preview import preview
+from recordfeed.tools.preview import is_repeated, preview
 from recordfeed.tools.records import Label, Record
 from recordfeed.tools.text import counted, printable, shortened
 from recordfeed.tools.view import charts, pictures
@@ -181,7 +181,7 @@ def _field(name: str, value: Any) -> Field:
         return Field(name, printable(value.name), "label")
     if _is_constant(value):
         first = _field(name, value[0])
-        return replace(first, text=f"{first.text}  (x{len(value):,})")
+        return replace(first, text=f"{first.text}  ({len(value):,} times)")
     text = content.as_text(value) if isinstance(value, bytes) else value
     if isinstance(text, str) and text:
         return Field(name, _prose(text), "text")
@@ -189,15 +189,9 @@ def _field(name: str, value: Any) -> Field:
 
 
 def _is_constant(value: Any) -> bool:
-    """Whether it is one value repeated, as an episode's instruction is at every step."""
     if isinstance(value, np.ndarray):
         return value.ndim == 1 and len(value) > 3 and bool((value == value[0]).all())
-    if not isinstance(value, list) or len(value) <= 3:
-        return False
-    first = value[0]
-    return isinstance(first, bytes | str | bool | Label) and all(
-        type(v) is type(first) and v == first for v in value
-    )
+    return is_repeated(value)
 
 
 def _prose(text: str) -> str:

@@ -44,9 +44,11 @@ def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
                 byte_size(sum(f.size for f in source.files)),
             ),
             ("format", description.format),
+            *([("split", printable(description.split))] if description.split else []),
         ],
         damage=[printable(str(note)) for note in source.damage.notes],
         cards=cards,
+        colours=_colours(cards),
         table=_is_tabular(cards),
         wide=any(drawing.frames for card in cards for drawing in card.drawings),
         sampled=_share(len(cards), summary.records, "{} of {}, chosen at random"),
@@ -69,6 +71,13 @@ def _title(source: Source) -> str:
     paths = [file.path if file.remote else os.path.abspath(file.path) for file in source.files]
     common = os.path.commonpath([f"/{path}" for path in paths or [""]])
     return os.path.basename(common) or counted(len(paths), "file")
+
+
+def _colours(cards: list[Card]) -> dict[str, int]:
+    """A number for each label of a box, so that it has one colour on the whole page."""
+    stills = (drawing.picture for card in cards for drawing in card.drawings if drawing.picture)
+    labels = sorted({box.label for picture in stills for box in picture.boxes})
+    return {label: number for number, label in enumerate(labels)}
 
 
 def _is_tabular(cards: list[Card]) -> bool:

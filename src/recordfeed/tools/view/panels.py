@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from recordfeed.tools.describe import Column
 from recordfeed.tools.report import facts, value_text
+from recordfeed.tools.sketches import Numbers
 from recordfeed.tools.stats import FeatureStats
-from recordfeed.tools.text import byte_size, percent, printable
+from recordfeed.tools.text import byte_size, number, percent, printable
 from recordfeed.tools.view import charts
 
 _RANKED = 6
@@ -30,20 +33,25 @@ class Panel:
 
 
 def panel_of(feature: FeatureStats, column: Column, records: int) -> Panel:
-    def panel(caption: str, **chart: object) -> Panel:
-        share = percent(feature.present, records)
-        name, kind = printable(feature.name), printable(column.text)
-        return Panel(name, kind, share, feature.present < records, facts(feature), caption, **chart)  # type: ignore[arg-type]
-
+    share, is_sparse = percent(feature.present, records), feature.present < records
+    panel = Panel(printable(feature.name), printable(column.text), share, is_sparse, facts(feature))
     if feature.commonest and _is_categorical(feature, column):
         top = feature.commonest.top(_RANKED)
-        bars = charts.scaled([(value_text(value, column, 40), count) for value, count in top])
-        return panel("" if feature.commonest.exact else "counts are lower bounds", ranked=bars)
-    if feature.numbers:
-        return panel("", histogram=charts.histogram(feature.numbers))
-    if feature.sizes:
-        return panel("size", histogram=charts.histogram(feature.sizes, byte_size))
-    return panel("")
+        bars = charts.scaled([(value_text(value, column, 28), count) for value, count in top])
+        caption = "" if feature.commonest.exact else "counts are lower bounds"
+        return replace(panel, caption=caption, ranked=bars)
+    measures: list[tuple[str, Numbers | None, Callable[[Any], str]]] = [
+        ("", feature.numbers, number),
+        ("size", feature.sizes, byte_size),
+        ("length", feature.lengths, number),
+    ]
+    known = [(caption, numbers, show) for caption, numbers, show in measures if numbers]
+    for caption, numbers, show in known:
+        if numbers.min < numbers.max:
+            return replace(panel, caption=caption, histogram=charts.histogram(numbers, show))
+    # Nothing varies, and a histogram would be one block.
+    only = [(f"{caption} {show(n.min)}".strip(), n.count) for caption, n, show in known[:1]]
+    return replace(panel, ranked=charts.scaled(only) if only else [])
 
 
 def _is_categorical(feature: FeatureStats, column: Column) -> bool:

@@ -24,14 +24,13 @@ _HEAT_COLOURS = np.array([(22, 28, 72), (52, 96, 190), (70, 190, 190), (250, 240
 
 @dataclass(frozen=True)
 class Box:
-    """A rectangle in percent of its picture. `colour` is the same for the same label."""
+    """A rectangle in percent of its picture."""
 
     left: float
     top: float
     width: float
     height: float
     label: str
-    colour: int
 
 
 @dataclass(frozen=True)
