@@ -116,3 +116,16 @@ def test_a_file_replaced_after_opening_is_an_os_error_and_not_damage(tmp_path):
     with pytest.raises(OSError, match="changed or replaced"):
         ids(dataset)
     assert not dataset.damage
+
+
+def test_no_flip_in_the_footer_ends_the_process_or_escapes_as_another_error(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"id": [1, None], "s": [["a"], []]}), path, store_schema=False)
+    data, noted = path.read_bytes(), 0
+    for position in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+        path.write_bytes(data[:position] + bytes([data[position] ^ 2]) + data[position + 1 :])
+        try:
+            rf.open(path, threads=1).to_arrow()
+        except rf.Error:
+            noted += 1
+    assert noted > 100

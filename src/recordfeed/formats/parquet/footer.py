@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +36,7 @@ class Footer:
 
     def __init__(self, file: File) -> None:
         self.file = file
+        self._chunks: Chunks | None = None
         encoded = _read_encoded(file)
         self.nbytes = len(encoded)
         self.digest = digest(encoded)
@@ -46,32 +46,32 @@ class Footer:
             raise _unreadable(file, f"has a damaged footer ({first_line(error)})") from None
 
     def _parse(self, encoded: bytes) -> None:
-        self.metadata = pq.read_metadata(pa.BufferReader(MAGIC + encoded))
+        reader = pq.ParquetReader()
+        reader.open(pa.BufferReader(MAGIC + encoded))
+        self.metadata = reader.metadata
         self.keys: dict[bytes, bytes] = self.metadata.metadata or {}
         # Spark's INT96 times are microseconds, and wrap round outside 1677-2262 as nanoseconds.
         by_spark = any(key.startswith(b"org.apache.spark.") for key in self.keys)
         self._int96_unit = "us" if by_spark else None
-        reader = self.open(pa.BufferReader(b""))
+        with pa.PythonFile(FileBytes(self.file), "r") as source:
+            reader = self.open(source, pre_buffer=True)
         self.schema: pa.Schema = reader.schema_arrow.remove_metadata()
         self.leaves: dict[str, list[int]] = {name: [] for name in self.schema.names}
         for leaf, path in enumerate(reader.column_paths):
             self.leaves.setdefault(path[0], []).append(leaf)
-        self._physical_types = [column.physical_type for column in self.metadata.schema]
+        self._columns = list(map(self.metadata.schema.column, range(self.metadata.num_columns)))
         self._groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
         self.counts = np.array([group.num_rows for group in self._groups], np.int64)
         self.firsts = np.cumsum(self.counts) - self.counts
-        self._validate()
+        self._validate(reader)
 
-    def _validate(self) -> None:
+    def _validate(self, reader: Any) -> None:
         """pyarrow aborts the process if Python asks about a column chunk that is inconsistent.
 
         Planning a read makes the same checks and raises instead. It then finds the file closed.
         """
         if any(group.num_columns != self.metadata.num_columns for group in self._groups):
             raise pa.ArrowInvalid("a row group lacks columns")
-        source = pa.PythonFile(FileBytes(self.file), "r")
-        reader = self.open(source, pre_buffer=True)
-        source.close()
         try:
             next(reader.iter_batches(1, range(len(self._groups)), use_threads=False), None)
         except PARSE_ERRORS as error:
@@ -96,15 +96,21 @@ class Footer:
         )
         return reader
 
-    @cached_property
+    @property
     def chunks(self) -> Chunks:
-        shape = (len(self._groups), self.metadata.num_columns)
-        starts, sizes, decoded = (np.zeros(shape, np.int64) for _ in range(3))
-        for leaf in range(shape[1]):
+        # Python 3.11's cached_property would make all files' reads take turns.
+        self._chunks = self._chunks or self._measure()
+        return self._chunks
+
+    def _measure(self) -> Chunks:
+        found: list[int] = []
+        for leaf, column in enumerate(self._columns):
             chunks = [group.column(leaf) for group in self._groups]
-            starts[:, leaf] = [_start(chunk) for chunk in chunks]
-            sizes[:, leaf] = [chunk.total_compressed_size for chunk in chunks]
-            decoded[:, leaf] = decoded_sizes(self.file, self.metadata.schema.column(leaf), chunks)
+            found += map(_start, chunks)
+            found += [chunk.total_compressed_size for chunk in chunks]
+            found += decoded_sizes(self.file, column, chunks)
+        shape = (len(self._columns), 3, len(self._groups))
+        starts, sizes, decoded = np.array(found, np.int64).reshape(shape).transpose(1, 2, 0)
         starts = starts.clip(0, self.file.size)
         return Chunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
 
@@ -114,7 +120,7 @@ class Footer:
     def statistics(self, group: int, name: str) -> Any:
         """pyarrow's statistics of a column with one leaf, or None."""
         leaf = self.leaves[name][0]
-        return statistics_of(self._groups[group].column(leaf), self._physical_types[leaf])
+        return statistics_of(self._groups[group].column(leaf), self._columns[leaf].physical_type)
 
     def nulls(self) -> dict[str, Bools]:
         """For the columns whose statistics show a null, the row groups that have one."""

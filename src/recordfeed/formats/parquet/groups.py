@@ -94,11 +94,8 @@ class Groups:
         buffer_size = 0 if whole else max(_BUFFER_BYTES // len(starts), _LEAST_BUFFER)
         for run in np.split(groups, np.flatnonzero(np.diff(groups) != 1) + 1):
             at, count = int(footer.firsts[run[0]]), int(footer.counts[run].sum())
-            pieces = max(1, round(int(self.sizes[run].sum()) / piece_bytes))
-            stop = at + count
-            for batch in self._batches(
-                source, run.tolist(), -(-count // pieces), buffer_size, threads
-            ):
+            rows, stop = _piece_rows(count, int(self.sizes[run].sum()), piece_bytes), at + count
+            for batch in self._batches(source, run.tolist(), rows, buffer_size, threads):
                 if at + batch.num_rows > stop:
                     raise _Damaged("it holds more rows than the footer says")
                 origin = Origin(path, range(at, at + batch.num_rows))
@@ -133,6 +130,13 @@ class Groups:
                     f"{message} Leave out the column at fault with select()."
                 ) from None
             raise _Damaged(first_line(error)) from None
+
+
+def _piece_rows(count: int, nbytes: int, piece_bytes: int) -> int:
+    """All rows, or a power of two, as batch sizes are: a batch across two pieces is a copy."""
+    if nbytes <= 2 * piece_bytes:
+        return count
+    return 1 << (3 * count * piece_bytes // (4 * nbytes)).bit_length()
 
 
 def packed(groups: Sequence[int], sizes: Ints, limit: int) -> Iterator[list[int]]:

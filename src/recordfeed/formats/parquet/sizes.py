@@ -10,8 +10,7 @@ from recordfeed.storage.files import File
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
 _OFFSET_BYTES = 4
 _MOST = 1 << 44  # keeps the sums of a damaged footer's sizes inside int64
-# A dictionary this small is not worth a read: its least and greatest value stand for the rest.
-_SMALL_DICTIONARY = 1024
+_SHORT_ENTRY = 64  # not worth a read to learn more exactly
 
 
 def decoded_sizes(file: File, column: Any, chunks: Sequence[Any]) -> list[int]:
@@ -44,10 +43,20 @@ def _typical_length(file: File, chunk: Any) -> int:
     if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
         return guess
     start = chunk.dictionary_page_offset or chunk.data_page_offset
-    small = 0 < chunk.data_page_offset - start <= _SMALL_DICTIONARY
-    if (known and small) or not 0 < start < file.size:
+    if not 0 < start < file.size or _entries_are_short(
+        chunk, chunk.data_page_offset - start, guess
+    ):
         return guess
     return _mean_entry(file.read(start, min(start + 64, file.size))) or guess
+
+
+def _entries_are_short(chunk: Any, dictionary_bytes: int, bound_length: int) -> bool:
+    """Judged by the bits that a value takes, which hint at how many entries there are."""
+    data_bytes = chunk.total_compressed_size - dictionary_bytes
+    bits = 8 * (data_bytes - 64 - 4 * bound_length) // max(chunk.num_values, 1)
+    entries = 1 << min(max(bits - 1, 0), 20)
+    unpacked = chunk.total_uncompressed_size - data_bytes
+    return bool(dictionary_bytes > 0 and unpacked <= _SHORT_ENTRY * entries)
 
 
 def _mean_entry(header: bytes) -> int | None:

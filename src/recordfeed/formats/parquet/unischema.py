@@ -109,7 +109,8 @@ class Field:
         if self.codec.kind == "image":
             # OpenCV writes 16 bits to a JPEG by saturating them, which no rescaling undoes.
             exact = dtype == "uint8" or (dtype == "uint16" and self.codec.image_format == "png")
-            return Image(dtype=dtype if exact else None, shape=self.shape or None)
+            is_picture = len(self.shape) == 2 or self.shape[2:] in ((1,), (3,), (4,), (None,))
+            return Image(dtype=dtype if exact else None, shape=self.shape if is_picture else None)
         is_text = self.dtype in ("str", "bytes")  # whose width differs from cell to cell
         return NpyArray(dtype=dtype, shape=self.shape, stack=False if is_text else None)
 
