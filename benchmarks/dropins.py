@@ -4,13 +4,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
 import harness
-import tensorflow as tf
-import tfrecord
 import workloads
 
 import recordfeed as rf
@@ -32,9 +32,10 @@ def compare(job, peer, ours, theirs, target=None, expected=None):
     return job, peer, *rates, ratio, f"{target}x" if target else ""
 
 
-def reading():
-    path, total = workloads.path("tabular"), workloads.SIZES["tabular"][0]
-    yield compare(
+def read_examples(path):
+    import tfrecord
+
+    return compare(
         "`read_example`",
         "`tfrecord` (no checksums)",
         lambda: count(islice(iter(TfRecordReader(path).read_example, None), EXAMPLES)),
@@ -42,6 +43,15 @@ def reading():
         target=5,
         expected=EXAMPLES,
     )
+
+
+def reading():
+    import tensorflow as tf
+
+    path, total = workloads.path("tabular"), workloads.SIZES["tabular"][0]
+    # The `tfrecord` package cannot share a process with TensorFlow.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        yield pool.submit(read_examples, path).result()
     for job, records, target in (
         ("`records()`", lambda: rf.open(path).records(), 4),
         ("`tf_record_iterator`", lambda: compat.tf_record_iterator(path), None),
@@ -57,6 +67,8 @@ def reading():
 
 
 def parsing():
+    import tensorflow as tf
+
     payloads = list(islice(rf.open(workloads.path("tabular")).records(), 1024))
 
     def parse_with(module):
@@ -74,6 +86,8 @@ def parsing():
 
 def write_examples(rows, path, options):
     """TensorFlow's quickest way: fill each Example in place, from rows that are Python already."""
+    import tensorflow as tf
+
     lists = {name: LISTS[kind] for name, (kind, _) in workloads.SCHEMAS["tabular"].items()}
     with tf.io.TFRecordWriter(str(path), options) as writer:
         for row in rows:

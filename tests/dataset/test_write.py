@@ -173,6 +173,11 @@ class TestShards:
         written = rf.write(TABLE.to_reader(3), tmp_path / f"a@4.{suffix}")
         assert list(map(ids, written.paths)) == [[0, 4, 8], [1, 5, 9], [2, 6], [3, 7]]
 
+    def test_view_types_are_dealt(self, tmp_path, suffix):
+        frame = pl.DataFrame({"id": [0, 1, 2], "tags": [["a"], None, []], "blob": [b"\0"] * 3})
+        written = rf.write(pa.RecordBatchReader.from_stream(frame), tmp_path / f"a@2.{suffix}")
+        assert list(map(ids, written.paths)) == [[0, 2], [1]]
+
     @pytest.mark.parametrize("known", [False, True])
     def test_empty_shards_exist(self, tmp_path, suffix, known):
         written = rf.write(

@@ -151,10 +151,27 @@ def test_limits_still_hold_after_many_good_rows(path):
     with rf.Writer(path) as writer, pytest.warns(rf.DataWarning):
         for _ in range(5):
             writer.write({"i": 1, "f": 0.1})
-        for bad in ({"i": 2**63}, {"f": 1e39}, {7: 1}):
+        for bad in ({"i": 2**63, "f": 0.1}, {"i": 1, "f": 1e39}, {7: 1}):
             with pytest.raises(rf.SchemaError):
                 writer.write(bad)
     assert len(parsed(path)) == 5
+
+
+def test_first_inexact_float_warns_after_many_exact_ones(path):
+    with pytest.warns(rf.DataWarning, match="'f' loses precision"):
+        rf.write([{"f": 0.5}] * 5 + [{"f": 0.1}], path)
+
+
+def test_rows_of_many_layouts_keep_their_order_and_values(path):
+    rng = np.random.default_rng(0)
+    makers = {"a": int, "b": np.int32, "c": float, "d": np.float32, "e": str}
+    rows = [
+        {name: make(i) for name, make in makers.items() if rng.random() < 0.8}
+        for i in range(12_000)
+    ]
+    rf.write(rows, path)
+    table = rf.open(path, strings=["e"]).to_arrow()
+    assert table.to_pylist() == [dict.fromkeys(makers) | row for row in rows]
 
 
 def test_error_names_the_row(path):
@@ -253,6 +270,24 @@ def test_feature_list_may_share_its_name_with_a_context_feature(path):
     steps = pa.field("other", pa.list_(pa.list_(pa.int64())), metadata={"recordfeed.feature": "x"})
     rf.write(pa.table([[1], [[[2]]]], pa.schema([("x", pa.int64()), steps])), path)
     assert parsed(path) == [{"x": ("int64", [1]), "x[]": [("int64", [2])]}]
+
+
+@pytest.mark.parametrize("name", ["x", "record"])
+def test_arrow_value_over_two_gibibytes_is_refused(path, name):
+    untouched = np.zeros(2**31 + 1, np.uint8)
+    buffers = [None, pa.py_buffer(np.array([0, len(untouched)])), pa.py_buffer(untouched)]
+    with pytest.raises(rf.SchemaError, match="2 GiB"):
+        rf.write({name: pa.Array.from_buffers(pa.large_binary(), 1, buffers)}, path)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["audioset/bal_train", "tfx/csv_example_gen/Split-eval", "valve-detection"]
+)
+def test_real_data_is_unchanged_by_decoding_and_encoding(corpus, path, pattern):
+    table = rf.open(corpus / pattern).to_arrow()
+    rf.write(table, path)
+    assert len(parsed(path)) == len(table) > 0
+    assert rf.open(path, schema=table.schema).to_arrow() == table
 
 
 def test_two_columns_of_one_name_are_refused(path):

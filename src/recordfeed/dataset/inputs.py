@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import chain, islice
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.dataset.tabulate import from_columns
+from recordfeed.dataset.tabulate import from_columns, spooled
 from recordfeed.feed.feed import Feed
+from recordfeed.formats.arrays import without_views
 from recordfeed.formats.stream import batches
 from recordfeed.storage.files import File
 
@@ -47,8 +52,8 @@ def as_input(data: Any, *, keep_payloads: bool, counted: bool) -> Input:
         return Input(_each(reader), len(data) if is_frame else None, reader.schema)
     if isinstance(data, str | bytes | bytearray | memoryview) or not isinstance(data, Iterable):
         raise TypeError(
-            "rf.write takes the data first, then the path: a table, a Dataset, a dict of columns, "
-            f"or an iterable of dicts, bytes or record batches, but not a {type(data).__name__}."
+            "rf.write takes the data first, then the path: a table, a Dataset, a Feed, a dict of "
+            f"columns, or an iterable of dicts, bytes or batches, but not a {type(data).__name__}."
         )
     return Input(_flattened(data), _length(data))
 
@@ -112,7 +117,8 @@ def _from_dataset(dataset: Dataset, keep_payloads: bool, counted: bool) -> Input
     source = dataset._source
     is_whole = dataset._columns is None and not isinstance(source.options.schema, pa.Schema)
     if keep_payloads and is_whole and source.format in ("tfrecord", "tfds"):
-        dataset = dataset._raw()
+        with suppress(FormatError):  # a view whose rows are not the stored records
+            dataset = dataset._raw()
     projection = dataset._projection(True)
     length = len(dataset) if counted else None
     items = batches(dataset._source, projection, None)
@@ -127,3 +133,39 @@ def _from_feed(feed: Iterable[Any]) -> Iterator[Item]:
             if "_valid" in batch.schema.names:  # the other rows are padding, or stand for damage
                 batch = batch.filter(batch["_valid"]).drop_columns("_valid")
             yield batch
+
+
+def with_one_schema(source: Input, stack: ExitStack) -> Input:
+    """`source` as record batches of one schema, for Parquet. `stack` holds any temporary file."""
+    source = _tabulated(source, stack)
+    given = source.schema or pa.schema([])
+    schema = pa.schema([f.with_type(without_views(f.type)) for f in given], given.metadata)
+    if schema == given:
+        return source
+    return Input(map(methodcaller("cast", schema), source.items), source.length, schema)
+
+
+def _tabulated(source: Input, stack: ExitStack) -> Input:
+    if source.schema is not None:
+        return source
+    head = list(islice(source.items, 1))
+    items = chain(head, source.items)
+    if head and isinstance(head[0], pa.RecordBatch):
+        return Input(_matching(items, head[0].schema), source.length, head[0].schema)
+    schema, length, batches = stack.enter_context(spooled(items))
+    return Input(batches, length, schema)
+
+
+def _matching(batches: Iterable[Item], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    def describe(schema: pa.Schema) -> str:
+        return ", ".join(f"{field.name}: {field.type}" for field in schema)
+
+    for batch in batches:
+        if not isinstance(batch, pa.RecordBatch):
+            raise TypeError("For Parquet, single rows cannot follow record batches.")
+        if batch.schema != schema:
+            raise SchemaError(
+                f"A Parquet file has one schema, but a batch of ({describe(batch.schema)}) "
+                f"follows one of ({describe(schema)}). Cast the batches to one schema."
+            )
+        yield batch

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
+import numpy as np
+
 from recordfeed.core.pool import map_all
 from recordfeed.storage.output import Output
 
@@ -86,12 +88,18 @@ class Shards:
         return each * opened + min(opened, extra) - self.count
 
     def _deal(self, records: Any) -> None:
-        total = len(self._names)
+        if not len(records):
+            return
+        # One gather puts each file's records together, which is far cheaper than one for each.
+        turns = np.arange(len(records)) % len(self._names)
+        gathered = records.take(np.argsort(turns, kind="stable"))
+        bounds = [0, *np.cumsum(np.bincount(turns)).tolist()]
 
-        def write(first: int) -> None:
-            self._open[(self.count + first) % total][0].write_batch(records[first::total])
+        def write(turn: int) -> None:
+            writer, _ = self._open[(self.count + turn) % len(self._names)]
+            writer.write_batch(gathered[bounds[turn] : bounds[turn + 1]])
 
-        map_all(write, list(range(min(total, len(records)))), self._threads)
+        map_all(write, list(range(len(bounds) - 1)), self._threads)
         self.count += len(records)
 
     def _open_next(self) -> None:

@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any, Self
 
 import pyarrow as pa
 
-from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.core.errors import DataWarning
 from recordfeed.dataset.encoding import TFRecordEncoding, encode_json
-from recordfeed.dataset.inputs import Input, Item, as_input, items_of
-from recordfeed.dataset.tabulate import spooled
+from recordfeed.dataset.inputs import Item, as_input, items_of, with_one_schema
 from recordfeed.dataset.target import Target
 from recordfeed.storage.urls import redact
 
@@ -82,7 +80,7 @@ def write(
     with ExitStack() as stack:
         stack.callback(getattr(source.items, "close", lambda: None))
         if file_format == "parquet":
-            source = _with_one_schema(source, stack)
+            source = with_one_schema(source, stack)
             pieces: Iterable[Any] = source.items
         elif file_format == "jsonl":
             pieces = encode_json(source.items)
@@ -98,32 +96,6 @@ def write(
 
 def _not_a_path(value: object) -> str:
     raise TypeError(f"rf.write takes the data first, then the path, not a {type(value).__name__}.")
-
-
-def _with_one_schema(source: Input, stack: ExitStack) -> Input:
-    if source.schema is not None:
-        return source
-    head = list(islice(source.items, 1))
-    items = chain(head, source.items)
-    if head and isinstance(head[0], pa.RecordBatch):
-        return Input(_matching(items, head[0].schema), source.length, head[0].schema)
-    schema, length, batches = stack.enter_context(spooled(items))
-    return Input(batches, length, schema)
-
-
-def _matching(batches: Iterable[Item], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    def describe(schema: pa.Schema) -> str:
-        return ", ".join(f"{field.name}: {field.type}" for field in schema)
-
-    for batch in batches:
-        if not isinstance(batch, pa.RecordBatch):
-            raise TypeError("For Parquet, single rows cannot follow record batches.")
-        if batch.schema != schema:
-            raise SchemaError(
-                f"A Parquet file has one schema, but a batch of ({describe(batch.schema)}) "
-                f"follows one of ({describe(schema)}). Cast the batches to one schema."
-            )
-        yield batch
 
 
 class Writer:

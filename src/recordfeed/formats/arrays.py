@@ -55,6 +55,23 @@ def unwrapped(array: pa.Array) -> pa.Array:
     return array
 
 
+def without_views(type: pa.DataType) -> pa.DataType:
+    """`type` with plain strings and bytes for the views that Polars gives, which Arrow can
+    neither gather nor always write to Parquet."""
+    if pa.types.is_string_view(type):
+        return pa.large_string()
+    if pa.types.is_binary_view(type):
+        return pa.large_binary()
+    if pa.types.is_dictionary(type):
+        return pa.dictionary(type.index_type, without_views(type.value_type), type.ordered)
+    if pa.types.is_struct(type):
+        return pa.struct([field.with_type(without_views(field.type)) for field in type])
+    if not (is_list(type) and without_views(type.value_type) != type.value_type):
+        return type
+    item = type.value_field.with_type(without_views(type.value_type))
+    return pa.list_(item, type.list_size) if hasattr(type, "list_size") else pa.large_list(item)
+
+
 def validity(array: pa.Array) -> Bools | None:
     """True for each value that is not null; None if all are so."""
     if not array.null_count:

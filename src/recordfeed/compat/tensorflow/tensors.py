@@ -16,7 +16,7 @@ from recordfeed.formats.protocol import Ints
 
 def lengths(lists: pa.ListArray) -> Ints:
     offsets = numbers(lists.offsets)
-    return (offsets[1:] - offsets[:-1]).astype(np.int64)
+    return np.asarray(offsets[1:] - offsets[:-1], np.int64)
 
 
 def feature(spec: Spec, lists: pa.ListArray) -> Any:

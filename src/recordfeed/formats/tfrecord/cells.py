@@ -31,6 +31,7 @@ _INTEGERS = (int, np.integer, np.bool_)
 _FLOATS = (float, np.floating)
 _STRINGS = (str, bytes, bytearray, memoryview)
 _SCALARS = _INTEGERS + _FLOATS + _STRINGS
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 # The most that one value adds to a record, besides the content of bytes.
 _INT_BYTES, _FLOAT_BYTES, _STRING_BYTES = 10, 4, 6
 
@@ -47,11 +48,14 @@ Converted: TypeAlias = tuple[Form, Cell, int]
 
 
 def to_cell(name: str, value: Any, log: FeatureLog) -> Converted:
+    if type(value) is int and -INT64_MAX <= value <= INT64_MAX:
+        return INTS, value, _INT_BYTES
     if isinstance(value, _STRINGS):
         data = _bytes(name, value)
         return BYTES, data, len(data) + _STRING_BYTES
     if isinstance(value, _FLOATS):
-        if array("f", (float(value),))[0] != value:
+        is_quiet = log.has_warned("narrow", name) and abs(float(value)) <= _FLOAT32_MAX
+        if not is_quiet and array("f", (float(value),))[0] != value:
             log.numbers(name, np.array([value]))
         return FLOATS, float(value), _FLOAT_BYTES
     if isinstance(value, _INTEGERS) and not isinstance(value, np.timedelta64):

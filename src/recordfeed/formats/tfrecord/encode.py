@@ -52,7 +52,10 @@ def encode_columns(columns: Sequence[_Column], rows: int) -> pa.LargeBinaryArray
 
 def frame_payloads(payloads: pa.Array) -> pa.LargeBinaryArray:
     """Frames round the values of a binary array that has no nulls."""
-    return _frames(*_native.frame(*bytes_and_offsets(payloads)))
+    try:
+        return _frames(*_native.frame(*bytes_and_offsets(payloads)))
+    except ValueError as error:
+        raise too_large("A payload") from error
 
 
 def frame_bytes(payloads: Sequence[bytes]) -> pa.LargeBinaryArray:

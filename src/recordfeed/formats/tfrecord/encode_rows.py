@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,8 @@ from recordfeed import _native
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.tfrecord.cells import to_cell
 from recordfeed.formats.tfrecord.encode import encode_columns, frame_bytes, offsets_of
-from recordfeed.formats.tfrecord.features import EMPTY, INT64_MAX, FeatureLog, Form, too_large
+from recordfeed.formats.tfrecord.features import EMPTY, FeatureLog, Form, too_large
+from recordfeed.formats.tfrecord.scalars import Scalars
 from recordfeed.formats.tfrecord.types import Kind
 
 if TYPE_CHECKING:
@@ -24,23 +24,7 @@ _BATCH_BYTES = 1 << 20
 _BATCH_CELLS = 1 << 17  # rows times columns, which is what sparse keys cost the encoder
 _WAIT_BYTES = 64 << 20  # how far to look ahead for the type of a feature that began as `[]`
 _ENTRY_BYTES = 48  # the most that framing one key and its value adds to a record
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-class _Feature:
-    """One feature's cells in the pending rows.
-
-    A value of type `plain` between `low` and `high` needs no other check, which is most of
-    the speed on tabular rows.
-    """
-
-    __slots__ = ("cells", "high", "low", "plain")
-
-    def __init__(self) -> None:
-        self.cells: dict[int, Any] = {}
-        self.plain: Any = None
-        self.low: float = 0
-        self.high: float = 0
+_MAX_LAYOUTS = 8  # each adds its own columns, so rows that vary more take the general path
 
 
 class RowEncoder:
@@ -48,7 +32,8 @@ class RowEncoder:
 
     def __init__(self, log: FeatureLog) -> None:
         self._log = log
-        self._features: dict[str, _Feature] = {}
+        self._features: dict[str, dict[int, Any]] = {}  # name, then row number, to cell
+        self._layouts: dict[tuple[tuple[str, ...], tuple[type, ...]], Scalars] = {}
         self._payloads: dict[int, bytes] = {}
         self._untyped: set[str] = set()
         self._rows = 0
@@ -85,7 +70,7 @@ class RowEncoder:
         if len(payloads) == rows:
             frames = frame_bytes(list(payloads.values()))
         else:
-            frames = encode_columns([self._column(name) for name in features], rows)
+            frames = encode_columns([*map(self._column, features), *self._packed_columns()], rows)
             if payloads:
                 order = np.arange(rows)
                 order[list(payloads)] = np.arange(rows, rows + len(payloads))
@@ -96,38 +81,34 @@ class RowEncoder:
         return frames
 
     def _add_row(self, row: Mapping[str, Any]) -> int:
-        features, number = self._features, self._rows
+        values = tuple(row.values())
+        layout = tuple(row), tuple(map(type, values))
+        scalars = self._layouts.get(layout)
+        packed = scalars.pack(values) if scalars else None
         size = _ENTRY_BYTES * (len(row) + 1)
         learnt: list[tuple[str, Form]] = []
-        for name, value in row.items():
-            feature = features.get(name)
-            if (
-                feature
-                and type(value) is feature.plain
-                and (feature.low <= value <= feature.high or _is_float32(value))
-            ):
-                feature.cells[number] = value
-            elif value is not None:
+        for name in scalars.others if scalars and packed else row:
+            if (value := row[name]) is not None:
                 size += self._add_value(name, value, learnt)
         if size > _native.MAX_RECORD_BYTES:
             raise too_large("This row")
         for name, form in learnt:
             self._learn(name, form)
+        if scalars and packed:
+            scalars.rows.append(self._rows)
+            scalars.packed.append(packed)
+        elif not scalars and len(self._layouts) < _MAX_LAYOUTS:
+            self._layouts[layout] = Scalars(*layout, self._log)
         return size
 
     def _add_value(self, name: str, value: Any, learnt: list[tuple[str, Form]]) -> int:
-        feature = self._features.get(name)
-        if feature is None:
+        cells = self._features.get(name)
+        if cells is None:
             _check_name(name)
-            feature = self._features[name] = _Feature()
-        form, feature.cells[self._rows], size = to_cell(name, value, self._log)
+            cells = self._features[name] = {}
+        form, cells[self._rows], size = to_cell(name, value, self._log)
         if form != self._log.forms.get(name) or form.kind == "none":
             learnt.append((name, self._log.merged(name, form)))
-        elif type(value) is int:
-            feature.plain, feature.low, feature.high = int, -INT64_MAX, INT64_MAX
-        elif type(value) is float:
-            limit = _FLOAT32_MAX if self._log.has_warned("narrow", name) else 0
-            feature.plain, feature.low, feature.high = float, -limit, limit
         return size + len(name)
 
     def _learn(self, name: str, form: Form) -> None:
@@ -138,16 +119,27 @@ class RowEncoder:
             self._untyped.discard(name)
 
     def _drop_row(self) -> None:
-        for name, feature in list(self._features.items()):
-            feature.cells.pop(self._rows, None)
-            if not feature.cells:
+        for name, cells in list(self._features.items()):
+            cells.pop(self._rows, None)
+            if not cells:
                 del self._features[name]
+
+    def _packed_columns(self) -> Iterator[_Column]:
+        """A name may come again here, or among the other columns, but never for the same row."""
+        for layout, scalars in list(self._layouts.items()):
+            if not scalars.rows:
+                del self._layouts[layout]  # to make room for one that is in use
+                continue
+            levels = [_level(self._rows, scalars.rows, 1)]
+            for name, values in scalars.columns():
+                yield name, self._log.forms[name].kind, levels, values.view(np.uint8), None
+            scalars.rows, scalars.packed = [], []
 
     def _column(self, name: str) -> _Column:
         form = self._log.forms.get(name, EMPTY)
         if form.kind == "none":
             self._log.warn_kindless(name)
-        present = self._features[name].cells
+        present = self._features[name]
         rows, cells = list(present), list(present.values())
         levels = []
         count = self._rows
@@ -162,10 +154,6 @@ class RowEncoder:
         if form.kind == "bytes":
             return name, form.kind, levels, b"".join(values), offsets_of(list(map(len, values)))
         return name, form.kind, levels, values.view(np.uint8), None
-
-
-def _is_float32(value: float) -> bool:
-    return type(value) is float and array("f", (value,))[0] == value
 
 
 def _check_name(name: object) -> None:

@@ -108,7 +108,7 @@ _KEEP_FLOAT64 = (
 def too_wide(name: str, value: int) -> SchemaError:
     return SchemaError(
         f"Feature {name!r} holds {value}, which does not fit int64, the only integer that "
-        'TFRecord has. Store it as bytes or as array.view("int64"), or write Parquet.'
+        'TFRecord has. Store it as a string or bytes, or a uint64 array as array.view("int64").'
     )
 
 
