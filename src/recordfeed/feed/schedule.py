@@ -7,11 +7,11 @@ position's number in that sorted list is its *slot*, and each rank gets a stretc
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from recordfeed.core.lazy import lazy
 from recordfeed.feed.order import lane_start
 from recordfeed.formats.protocol import Bools, Ints
 
@@ -39,11 +39,11 @@ class Schedule:
     world_size: int
     tail: str
 
-    @cached_property
+    @lazy
     def stride(self) -> int:
         return self.batch_size * self.world_size
 
-    @cached_property
+    @lazy
     def _full_steps(self) -> int:
         return (self.total - self.start) // self.stride
 
@@ -91,7 +91,7 @@ class Schedule:
         slots = np.arange(self.rank * size, (self.rank + 1) * size)
         return self._positions(slots, starts, self.stride).ravel()
 
-    @cached_property
+    @lazy
     def _tail(self) -> tuple[Ints, Bools]:
         start = self.position(self._full_steps)
         size = self.stride if self.tail == "pad" else self.total - start

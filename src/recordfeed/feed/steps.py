@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import CorruptRecordError, Error
+from recordfeed.core.lazy import lazy
 from recordfeed.feed.collate import VALID, Collator
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import derive_key
@@ -117,7 +117,7 @@ class Assembler:
         if (rows == spare).any():
             batches.append(self._spare)
 
-    @cached_property
+    @lazy
     def _spare(self) -> pa.RecordBatch:
         """The data's first good record, for a step that has none of its own."""
         most = max(1, int(_SEARCH_BYTES / self.stock.record_bytes))

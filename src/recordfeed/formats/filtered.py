@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.lazy import lazy
 from recordfeed.formats.protocol import Block, Decoded, Fault, Ints, Projection, Source
 from recordfeed.formats.selection import Bits, Selection, Strided
 from recordfeed.formats.stream import good_rows, map_blocks
@@ -29,7 +29,7 @@ class Filtered(Subset):
         super().__init__(parent, Strided(range(0)), f"where {predicate}")
         self._predicate = predicate
 
-    @cached_property
+    @lazy
     def selection(self) -> Selection:
         layout = self.parent.layout()
         spans = self.parent.candidates(self._predicate)

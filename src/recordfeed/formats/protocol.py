@@ -11,7 +11,6 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -20,6 +19,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import Error, FormatError
+from recordfeed.core.lazy import lazy
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.progress import size_text
 
@@ -49,7 +49,7 @@ class Layout:
     seekable: Bools
     grain: int = 0
 
-    @cached_property
+    @lazy
     def bounds(self) -> Ints:
         """The number of each span's first record, and then the total."""
         return np.concatenate([np.zeros(1, np.int64), np.cumsum(self.counts, dtype=np.int64)])

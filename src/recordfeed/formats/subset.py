@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.core.lazy import lazy
 from recordfeed.formats.protocol import (
     Block,
     Bools,
@@ -72,11 +72,11 @@ class Subset(View):
         self._label = label
         self._backwards = backwards
 
-    @property
+    @lazy
     def selection(self) -> Selection:
         return self._selection
 
-    @cached_property
+    @lazy
     def _layout(self) -> Layout:
         whole = self.parent.layout()
         counts = np.diff(self.selection.before(whole.bounds))

@@ -6,7 +6,6 @@ import secrets
 import threading
 import warnings
 from collections.abc import Generator, Mapping
-from functools import cached_property
 from typing import Any, Self
 
 from recordfeed.compat.petastorm import _state
@@ -19,6 +18,7 @@ from recordfeed.compat.petastorm.selectors import RowGroupSelectorBase
 from recordfeed.compat.petastorm.transform import TransformSpec
 from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.errors import DataWarning
+from recordfeed.core.lazy import lazy
 
 __all__ = ["Reader", "make_batch_reader", "make_reader"]
 
@@ -227,7 +227,7 @@ class Reader:
         self._seek(_state.load(state, self._settings, self._options.chosen_seed))
         self.last_row_consumed = False
 
-    @cached_property
+    @lazy
     def _settings(self) -> dict[str, Any]:
         data, selection = self._store.source.fingerprint(), self._pipeline.selection.digest()
         return _state.settings_of(self._options, data, selection)

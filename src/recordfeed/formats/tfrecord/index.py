@@ -11,9 +11,10 @@ from __future__ import annotations
 import json
 import struct
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+from types import UnionType
+from typing import NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 from isal import isal_zlib
@@ -21,9 +22,11 @@ from isal import isal_zlib
 from recordfeed import _native
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, StateError
+from recordfeed.core.lazy import lazy
 from recordfeed.formats.protocol import Layout
+from recordfeed.formats.tfrecord.content import FRAMING
 from recordfeed.formats.tfrecord.marks import Marks
-from recordfeed.formats.tfrecord.survey import Survey
+from recordfeed.formats.tfrecord.survey import KINDS, Feature, Survey
 
 VERSION = 1
 _MAGIC = b"RFINDEX\0"
@@ -35,6 +38,8 @@ _TAIL = struct.Struct("<QI")
 _MOST_SPANS = 1 << 18
 _SHORT_MEMBER = 4 << 20
 _MARKS_IN_MEMORY = 64 << 20
+_MOST_RATIO = 1032  # deflate can do no better
+_NONSENSE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 
 class Note(NamedTuple):
@@ -118,7 +123,7 @@ class Index:
         self._lock = threading.Lock()
         try:
             self._load_summary()
-        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        except _NONSENSE as error:
             raise self._damaged() from error
 
     def _load_summary(self) -> None:
@@ -142,12 +147,27 @@ class Index:
         for entry in self.entries:
             entry.notes[:] = [Note(*note) for note in entry.notes]
         self.survey = Survey.from_json(summary["survey"])
+        self._check_summary()
         self._offsets = np.cumsum([_HEAD.size, *(entry.marks_bytes for entry in self.entries)])
         self.bounds = np.cumsum([0, *(entry.records for entry in self.entries)], dtype=np.int64)
-        if self._offsets[-1] != start or self.layout.total != self.bounds[-1]:
+        if self._offsets[-1] != start:
             raise self._damaged()
 
-    @cached_property
+    def _check_summary(self) -> None:
+        """A checksum shows that the summary is as it was written, not that it makes sense."""
+        survey, features = self.survey, list(self.survey.features.values())
+        _check_types(Entry, self.entries)
+        _check_types(Note, [note for entry in self.entries for note in entry.notes])
+        _check_types(Survey, [survey])
+        _check_types(Feature, features)
+        is_sound = all(map(_is_sound, self.entries)) and survey.files.keys() <= {
+            "examples",
+            "other",
+        }
+        if not is_sound or any(feature.kinds.keys() - KINDS for feature in features):
+            raise ValueError("the summary contradicts itself")
+
+    @lazy
     def layout(self) -> Layout:
         spans = [
             (*span, entry.spans is None)
@@ -170,7 +190,7 @@ class Index:
             marks = Marks.from_bytes(self.stored_marks(file))
         except ValueError as error:
             raise self._damaged() from error
-        if marks.counts.sum() != self.entries[file].records:
+        if not _agree(marks, self.entries[file]):
             raise self._damaged()
         # Never wait: the lock may have been held by another thread at a fork.
         if self._lock.acquire(blocking=False):
@@ -188,3 +208,38 @@ class Index:
 
     def _damaged(self) -> StateError:
         return StateError(f'The index {self.name} is damaged. Run "recordfeed index" again.')
+
+
+def _check_types(kind: type, values: Sequence[object]) -> None:
+    for name, hint in get_type_hints(kind).items():
+        options = get_args(hint) if isinstance(hint, UnionType) else [hint]
+        found = set(map(type, map(attrgetter(name), values)))
+        if not found <= {get_origin(option) or option for option in options}:
+            raise TypeError(f"{name} has the wrong type")
+
+
+def _is_sound(entry: Entry) -> bool:
+    spans = entry.spans
+    if spans is not None and (
+        sum(count for count, _ in spans) != entry.records
+        or not all(type(n) is int and 0 <= n <= entry.nbytes for span in spans for n in span)
+    ):
+        return False
+    return (
+        entry.codec in ("none", "gzip", "zlib")
+        and 0 <= entry.records * FRAMING <= entry.nbytes <= entry.size * _MOST_RATIO
+        and entry.marks_bytes >= 0
+    )
+
+
+def _agree(marks: Marks, entry: Entry) -> bool:
+    sizes, is_plain = marks.stops - marks.starts, entry.codec == "none"
+    if (marks.counts.sum(), sizes.sum()) != (entry.records, entry.nbytes):
+        return False
+    if not entry.records:
+        return True
+    return bool(
+        ((marks.counts > 0) & (marks.counts <= sizes // FRAMING)).all()
+        and marks.stops[-1] <= entry.size * (1 if is_plain else _MOST_RATIO)
+        and (is_plain or (marks.member_of[0] >= 0 and marks.members[-1, 0] <= entry.size))
+    )

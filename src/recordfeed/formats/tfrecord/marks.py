@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from isal import isal_zlib
 
+from recordfeed.core.lazy import lazy
 from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.storage.compression import Member
@@ -39,12 +39,12 @@ class Marks:
     stops: Ints
     members: Ints
 
-    @cached_property
+    @lazy
     def firsts(self) -> Ints:
         """The number of each interval's first record."""
         return np.cumsum(self.counts) - self.counts
 
-    @cached_property
+    @lazy
     def member_of(self) -> Ints:
         """For each interval, the member in which it begins."""
         return np.searchsorted(self.members[:, 1], self.starts, "right") - 1
@@ -78,8 +78,8 @@ class Marks:
             numbers = np.frombuffer(isal_zlib.decompress(data), "<i8")
         except isal_zlib.error as error:
             raise ValueError(str(error)) from None
-        if not len(numbers) or numbers.min() < 0:
-            raise ValueError("marks are negative")
+        if not len(numbers) or numbers.min() < 0 or numbers.sum(dtype=float) > 2**60:
+            raise ValueError("marks are out of range")
         count = int(numbers[0])
         counts, sizes, gaps = numbers[1 : 1 + 3 * count].reshape(3, count)
         members = np.cumsum(numbers[1 + 3 * count :].reshape(-1, 2), axis=0)

@@ -17,7 +17,7 @@ from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.formats.tfrecord.types import FEATURE_KEY, PAYLOAD_SCHEMA, Column, Kind
 
-_KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
+KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
 
 
 @dataclass(slots=True)
@@ -78,7 +78,7 @@ class Survey:
         places: dict[int, Place] = {}
         for name, is_list, rows, *counts in found:
             kinds = {}
-            for kind, row in zip(_KINDS, rows, strict=True):
+            for kind, row in zip(KINDS, rows, strict=True):
                 if row >= 0:
                     if row not in places:
                         places[row] = piece.place(row)._replace(path=os.path.basename(piece.path))
