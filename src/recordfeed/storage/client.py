@@ -20,8 +20,8 @@ _PACKAGES |= {"https": "aiohttp", "az": "adlfs", "abfs": "adlfs", "hf": "hugging
 _KEPT_KINDS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 _SECRET_NAME = re.compile(r"(?i)key|secret|token|pass|auth|cred|sig|header|cookie|connection|sas")
 _URL = re.compile(r"\w+://[^\s'\"<>]+")
-_VERSION_FIELDS = ("generation", "ETag", "etag", "blob_id", "sha", "mtime", "LastModified")
-_VERSION_FIELDS += ("last_modified", "modificationTime", "modify", "CRC", "created")
+_VERSION_FIELDS = ["generation", "ETag", "etag", "blob_id", "sha", "mtime", "LastModified"]
+_VERSION_FIELDS += ["last_modified", "modificationTime", "modify", "CRC", "created"]
 
 
 class Transient(OSError):

@@ -172,7 +172,7 @@ class Inflater:
                 raise self._salvage(self._cut())
         try:
             piece: bytes = engine.decompress(data, limit)
-        except igzip_lib.IsalError:
+        except igzip_lib.IsalError:  # type: ignore[misc]
             reason = f"the {self._codec} data is corrupt"
             raise self._salvage(BrokenStream(reason, source.position)) from None
         # Having taken all its input, isal may still hold output back.
