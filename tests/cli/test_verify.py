@@ -62,14 +62,16 @@ def test_all_damage_in_all_files_is_listed(shards):
     assert lines[4].startswith("FAILED: 4 damaged places. Intact: 17 records in 3 files")
 
 
-def test_damage_is_placed_rightly_in_a_file_shared_among_threads():
-    record = frames(bytes(1000))
-    Path("big").write_bytes(record * 12_000)
-    for number in (0, 7000, 11_999):
+@pytest.mark.parametrize("payload", [bytes(1000), frames(b"inner") * 48], ids=["plain", "nested"])
+@pytest.mark.parametrize("damaged", [[], [0], [6500], [13_000], [1, 7000, 12_999]])
+def test_a_file_shared_among_threads_gives_the_same_report(payload, damaged):
+    record = frames(payload)
+    Path("big").write_bytes(record * 13_001)
+    for number in damaged:
         flip("big", number * len(record) + 500)
     report = run("verify", "big", "--json", "--threads", 4).json
-    assert [note["index"] for note in report["damage"]] == [0, 7000, 11_999]
-    assert report["records"] == 11_997
+    assert [note["index"] for note in report["damage"]] == damaged
+    assert report["records"] == 13_001 - len(damaged)
 
 
 def test_the_bytes_are_read_though_an_index_vouches_for_them(shards):

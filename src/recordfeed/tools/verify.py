@@ -22,6 +22,7 @@ from recordfeed.storage.files import File
 from recordfeed.tools.deep import Parsed
 from recordfeed.tools.inventory import Expected, Inventory, inventory
 from recordfeed.tools.running import Map
+from recordfeed.tools.stretches import count_if_whole
 from recordfeed.tools.text import counted
 
 # Below this, handing a file's blocks to other threads costs more than it saves.
@@ -96,8 +97,30 @@ def verify(
 def check_file(check: Check, advance: Callable[[int], None] = lambda nbytes: None) -> FileReport:
     """Verify one file, on as many threads as its options allow."""
     report = FileReport(check.file.path, check.file.size)
+    left = report.size
+
+    def capped(nbytes: int) -> None:  # blocks count unpacked bytes, and the bar stored ones
+        nonlocal left
+        left, before = max(left - nbytes, 0), left
+        advance(before - left)
+
+    try:
+        frames, end = _read(check, report, capped)
+        if check.expected and frames != check.expected.records:
+            report.damage.append(_miscount(report, check.expected, frames, end))
+    except (Error, OSError) as error:
+        report.failure = str(error) if report.path in str(error) else f"{report.path}: {error}"
+    capped(left)
+    return report
+
+
+def _read(check: Check, report: FileReport, advance: Callable[[int], None]) -> tuple[int, int]:
+    """Fill `report` in. Returns how many frames there are, and where they end."""
+    if not check.deep and (count := count_if_whole(check.file, check.options, advance)):
+        report.records = count
+        return count, report.size
     log = DamageLog(skip=True, quiet=True)
-    shown = frames = end = 0
+    frames = end = 0
     try:
         with closing(_examined(_source_of(check, log), check)) as blocks:
             for found in blocks:
@@ -106,15 +129,10 @@ def check_file(check: Check, advance: Callable[[int], None] = lambda nbytes: Non
                 report.records += found.rows - len(found.faults)
                 report.parsed.merge(found.parsed)
                 frames, end = frames + found.frames, found.end
-                advance(step := min(found.nbytes, report.size - shown))
-                shown += step
-    except (Error, OSError) as error:
-        report.failure = str(error) if report.path in str(error) else f"{report.path}: {error}"
-    advance(report.size - shown)
-    report.damage = log.notes
-    if check.expected and frames != check.expected.records and not report.failure:
-        report.damage += _miscount(report, check.expected, frames, end)
-    return report
+                advance(found.nbytes)
+    finally:
+        report.damage = log.notes
+    return frames, end
 
 
 class _Findings(NamedTuple):
@@ -152,12 +170,12 @@ def _examine(block: Block, deep: bool) -> _Findings:
     return _Findings(len(block), block.nbytes, block.check(), parsed, frames, end)
 
 
-def _miscount(report: FileReport, expected: Expected, frames: int, end: int) -> list[Damage]:
+def _miscount(report: FileReport, expected: Expected, frames: int, end: int) -> Damage:
     """The only sign of a file that was cut exactly between two records."""
     verdict = "is missing" if frames < expected.records else "would be next, but there are too many"
     listed = f"{expected.authority} lists {expected.records:,}"
     counts = f"the file holds {counted(frames, 'record')}, and {listed}"
-    return [Damage(report.path, end, end, f"{verdict}: {counts}", frames)]
+    return Damage(report.path, end, end, f"{verdict}: {counts}", frames)
 
 
 def _on_threads(checks: list[Check]) -> Iterator[FileReport]:
