@@ -162,7 +162,7 @@ class Dataset:
     def partitions(self, partition_bytes: int = 128 << 20, *, exact: bool = True) -> list[Dataset]:
         """Picklable Datasets of about this many stored bytes, with each record once, in order.
 
-        With `exact=False`, nothing is read here: each partition searches for its first record.
+        `exact=False` needs no index: each partition searches for its first record.
         A payload that holds framed records can fool that search; reading them all then raises.
         """
         check_count("partition_bytes", partition_bytes)

@@ -105,7 +105,8 @@ class Bits:
         whole = np.arange(_GROUP // 8) < (bits // 8)[:, None]
         partial = rows[np.arange(len(rows)), bits // 8].astype(np.int64) >> (8 - bits % 8)
         counts: Ints = (_ONES[rows] * whole).sum(1, dtype=np.int64)
-        return self._before[groups] + counts + _ONES[partial]
+        counts += self._before[groups] + _ONES[partial]
+        return counts
 
     def within(self, start: int, stop: int) -> Bits:
         bits = np.unpackbits(self._groups.ravel()[start // 8 : stop // 8 + 1])

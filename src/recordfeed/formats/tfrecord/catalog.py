@@ -129,7 +129,7 @@ def _through_cache(parts: Sequence[Part], options: ReadOptions, fill: Fill) -> I
 
 
 def _key(parts: Sequence[Part], options: ReadOptions) -> str:
-    places = "\0".join(f"{p.file.key}\0{p.start}\0{p.stop}\0{p.first}" for p in parts)
+    places = "\0".join(f"{p.file.key}\0{p.start}\0{p.stop}\0{p.first}\0{p.searches}" for p in parts)
     return digest(VERSION, options.check_crc, options.compression, places)
 
 

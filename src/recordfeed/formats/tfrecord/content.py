@@ -39,6 +39,7 @@ class Part:
         member: In a compressed file, where to start inflating in order to reach `start`.
         first: The number in the file of the record at `start`, if known.
         count: How many records there are, if known.
+        searches: The offsets are arbitrary, and each stands for the first record at or after it.
     """
 
     file: File
@@ -47,11 +48,13 @@ class Part:
     member: Member | None = None
     first: int | None = 0
     count: int | None = None
+    searches: bool = False
 
     @property
     def size(self) -> int:
         """About how many stored bytes it takes."""
-        return self.file.size if self.stop is None else min(self.stop - self.start, self.file.size)
+        rest = self.file.size - (self.member.packed if self.member else self.start)
+        return rest if self.stop is None else min(self.stop - self.start, rest)
 
 
 def threads_for(file: File, options: ReadOptions) -> int:

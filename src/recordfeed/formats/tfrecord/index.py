@@ -18,6 +18,7 @@ from typing import NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from recordfeed import _native
 from recordfeed.core.damage import Place, corrupt
@@ -141,7 +142,7 @@ class Index:
             raise self._damaged()
         try:
             summary = json.loads(isal_zlib.decompress(data))
-        except isal_zlib.error:
+        except IsalError:
             raise self._damaged() from None
         self.entries = [Entry(*entry) for entry in summary["files"]]
         for entry in self.entries:

@@ -83,8 +83,8 @@ class IndexedReader(Reader):
         cuts = [*rows[_changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
         job: list[_Request] = []
         for start, stop in pairwise(cuts):
-            members = marks.member_of[intervals[start - 1 : start + 1]] if job else ()
-            if job and (entry.codec == "none" or members[0] != members[1]):
+            last, this = marks.member_of[intervals[[start - 1, start]]]
+            if job and (entry.codec == "none" or last != this):
                 yield job
                 job = []
             job.append(_Request(part, marks, records[start:stop], intervals[start:stop]))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.protocol import Ints
@@ -68,7 +69,8 @@ class Marks:
     def to_bytes(self) -> bytes:
         gaps = self.starts - np.concatenate([[0], self.stops])[:-1]
         steps = np.diff(self.members, axis=0, prepend=0).ravel()
-        parts = [[len(self.counts)], self.counts, self.stops - self.starts, gaps, steps]
+        count = np.array([len(self.counts)])
+        parts = [count, self.counts, self.stops - self.starts, gaps, steps]
         return isal_zlib.compress(np.concatenate(parts).astype("<i8").tobytes())
 
     @classmethod
@@ -76,7 +78,7 @@ class Marks:
         """Raises ValueError unless `data` came from `to_bytes`."""
         try:
             numbers = np.frombuffer(isal_zlib.decompress(data), "<i8")
-        except isal_zlib.error as error:
+        except IsalError as error:
             raise ValueError(str(error)) from None
         if not len(numbers) or numbers.min() < 0 or numbers.sum(dtype=float) > 2**60:
             raise ValueError("marks are out of range")

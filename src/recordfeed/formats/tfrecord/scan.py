@@ -8,16 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats import foreign
 from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfrecord.content import FRAMING, HEAD_BYTES, HEADER, Bytes, Part, Window
 from recordfeed.formats.tfrecord.frames import Piece
+from recordfeed.storage.files import File
 
 __all__ = ["Part", "Scanner", "scan"]
 
@@ -37,6 +40,10 @@ class Scanner:
     """One pass over one part. Unless `persist`, it stops after the first lost piece."""
 
     def __init__(self, part: Part, options: ReadOptions, persist: bool) -> None:
+        if part.searches:
+            start = part.start and _first_frame(part.file, part.start, options)
+            stop = part.stop and _first_frame(part.file, part.stop, options)
+            part = replace(part, start=start, stop=stop)
         self.window = Window(part, options)
         self._part = part
         self._options = options
@@ -156,6 +163,11 @@ class Scanner:
             return "has a length that fails its checksum"
         if is_absurd:
             return f"claims {length:,} bytes, and the limit for a record is 2 GiB"
+        if self._part.searches and self._part.stop not in (None, self._part.file.size):
+            raise FormatError(
+                f"{Place(self._part.file.path, self._at)} runs past byte {self._part.stop}, where "
+                "the next partition took a record to begin. Partition with exact=True."
+            )
         if broken:
             return f"is where the {self.window.codec} stream breaks: {broken.reason}"
         if length is None:
@@ -214,6 +226,11 @@ class Scanner:
         error = corrupt(Place(self._part.file.path, self._at, self._number), end, reason)
         self._at = self._at if end is None else end
         return Piece.lost(error)
+
+
+def _first_frame(file: File, offset: int, options: ReadOptions) -> int:
+    with closing(Scanner(Part(file, offset), options, persist=True)) as scanner:
+        return scanner._search(offset)
 
 
 def _stated_length(data: Bytes) -> int:

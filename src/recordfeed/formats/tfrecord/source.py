@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -13,7 +14,7 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.protocol import Layout, Projection, Source, digest
-from recordfeed.formats.tfrecord import catalog
+from recordfeed.formats.tfrecord import catalog, partitions
 from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
 from recordfeed.formats.tfrecord.decode import GIVEN, SAMPLED, Decoding
 from recordfeed.formats.tfrecord.frames import Frames, Piece
@@ -41,18 +42,27 @@ class _Knowledge:
 
 
 class TFRecordSource(Source):
-    """The records of `parts`: as Examples or, if `raw` or if they are none, as payloads."""
+    """The records of `parts`: as Examples or, if `raw` or if they are none, as payloads.
+
+    A partition is given the `schema` of the whole, so that it infers none of its own.
+    """
 
     format = "tfrecord"
 
     def __init__(
-        self, parts: Sequence[Part], options: ReadOptions, damage: DamageLog, raw: bool = False
+        self,
+        parts: Sequence[Part],
+        options: ReadOptions,
+        damage: DamageLog,
+        raw: bool = False,
+        schema: pa.Schema | None = None,
     ) -> None:
         self.parts = parts
         self.files = [part.file for part in parts]
         self.options = options
         self.damage = damage
         self._raw = raw
+        self._schema = schema
         self._known = _Knowledge()
         self._schemas: dict[bool, pa.Schema] = {}
         if isinstance(options.schema, pa.Schema):
@@ -75,6 +85,8 @@ class TFRecordSource(Source):
         return known.index
 
     def schema(self, exact: bool = False) -> pa.Schema:
+        if self._schema is not None:
+            return self._schema
         if self._raw:
             return PAYLOAD_SCHEMA
         if isinstance(self.options.schema, pa.Schema):
@@ -158,11 +170,16 @@ class TFRecordSource(Source):
 
     def _gives_payloads(self, schema: pa.Schema) -> bool:
         """A column named `record` may also be a feature, so the data decides."""
-        if self._raw or schema.names not in ([], PAYLOAD_SCHEMA.names):
+        if self._raw or self._schema is not None or schema.names not in ([], PAYLOAD_SCHEMA.names):
             return self._raw
         return not self._survey(exact=False).holds_examples
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
-        from recordfeed.formats.tfrecord.partitions import partition
-
-        return partition(self, partition_bytes, exact)
+        if exact:
+            self.layout()
+            groups = partitions.by_index(self.parts, self.index(), partition_bytes)
+        else:
+            groups = partitions.by_search(self.parts, self.options, partition_bytes)
+        schema, options = self.schema(), replace(self.options, index=None)
+        raw = self._gives_payloads(schema)
+        return [TFRecordSource(group, options, self.damage, raw, schema) for group in groups]

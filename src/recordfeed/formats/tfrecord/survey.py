@@ -47,7 +47,7 @@ class Feature:
                 f"The feature {self.name!r} has two kinds: {one} ({here}) and {other} ({there}). "
                 "Read those files apart, or pass a schema that leaves the feature out."
             )
-        kind = next(iter(self.kinds), "none")
+        kind: Kind = next(iter(self.kinds), "none")
         if self.is_list:
             return Column(self.name, kind, "steps")
         if kind == "none" or self.least == self.most == 1:
@@ -152,7 +152,8 @@ class Survey:
         features = [Feature(**feature) for feature in stored["features"]]
         for feature in features:
             feature.kinds = {kind: Place(*place) for kind, place in feature.kinds.items()}
-        return cls(**stored | {"features": {(f.name, f.is_list): f for f in features}})
+        stored["features"] = {(feature.name, feature.is_list): feature for feature in features}
+        return cls(**stored)
 
 
 def _check_strings(options: ReadOptions, candidates: list[str]) -> None:
