@@ -26,7 +26,7 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]], several: bool) -> pa.Schema:
             if count > 1:
                 raise SchemaError(f"{path} has {count} columns named {name!r}. Rename one of them.")
         for field in schema:
-            variants.setdefault(field.name, []).append((path, workable(field, several)))
+            variants.setdefault(field.name, []).append((path, _workable(field, several)))
     fields = [_merged(found) for found in variants.values()]
     return pa.schema(
         field if len(variants[field.name]) == len(distinct) else field.with_nullable(True)
@@ -58,17 +58,17 @@ def _promoted(a: pa.Field, b: pa.Field) -> pa.Field | None:
         return None
 
 
-def workable(field: pa.Field, several: bool) -> pa.Field:
+def _workable(field: pa.Field, several: bool) -> pa.Field:
     """Without what Arrow cannot gather: views, and indices too narrow for many files' values."""
     kind = field.type
     if kind in (pa.string_view(), pa.binary_view()):
         return field.with_type(pa.large_string() if kind == pa.string_view() else pa.large_binary())
     if pa.types.is_dictionary(kind):
         index = pa.int32() if several and kind.index_type.bit_width < 32 else kind.index_type
-        values = workable(field.with_type(kind.value_type), several).type
+        values = _workable(field.with_type(kind.value_type), several).type
         return field.with_type(pa.dictionary(index, values, kind.ordered))
     children = [kind.field(i) for i in range(kind.num_fields)]
-    changed = [workable(child, several) for child in children]
+    changed = [_workable(child, several) for child in children]
     if changed == children:
         return field
     if pa.types.is_struct(kind):
@@ -85,7 +85,7 @@ def check_covers(sampled: pa.Schema, stored: Iterable[pa.Field], path: str) -> N
     for field in stored:
         if field.name in sampled.names:
             ours = sampled.field(field.name)
-            wider = _promoted(ours, workable(field, several=True))
+            wider = _promoted(ours, _workable(field, several=True))
             if wider is not None and wider.type == ours.type:
                 continue
         raise SchemaError(

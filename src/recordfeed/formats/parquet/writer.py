@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_choice
-from recordfeed.formats.parquet.columns import workable
 
 if TYPE_CHECKING:
     from recordfeed.storage.output import Output
@@ -28,8 +27,6 @@ class ParquetWriter:
 
     def __init__(self, output: Output, schema: pa.Schema, compression: str | None = None) -> None:
         check_choice("Parquet's compression", compression, (None, *_CODECS))
-        # pyarrow cannot write a dictionary of views, which is how Polars hands over categories.
-        schema = pa.schema([workable(field, several=False) for field in schema], schema.metadata)
         self._schema = schema
         self._pending: list[pa.RecordBatch] = []
         self._bytes = self._rows = 0
@@ -43,8 +40,6 @@ class ParquetWriter:
     def write_batch(self, batch: pa.RecordBatch) -> None:
         if batch.num_rows and not batch.num_columns:
             raise SchemaError("Parquet cannot hold rows that have no columns.")
-        if not batch.schema.equals(self._schema):
-            batch = batch.cast(self._schema)
         row_bytes = batch.nbytes / max(batch.num_rows, 1)
         while batch.num_rows:
             room = int((ROW_GROUP_BYTES - self._bytes) / max(row_bytes, 1)) + 1
