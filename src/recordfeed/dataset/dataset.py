@@ -174,16 +174,15 @@ class Dataset:
         *,
         stride: int = 1,
         pad: bool | Literal["start", "end"] = False,
-        context: Sequence[str] = (),
     ) -> Dataset:
         """Windows of `length` consecutive steps of RLDS episodes or SequenceExample feature lists.
 
         No window crosses an episode. With `pad`, windows may reach past its edges, and `_mask`
-        marks the real steps. `context` names per-episode columns to give with each window.
+        marks the real steps. A per-episode column that is selected comes with each window.
         """
         from recordfeed.formats.steps import StepOptions, Steps
 
-        options = StepOptions(length, stride, pad, context)
+        options = StepOptions(length, stride, pad)
         source = Steps(self._source, self._columns, self._decoders, options)
         return Dataset(source, source.columns, source.decoders())
 

@@ -1,0 +1,69 @@
+# Each target makes the environments that it needs, in .venv*/.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.cc native/*.h)
+BENCH ?= read
+
+.PHONY: demo test lint bench fuzz release-test clean
+
+## demo: install the package alone, then read, feed, stop and resume. DATA=<glob> names your files.
+demo: .venv-demo/ready
+	@.venv-demo/bin/python examples/demo.py
+export DATA
+
+## test: the linters, then every test. ARGS goes to pytest.
+test: lint .venv-petastorm/ready
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/built
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror native/*.cc native/*.h fuzz/*.cc tests/native/*.cc tests/native/*.h
+
+## bench: BENCH names the scripts in benchmarks/ to run.
+bench: .venv/built .venv-tfx/ready .venv-petastorm/ready
+	$(BIN)/pip install -q tfrecord-lite matplotlib
+	$(BIN)/python benchmarks/workloads.py > /dev/null
+	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || exit; done
+
+## fuzz: each fuzzer in turn, for FUZZ_SECONDS.
+fuzz: fuzz-native .venv/built
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/index_reader.py
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/pickle_reader.py
+
+## release-test: a wheel, an sdist and a git URL, each in a clean environment.
+release-test:
+	PYTHON=$(PYTHON) bash .ci/release-test
+
+clean:
+	rm -rf .venv* build dist
+
+.venv-demo/ready: $(NATIVE) $(shell find src -type f -not -name '*.pyc')
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q .
+	@touch $@
+
+.venv/ready: tests/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/pip install -q --no-compile -r $<
+	@touch $@
+
+.venv/built: .venv/ready $(NATIVE)
+	$(BIN)/pip install -q --no-build-isolation -Ccmake.define.RECORDFEED_WERROR=ON \
+		-Cbuild-dir=build/editable -e '.[images]'
+	@touch $@
+
+# The original Petastorm and tfx-bsl each need old versions of pyarrow.
+.venv-petastorm/ready: tests/requirements-petastorm.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile -r $<
+	@touch $@
+
+.venv-tfx/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile tfx-bsl
+	@touch $@
+
+include native/checks.mk
