@@ -172,6 +172,17 @@ void check(uint16_t seed, Bytes payload) {
   const std::string nulls = list_cell(0, specs.size(), [](size_t) { return "null"; });
   CHECK(decoded_rows(specs, whole, frames) == std::vector{row, row, nulls, row, row});
   check_survey(parsed, frames, 4);
+
+  // The second record sets the guesses, so this time they come from another one.
+  using namespace std::string_view_literals;
+  const auto usual = framed(as_bytes("\n\x22\n\x0d\n\x03int\x12\x06\x1a\x04\n\x02\xac\x02"
+                                     "\n\x11\n\x05"
+                                     "float\x12\x08\x12\x06\n\x04\0\0\xc0\x3f"sv),
+                            kPlainSlack);
+  const Bytes after_usual[] = {usual, fast};
+  const int64_t usual_refs[] = {0, 0, int64_t{1} << 40};
+  const auto rows = decoded_rows(specs, whole, Frames(after_usual, usual_refs));
+  CHECK(!rows[1].starts_with("malformed") && rows[2] == row);
 }
 
 }  // namespace

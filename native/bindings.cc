@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
@@ -45,13 +46,34 @@ class Pinned {
   Py_buffer view_;
 };
 
+// Before 3.14, Python ends a daemon thread that wants the GIL during shutdown by unwinding its
+// stack, which would abort the process. This parks such a thread instead, as 3.14 does.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ~ReleasedGil() noexcept(false) {
+    struct ParkIfUnwound {
+      bool unwound = true;
+      ~ParkIfUnwound() {
+        while (unwound) pause();
+      }
+    } guard;
+    PyEval_RestoreThread(state_);
+    guard.unwound = false;
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 // Taking the GIL back can mean waiting for another thread, so a few microseconds' work keeps it.
 constexpr size_t kSmallBytes = 16 << 10;
 
 template <typename Work>
 auto without_gil(size_t bytes, Work work) {
   if (bytes < kSmallBytes) return work();
-  nb::gil_scoped_release released;
+  const ReleasedGil released;
   return work();
 }
 
@@ -121,7 +143,7 @@ void bind_bytes(nb::module_& m) {
       [](int fd, IntArray starts, IntArray stops, nb::handle out) {
         const Pinned pin(out, PyBUF_WRITABLE);
         try {
-          nb::gil_scoped_release released;
+          const ReleasedGil released;
           return read_ranges(fd, ints(starts), ints(stops), {pin.data(), pin.size()});
         } catch (const std::system_error& error) {
           errno = error.code().value();

@@ -37,6 +37,11 @@ inline uint8_t* copy(Bytes from, uint8_t* to) {
   return to + from.size();
 }
 
+// A hint, so the address need not be valid.
+inline void prefetch(const void* from, size_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead));
+}
+
 inline const uint8_t* end_of(Bytes bytes) { return bytes.data() + bytes.size(); }
 
 inline std::string_view as_text(Bytes bytes) {

@@ -123,6 +123,16 @@ void Column::set_steps(size_t row, const Example& example, std::span<const Featu
   rows_ = row + 1;
 }
 
+bool Column::try_set_number(size_t row, const NumberEntry& entry) {
+  if (entry.kind != kind_ || has(row) || (!is_list() && width_ != 1)) return false;
+  fill_nulls(row);
+  const size_t first = first_value(row);
+  if (is_list()) list_offsets()[row + 1] = list_offset(first + 1);
+  store(reserve_values(first, 2), entry.bits);
+  rows_ = row + 1;
+  return true;
+}
+
 bool Column::try_set_run(size_t row, Kind kind, Bytes run) {
   if (kind != kind_ || has(row)) return false;
   if (kind != Kind::kInt64) {

@@ -30,7 +30,7 @@ struct Progress {
 // Rows are set in ascending order, and those passed over are null, so an absent feature costs
 // nothing until later. Every size follows from the number of rows and the offsets, so a row is
 // taken back just by counting it out.
-class Column {
+class alignas(64) Column {
  public:
   // A column's size for so many rows, apart from the values whose number varies.
   static size_t fixed_bytes(const ColumnSpec& spec, size_t rows);
@@ -45,19 +45,23 @@ class Column {
   void set(size_t row, Runs runs, size_t count);
   void set_steps(size_t row, const Example& example, std::span<const Feature> steps);
 
-  // Returns false, with the row not set, if the entry does not suit the column or repeats a key.
+  // These return false, with the row not set, if the entry does not suit or repeats a key.
+  bool try_set(size_t row, const NumberEntry& entry) {
+    if (entry.kind != scalar_kind_ || rows_ != row) [[unlikely]]
+      return try_set_number(row, entry);
+    // After a float come four spare bytes, on a row not yet set or on the padding.
+    uint8_t* to = slots_ + row * value_bytes_;
+    store(to, entry.bits);
+    prefetch(to, 128);  // The hardware does not follow dozens of columns at once.
+    rows_ = row + 1;
+    return true;
+  }
+
   bool try_set(size_t row, const PlainEntry& entry) {
-    if (entry.kind == scalar_kind_ && rows_ == row) [[likely]] {
-      if (entry.kind == Kind::kBytes) {
-        if (try_set_bytes(row, entry.run)) return true;
-      } else if (uint64_t bits; read_one_number(entry, bits)) [[likely]] {
-        // After a float come four spare bytes, on a row not yet set or on the padding.
-        store(slots_ + row * value_bytes_, bits);
-        rows_ = row + 1;
-        return true;
-      }
-    }
-    return try_set_run(row, entry.kind, entry.run);
+    const bool is_next_bytes =
+        entry.kind == Kind::kBytes && scalar_kind_ == Kind::kBytes && rows_ == row;
+    return (is_next_bytes && try_set_bytes(row, entry.run)) ||
+           try_set_run(row, entry.kind, entry.run);
   }
 
   Array finish(size_t rows);
@@ -67,10 +71,12 @@ class Column {
     int64_t* offsets = reinterpret_cast<int64_t*>(slots_) + row;
     const size_t start = offsets[0], end = start + value.size();
     if (end + kPlainSlack > data_.capacity()) return false;
-    // A copy of fixed size has no branches to mispredict.
     uint8_t* to = data_.data() + start;
-    if (value.size() <= 128) {
-      std::memcpy(to, value.data(), 128);
+    for (size_t ahead = 512; ahead < 704; ahead += 64) prefetch(to, ahead);
+    if (value.size() <= 512) {  // Copying too much mispredicts less than copying exactly.
+      size_t done = 0;
+      do std::memcpy(to + done, value.data() + done, 128);
+      while ((done += 128) < value.size());
     } else {
       std::memcpy(to, value.data(), value.size());
     }
@@ -79,6 +85,7 @@ class Column {
     return true;
   }
 
+  bool try_set_number(size_t row, const NumberEntry& entry);
   bool try_set_run(size_t row, Kind kind, Bytes run);
   void fill_nulls(size_t row);
   void reserve(Buffer& buffer, size_t used, size_t more);

@@ -25,6 +25,8 @@ std::vector<Kernels> supported_kernels() {
   found.push_back({"sse4.2", x86::crc32c_sse42, portable::decode_varints});
   if (!__builtin_cpu_supports("avx2")) return found;
   found.push_back({"avx2", x86::crc32c_sse42, x86::decode_varints_avx2});
+  if (!__builtin_cpu_supports("vpclmulqdq")) return found;
+  found.push_back({"avx2+vpclmul", x86::crc32c_vpclmul, x86::decode_varints_avx2});
 #elif defined(__aarch64__) && (defined(__linux__) || defined(__APPLE__))
   found.push_back({"neon", portable::crc32c, arm::decode_varints});
 #if defined(__linux__)  // Every Apple processor has both.

@@ -28,6 +28,7 @@ int64_t* decode_varints(Bytes packed, std::span<int64_t> out);
 
 namespace x86 {
 uint32_t crc32c_sse42(Bytes data);
+uint32_t crc32c_vpclmul(Bytes data);
 int64_t* decode_varints_avx2(Bytes packed, std::span<int64_t> out);
 }  // namespace x86
 

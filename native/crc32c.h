@@ -31,4 +31,12 @@ inline constexpr auto kSkip = [] {
   return skip;
 }();
 
+// From state kStart[n], 8 - n zero bytes lead to the initial state. So the first n bytes of the
+// data, shifted to the top of a word, go in with one instruction and no branch on n.
+inline constexpr auto kStart = [] {
+  std::array<uint32_t, 8> start{};
+  for (size_t n = 0; n < 8; ++n) start[n] = divided_by_x(~0u, 64 - 8 * n);
+  return start;
+}();
+
 }  // namespace recordfeed::crc

@@ -41,7 +41,8 @@ void check_size(std::span<const ColumnSpec> specs, size_t rows, size_t input_byt
 // The state of one call to decode().
 class Decoder::Batch {
  public:
-  Batch(const Decoder& decoder, const Frames& frames) : decoder_(decoder) {
+  Batch(const Decoder& decoder, const Frames& frames)
+      : decoder_(decoder), scan_(decoder.features_, !decoder.whole_) {
     progress_.total = frames.payload_bytes();
     check_size(decoder.specs_, frames.size(), progress_.total);
     size_t size = 0;
@@ -59,7 +60,7 @@ class Decoder::Batch {
   std::optional<Failure> add(const Frame& frame) {
     progress_.done += frame.payload.size();
     if (decoder_.check_ && !frame.holds()) return Failure{Fault::kChecksum};
-    if (decoder_.parses_ && !try_add_in_order(frame)) [[unlikely]] {
+    if (decoder_.parses_ && !try_add_plain(frame)) [[unlikely]] {
       take_back_row();
       if (auto failed = add_parsed(frame.payload)) {
         take_back_row();
@@ -82,21 +83,30 @@ class Decoder::Batch {
   }
 
  private:
-  // The fast path sets each entry as it comes. It gives up at a repeated key and at any failure,
-  // since a later entry of the same key may yet put that right.
-  bool try_add_in_order(const Frame& frame) {
-    const Keys& keys = decoder_.features_;
+  // The fast path gives up at a repeated key and at any failure, since a later entry of the same
+  // key may yet put that right.
+  bool try_add_plain(const Frame& frame) {
+    if (!scan_.scan(frame)) return false;
     Column* const columns = columns_.data();
     const size_t row = row_;
-    const auto on_plain = [&](const PlainEntry& entry) {
-      const uint32_t number = keys.find_padded(entry.key);
-      if (number != Keys::kMissing) return columns[number].try_set(row, entry);
-      return !decoder_.whole_ && is_utf8(entry.key) && count_values(entry).has_value();
-    };
-    const auto on_other = [&](Bytes entry) {
-      return example_.parse_entry(entry) && !add_entry(example_.entries().front());
-    };
-    return scan_entries(frame, on_plain, on_other);
+    for (const NumberEntry& entry : scan_.numbers()) {
+      if (!columns[entry.key_number].try_set(row, entry)) return false;
+    }
+    for (const PlainEntry& entry : scan_.plain()) {
+      if (entry.key_number != Keys::kMissing) {
+        if (!columns[entry.key_number].try_set(row, entry)) return false;
+      } else if (decoder_.whole_ || !is_utf8(entry.key) || !count_values(entry)) {
+        return false;
+      }
+    }
+    for (const Bytes message : scan_.others()) {
+      if (!example_.parse_entry(message)) return false;
+      const Entry& entry = example_.entries().front();
+      const uint32_t number = decoder_.features_.find(entry.key);
+      if ((number != Keys::kMissing && columns_[number].has(row_)) || add_entry(entry, number))
+        return false;
+    }
+    return true;
   }
 
   std::optional<Failure> add_parsed(Bytes payload) {
@@ -105,7 +115,7 @@ class Decoder::Batch {
     if (!example_.parse(payload, lists)) return Failure{Fault::kMalformed};
     example_.drop_replaced();
     for (const Entry& entry : example_.entries()) {
-      if (auto failed = add_entry(entry)) return failed;
+      if (auto failed = add_entry(entry, decoder_.features_.find(entry.key))) return failed;
     }
     for (const ListEntry& list : example_.lists()) {
       if (auto failed = add_list(list)) return failed;
@@ -113,14 +123,12 @@ class Decoder::Batch {
     return std::nullopt;
   }
 
-  std::optional<Failure> add_entry(const Entry& entry) {
+  std::optional<Failure> add_entry(const Entry& entry, uint32_t number) {
     const Feature& feature = entry.feature;
-    const uint32_t number = decoder_.features_.find(entry.key);
     if (number == Keys::kMissing) {
       if (!decoder_.whole_ || feature.kind == Kind::kNone) return std::nullopt;
       return failure(Fault::kUnseen, entry.key);
     }
-    columns_[number].take_back(row_);
     if (feature.kind == Kind::kNone) return std::nullopt;
     const ColumnSpec& spec = decoder_.specs_[number];
     if (feature.kind != spec.kind) return wrong_kind(entry.key, feature.kind);
@@ -156,6 +164,7 @@ class Decoder::Batch {
   std::span<Column> columns_;
   size_t row_ = 0;
   Progress progress_;
+  PlainScan scan_;
   Example example_;
 };
 

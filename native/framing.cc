@@ -43,7 +43,11 @@ size_t walk(Bytes data, size_t start, bool check, std::vector<int64_t>& starts) 
   while (const auto frame = frame_at(data, start)) {
     if (check && !header_holds(data.data() + start)) break;
     starts.push_back(start);
-    start += frame->payload.size() + kFramingBytes;
+    const size_t size = frame->payload.size() + kFramingBytes;
+    // Each header would wait for the last to come from memory, so guess that sizes are alike.
+    for (size_t ahead = 0; ahead < 192; ahead += 64)
+      prefetch(data.data() + start, 6 * size - 64 + ahead);
+    start += size;
   }
   return start;
 }

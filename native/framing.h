@@ -57,10 +57,13 @@ class Frames {
   // this asks for a far frame's header, and for the payload of a near one whose header has come.
   std::optional<Frame> next(size_t row) const {
     if (row + kFar < size()) {
-      __builtin_prefetch(from(row + kFar).data());
+      prefetch(from(row + kFar).data(), 0);
       if (const auto near = (*this)[row + kNear]) {
         const size_t size = std::min(near->payload.size(), kPrefetchBytes);
-        for (size_t at = 0; at < size; at += 64) __builtin_prefetch(near->payload.data() + at + 64);
+        // Eight lines at a time, so that the number of rounds is easy to predict.
+        for (size_t at = 0; at < size; at += 512) {
+          for (size_t line = 1; line <= 8; ++line) prefetch(near->payload.data(), at + 64 * line);
+        }
       }
     }
     return (*this)[row];

@@ -1,4 +1,4 @@
-// The kernels for 64-bit Arm. They follow those for x86-64 step by step.
+// The kernels for 64-bit Arm.
 #if defined(__aarch64__)
 
 #include <arm_neon.h>

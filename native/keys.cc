@@ -22,9 +22,28 @@ uint64_t random_seed() {
 Keys::Keys() { rebuild(); }
 
 Keys::Head Keys::head_of(Bytes name) {
+  if (name.size() >= kHeadBytes) return read_head(name.data(), kHeadBytes);
   Head head{};
-  copy(name.first(std::min(name.size(), kHeadBytes)), reinterpret_cast<uint8_t*>(head.data()));
+  copy(name, reinterpret_cast<uint8_t*>(head.data()));
   return head;
+}
+
+size_t Keys::home(Bytes name, Head head) const {
+  uint64_t value = hash(head, seeds_);
+  for (size_t end = name.size(); end > kHeadBytes; end -= kHeadBytes) {
+    const uint8_t* at = name.data() + end - kHeadBytes;
+    value = hash({value ^ load<uint64_t>(at), load<uint64_t>(at + 8)}, seeds_);
+  }
+  return value & mask_;
+}
+
+uint32_t Keys::find(Bytes name) const {
+  const Head head = head_of(name);
+  for (const Slot* slot = &slots_[home(name, head)]; slot->number != kMissing; ++slot) {
+    if (slot->matches(head, name.size()) && names_[slot->number] == as_text(name))
+      return slot->number;
+  }
+  return kMissing;
 }
 
 uint32_t Keys::add(Bytes name) {
@@ -38,17 +57,18 @@ uint32_t Keys::add(Bytes name) {
 bool Keys::place(uint32_t number) {
   const Bytes name = as_bytes(names_[number]);
   const Head head = head_of(name);
-  const size_t home = hash(name, head) >> shift_;
-  size_t at = home;
-  while (slots_[at].number != kMissing) at = (at + 1) & (slots_.size() - 1);
-  slots_[at] = {head, static_cast<uint32_t>(name.size()), number};
-  return at == home;
+  const size_t first = home(name, head);
+  size_t at = first;
+  while (slots_[at].number != kMissing) ++at;
+  if (at + 1 == slots_.size()) slots_.emplace_back();
+  slots_[at] = {head, name.size(), number};
+  return at == first;
 }
 
 void Keys::rebuild() {
   const bool few = size() <= kFewNames;
   const size_t slots = std::bit_ceil(16 + size() * (few ? std::max<size_t>(size() / 4, 4) : 3));
-  shift_ = 64 - std::countr_zero(slots);
+  mask_ = slots - 1;
   for (int tries = few ? kSeedsToTry : 1; tries > 0; --tries) {
     seeds_ = {random_seed(), random_seed()};
     slots_.assign(slots, {});

@@ -25,15 +25,17 @@ bool looks_foreign(const Example& example) {
 }
 
 void note_count(FeatureFacts& facts, size_t count) {
-  facts.least = facts.records++ == 0 ? count : std::min(facts.least, count);
-  facts.most = std::max(facts.most, count);
+  if (facts.records++ == 0 || count < facts.least) [[unlikely]]
+    facts.least = count;
+  if (count > facts.most) [[unlikely]]
+    facts.most = count;
 }
 
 void note_values(FeatureFacts& facts, size_t row, Kind kind, Runs runs) {
   int64_t& first_row = facts.first_rows[static_cast<size_t>(kind) - 1];
   if (first_row < 0) first_row = row;
-  if (kind == Kind::kBytes && facts.is_text) {
-    facts.is_text = std::all_of(runs.begin(), runs.end(), is_text);
+  for (const Bytes run : runs) {
+    if (kind == Kind::kBytes && facts.is_text) facts.is_text = is_text(run);
   }
 }
 
@@ -55,43 +57,31 @@ class Surveyor {
     std::vector<FeatureFacts> facts;
   };
 
-  // What the fast path has seen of a feature in the record at hand.
-  struct Sighting {
-    size_t row = ~size_t{0};
-    Kind kind = Kind::kNone;
-    size_t count = 0;
-    bool is_text = true;
-  };
-
-  // The fast path takes an Example of known keys, each given once and with a kind. It notes nothing
-  // until the whole record has parsed.
+  // The fast path takes an Example of plain entries under known keys, each given once. It notes
+  // nothing until it knows that the record is one.
   bool try_add_known(size_t row, const Frame& frame) {
-    size_t sighted = 0;
-    const auto sight = [&](uint32_t number, Kind kind, size_t count, Runs runs) {
-      if (number == Keys::kMissing || sightings_[number].row == row) return false;
-      const bool skip_text = kind != Kind::kBytes || !features_.facts[number].is_text;
-      sightings_[number] = {row, kind, count,
-                            skip_text || std::all_of(runs.begin(), runs.end(), is_text)};
-      sighted_[sighted++] = number;
-      return true;
-    };
-    const auto on_plain = [&](const PlainEntry& entry) {
-      const auto count = count_values(entry);
-      return count &&
-             sight(features_.keys.find_padded(entry.key), entry.kind, *count, {&entry.run, 1});
-    };
-    const auto on_other = [&](Bytes entry) {
-      if (!example_.parse_entry(entry)) return false;
-      const auto& [key, feature] = example_.entries().front();
-      return feature.kind != Kind::kNone &&
-             sight(features_.keys.find(key), feature.kind, feature.count, example_.runs(feature));
-    };
-    if (!scan_entries(frame, on_plain, on_other) || sighted == 0) return false;
-    for (const uint32_t number : std::span(sighted_).first(sighted)) {
-      FeatureFacts& facts = features_.facts[number];
-      note_count(facts, sightings_[number].count);
-      note_values(facts, row, sightings_[number].kind, {});
-      facts.is_text &= sightings_[number].is_text;
+    if (!scan_.scan(frame) || !scan_.others().empty()) return false;
+    if (scan_.numbers().empty() && scan_.plain().empty()) return false;
+    size_t* const last_rows = last_rows_.data();
+    for (const NumberEntry& entry : scan_.numbers()) {
+      if (std::exchange(last_rows[entry.key_number], row) == row) return false;
+    }
+    counts_.clear();
+    for (const PlainEntry& entry : scan_.plain()) {
+      const std::optional<size_t> count = count_values(entry);
+      if (entry.key_number == Keys::kMissing || !count) return false;
+      if (std::exchange(last_rows[entry.key_number], row) == row) return false;
+      counts_.push_back(*count);
+    }
+    FeatureFacts* const facts = features_.facts.data();
+    for (const NumberEntry& entry : scan_.numbers()) {
+      note_count(facts[entry.key_number], 1);
+      note_values(facts[entry.key_number], row, entry.kind, {});
+    }
+    for (size_t i = 0; i < counts_.size(); ++i) {
+      const PlainEntry& entry = scan_.plain()[i];
+      note_count(facts[entry.key_number], counts_[i]);
+      note_values(facts[entry.key_number], row, entry.kind, {&entry.run, 1});
     }
     ++examples_;
     return true;
@@ -120,8 +110,7 @@ class Surveyor {
         if (step.kind != Kind::kNone) note_values(*facts, row, step.kind, example_.runs(step));
       }
     }
-    sightings_.resize(features_.keys.size());
-    sighted_.resize(features_.keys.size());
+    last_rows_.resize(features_.keys.size(), row);
   }
 
   // Null for a new name once there are too many.
@@ -136,8 +125,9 @@ class Surveyor {
 
   Table features_;
   Table lists_;
-  std::vector<Sighting> sightings_;  // By feature number.
-  std::vector<uint32_t> sighted_;
+  PlainScan scan_{features_.keys, false};
+  std::vector<size_t> last_rows_;  // By feature number, to notice a key that comes twice.
+  std::vector<size_t> counts_;     // Of the plain entries at hand.
   size_t examples_ = 0;
   size_t foreign_ = 0;
   Example example_;

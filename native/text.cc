@@ -27,6 +27,20 @@ bool is_printable(uint64_t word) {
   return (((word - 0x2020202020202020) | (word + 0x0101010101010101)) & kTopBits) == 0;
 }
 
+// The usual case, with one branch that depends on the data: where the loop ends.
+bool is_printable(Bytes bytes) {
+  using Block = int8_t __attribute__((vector_size(16)));
+  if (bytes.size() < sizeof(Block)) return false;
+  const auto unprintable = [&](size_t at) {
+    const Block block = load<Block>(bytes.data() + at);
+    return (block < 0x20) | (block == 0x7f);
+  };
+  auto found = unprintable(bytes.size() - sizeof(Block));
+  for (size_t at = 0; at + sizeof(Block) < bytes.size(); at += sizeof(Block))
+    found |= unprintable(at);
+  return std::bit_cast<__uint128_t>(found) == 0;
+}
+
 template <bool kAllowControls>
 bool is_valid(Bytes rest) {
   while (!rest.empty()) {
@@ -46,7 +60,7 @@ bool is_valid(Bytes rest) {
 }  // namespace
 
 bool is_utf8(Bytes bytes) { return is_valid<true>(bytes); }
-bool is_text(Bytes bytes) { return is_valid<false>(bytes); }
+bool is_text(Bytes bytes) { return is_printable(bytes) || is_valid<false>(bytes); }
 bool has_control(Bytes bytes) { return std::any_of(bytes.begin(), bytes.end(), is_control); }
 
 }  // namespace recordfeed

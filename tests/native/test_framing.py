@@ -2,6 +2,8 @@
 
 import os
 import resource
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -119,3 +121,16 @@ def test_freed_memory_comes_back_without_page_faults():
 def test_an_impossible_allocation_is_a_memory_error():
     with pytest.raises(MemoryError):
         _native.allocate(2**63)
+
+
+def test_a_daemon_thread_inside_the_core_does_not_spoil_the_exit():
+    script = (
+        "import threading, time\n"
+        "from recordfeed import _native\n"
+        "def spin():\n"
+        "    while True: _native.crc32c(bytes(1 << 20))\n"
+        "for _ in range(2): threading.Thread(target=spin, daemon=True).start()\n"
+        "time.sleep(0.05)\n"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
