@@ -1,0 +1,1 @@
+"""Folders written by TensorFlow Datasets, RLDS included."""

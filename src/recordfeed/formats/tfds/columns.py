@@ -1,0 +1,211 @@
+"""From the flat lists that an Example stores to the shapes that TFDS declares."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.core.arrays import borrow, is_list, nulls_of, unnest
+from recordfeed.core.damage import Place
+from recordfeed.core.decoders import Shape
+from recordfeed.core.errors import SchemaError
+from recordfeed.formats.protocol import Block, Bools, Decoded, Fault, Ints
+from recordfeed.formats.stream import good_rows
+from recordfeed.formats.tfds.features import FEATURES, Feature
+from recordfeed.formats.tfds.metadata import DECLARED_KEY, LABELS_KEY
+
+
+class Column:
+    """How one feature is stored, and how to rebuild it.
+
+    A feature in one sequence is stored as one tensor with a further axis. In several, its values
+    are stored flat, beside the row lengths of each sequence but the outermost.
+    """
+
+    def __init__(self, feature: Feature) -> None:
+        self._feature = feature
+        self._sequences = feature.sequences if len(feature.sequences) > 1 else ()
+        axes = ((None,) if self._sequences else feature.sequences) + feature.shape
+        # Nothing tells how to divide values between two unknown axes, or along an empty one.
+        self._axes: Shape = (None,) if axes.count(None) > 1 or 0 in axes else axes
+        self._size = math.prod(axis or 1 for axis in self._axes)
+
+        key = f"{feature.name}/value" if feature.rank else feature.name
+        suffix = "/ragged_flat_values" if self._sequences else ""
+        self._values, self._shapes = key + suffix, f"{feature.name}/shape{suffix}"
+        self._lengths = [f"{key}/ragged_row_lengths_{n}" for n in range(len(self._sequences) - 1)]
+
+    def field(self) -> pa.Field:
+        feature = self._feature
+        kind = feature.leaf
+        if feature.rank:
+            kind = pa.struct({"shape": pa.list_(pa.int64(), feature.rank), "value": kind})
+        for axis in reversed(self._sequences + self._axes[bool(self._sequences) :]):
+            kind = pa.list_(kind, -1 if axis is None else axis)
+        metadata = {DECLARED_KEY: feature.declared}
+        if feature.labels:
+            metadata[LABELS_KEY] = json.dumps(feature.labels)
+        return pa.field(feature.name, kind, metadata=metadata)
+
+    def stored(self) -> list[pa.Field]:
+        """The features to read from the Example."""
+        leaf, rank = self._feature.leaf, self._feature.rank
+        leaf = pa.int64() if leaf == pa.uint64() else leaf  # it wraps round, so no cast will do
+        fixed = None not in self._axes
+        kind = pa.list_(leaf, self._size if fixed else -1) if self._axes else leaf
+        fields = [pa.field(self._values, kind)]
+        if rank:
+            fields += [
+                pa.field(self._shapes, pa.list_(pa.int64(), self._size * rank if fixed else -1))
+            ]
+        return fields + [pa.field(key, pa.list_(pa.int64())) for key in self._lengths]
+
+    def build(self, batch: pa.RecordBatch) -> pa.Array:
+        """The column. Raises `_Misfit` for a row that does not have the declared shape."""
+        stored = batch.column(self._values)
+        rows, nulls = len(stored), nulls_of(stored)
+        values, offsets = unnest(stored) if is_list(stored.type) else (stored, np.arange(rows + 1))
+        if self._feature.leaf == pa.uint64():
+            values = values.view(pa.uint64())
+        if self._feature.rank:
+            values = self._with_shapes(values, offsets, batch)
+        if None not in self._axes:
+            return _fixed(values, rows, self._axes, nulls)
+        self._require(np.diff(offsets) % self._size == 0)
+        at = self._axes.index(None)
+        outer, inner = self._axes[:at], self._axes[at + 1 :]
+        copies = math.prod(axis or 1 for axis in outer)
+        values = _fixed(values, len(values) * copies // self._size, inner, None)
+        counts = np.diff(offsets) // self._size
+        if self._sequences:
+            return self._ragged(values, counts, batch, nulls)
+        if not outer:
+            return _variable(values, counts, nulls)
+        return _fixed(_variable(values, np.repeat(counts, copies), None), rows, outer, nulls)
+
+    def _ragged(
+        self, values: pa.Array, counts: Ints, batch: pa.RecordBatch, nulls: Bools | None
+    ) -> pa.Array:
+        """`counts` is how many of `values` each row has, at each level in turn."""
+        for key, axis in zip(self._lengths[::-1], self._sequences[::-1], strict=False):
+            stored, offsets = unnest(batch.column(key))
+            lengths = borrow(stored.buffers()[1], np.dtype(np.int64), stored.offset, len(stored))
+            wrong = (lengths < 0) | (lengths > len(values)) if axis is None else lengths != axis
+            fits = np.diff(_bounds(lengths * ~wrong)[offsets]) == counts
+            self._require(fits & (np.diff(_bounds(wrong)[offsets]) == 0))
+            values, counts = _level(values, lengths, axis, None), np.diff(offsets)
+        if (axis := self._sequences[0]) is not None:
+            self._require(counts == axis)
+        return _level(values, counts, axis, nulls)
+
+    def _with_shapes(self, values: pa.Array, offsets: Ints, batch: pa.RecordBatch) -> pa.Array:
+        rank = self._feature.rank
+        axes, bounds = unnest(batch.column(self._shapes))
+        self._require(np.diff(bounds) == np.diff(offsets) * rank)
+        shapes = _fixed(axes, len(values), (rank,), None)
+        mask = values.is_null() if values.null_count else None
+        return pa.StructArray.from_arrays([shapes, values], ["shape", "value"], mask=mask)
+
+    def _require(self, fits: Bools) -> None:
+        if not fits.all():
+            raise _Misfit(int(fits.argmin()), self._feature)
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """The columns of one projection, and its schema."""
+
+    columns: Sequence[Column]
+    schema: pa.Schema
+
+    def apply(self, decoded: Decoded, block: Block) -> Decoded:
+        batch, faults = decoded
+        try:
+            arrays = [column.build(batch) for column in self.columns]
+        except _Misfit as misfit:
+            # A schema error ends the read, so only the rows before it matter.
+            row, feature = int(good_rows(decoded)[misfit.row]), misfit.feature
+            error = SchemaError(
+                f"{block.locate(row)} has values in {feature.name!r} that do not make the shape "
+                f"that {FEATURES} declares ({feature.declared}). Leave it out with select()."
+            )
+            faults = [fault for fault in faults if fault.row < row]
+            faults += [Fault(later, error) for later in range(row, len(block))]
+            return self.apply(Decoded(batch.slice(0, misfit.row), faults), block)
+        shaped = pa.RecordBatch.from_arrays(arrays, schema=self.schema) if arrays else batch
+        return Decoded(shaped, faults)
+
+
+class Examples(Block):
+    """A block of TFRecord frames that decodes to the declared columns."""
+
+    def __init__(self, frames: Block, shaping: Shaping) -> None:
+        self._frames = frames
+        self._shaping = shaping
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    @property
+    def nbytes(self) -> int:
+        return self._frames.nbytes
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self._frames.take(rows), self._shaping)
+
+    def slice(self, start: int, stop: int) -> Self:
+        return type(self)(self._frames.slice(start, stop), self._shaping)
+
+    @classmethod
+    def concat(cls, blocks: Sequence[Self]) -> Self:
+        frames = [block._frames for block in blocks]
+        return cls(frames[0].concat(frames), blocks[0]._shaping)
+
+    def decode(self) -> Decoded:
+        return self._shaping.apply(self._frames.decode(), self)
+
+    def check(self) -> Sequence[Fault]:
+        return self._frames.check()
+
+    def locate(self, row: int) -> Place:
+        return self._frames.locate(row)
+
+
+class _Misfit(Exception):
+    def __init__(self, row: int, feature: Feature) -> None:
+        self.row = row
+        self.feature = feature
+
+
+def _level(values: pa.Array, lengths: Ints, axis: int | None, nulls: Bools | None) -> pa.Array:
+    if axis is None:
+        return _variable(values, lengths, nulls)
+    return _fixed(values, len(lengths), (axis,), nulls)
+
+
+def _fixed(values: pa.Array, rows: int, axes: Shape, nulls: Bools | None) -> pa.Array:
+    for depth in reversed(range(len(axes))):
+        count = rows * math.prod(axis or 0 for axis in axes[:depth])
+        buffers = [None if depth else _validity(nulls)]
+        kind = pa.list_(values.type, axes[depth])
+        values = pa.Array.from_buffers(kind, count, buffers, children=[values])
+    return values
+
+
+def _variable(values: pa.Array, lengths: Ints, nulls: Bools | None) -> pa.Array:
+    buffers = [_validity(nulls), pa.py_buffer(_bounds(lengths).astype(np.int32))]
+    return pa.Array.from_buffers(pa.list_(values.type), len(lengths), buffers, children=[values])
+
+
+def _validity(nulls: Bools | None) -> pa.Buffer | None:
+    return None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
+
+
+def _bounds(counts: Ints | Bools) -> Ints:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts, dtype=np.int64)])

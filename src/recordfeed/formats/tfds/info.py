@@ -1,0 +1,103 @@
+"""`dataset_info.json`: a data set's name, its splits, and the shards that hold them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from recordfeed.core.errors import FormatError
+from recordfeed.core.pool import map_all
+from recordfeed.formats.tfds.folder import INFO, Folder
+from recordfeed.formats.tfds.splits import Slice
+from recordfeed.formats.tfrecord.scan import Part
+
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_LOOKUPS = 32
+
+
+@dataclass(frozen=True)
+class Info:
+    """`shards` has the record count of each shard of each split, and `templates` their names."""
+
+    name: str
+    config: str | None
+    version: str | None
+    description: str
+    shards: dict[str, tuple[int, ...]]
+    templates: dict[str, str]
+
+    def shard_name(self, split: str, number: int) -> str:
+        total = len(self.shards[split])
+        index, count = (str(n).zfill(max(5, len(str(total)))) for n in (number, total))
+        values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": "tfrecord"}
+        values |= {"SHARD_INDEX": index, "NUM_SHARDS": count, "SHARD_X_OF_Y": f"{index}-of-{count}"}
+        name = re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), self.templates[split])
+        if {"", ".."} & set(name.split("/")):
+            raise FormatError(f"{INFO} names a shard outside its own folder: {name!r}.")
+        return name
+
+
+def read_info(folder: Folder) -> Info | None:
+    """None if the file is absent, or is the one of that name that Hugging Face writes."""
+    stored = folder.json(INFO)
+    if not isinstance(stored, dict) or "name" not in stored or "features" in stored:
+        return None
+    try:
+        _check_format(stored, folder)
+        splits = {str(split["name"]): split for split in stored.get("splits", [])}
+        return Info(
+            str(stored["name"]),
+            stored.get("configName"),
+            stored.get("version"),
+            str(stored.get("description", "")),
+            {name: _counts(split) for name, split in splits.items()},
+            {name: str(s.get("filepathTemplate") or _TEMPLATE) for name, s in splits.items()},
+        )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise folder.malformed(INFO, error) from None
+
+
+def find_shards(folder: Folder, info: Info, slices: list[Slice]) -> tuple[list[Part], list[range]]:
+    """The shards that the slices touch, and the slices as records of those shards end to end."""
+    names, counts = [], []
+    ranges: list[range] = []
+    total = 0
+    for split, start, stop in slices:
+        first = 0
+        for number, count in enumerate(info.shards[split]):
+            low, high = max(start - first, 0), min(stop - first, count)
+            if low < high:
+                names.append(info.shard_name(split, number))
+                counts.append(count)
+                joins = bool(ranges) and ranges[-1].stop == total + low
+                ranges.append(range(ranges.pop().start if joins else total + low, total + high))
+                total += count
+            first += count
+    files = map_all(folder.file, names, _LOOKUPS if "://" in folder.path else 1)
+    if missing := [name for name, file in zip(names, files, strict=True) if file is None]:
+        more = f" and {len(missing) - 1:,} more of its shards" if len(missing) > 1 else ""
+        raise FileNotFoundError(
+            f"{folder.path} lacks {missing[0]}{more}, which {INFO} lists. Finish the download, "
+            'or open the shards that are there, as with split="train[:4shard]".'
+        )
+    return [Part(file, count=n) for file, n in zip(files, counts, strict=True) if file], ranges
+
+
+def _counts(split: dict[str, Any]) -> tuple[int, ...]:
+    # An empty split has no shards; one from before 2020 has shards but does not count them.
+    stored = split["shardLengths"] if "numShards" in split else split.get("shardLengths", [])
+    counts = tuple(map(int, stored))
+    if not all(0 <= count < 2**48 for count in counts):
+        raise ValueError(f"split {split['name']!r} has an impossible shard length")
+    return counts
+
+
+def _check_format(stored: dict[str, Any], folder: Folder) -> None:
+    kind = stored.get("fileFormat") or "tfrecord"
+    if "tfrecord" not in (kind, *stored.get("alternativeFileFormats", ())):
+        plain = ' Its "*.parquet*" files open as plain Parquet.' if kind == "parquet" else ""
+        raise FormatError(
+            f"{folder.path} is a TFDS data set in the {kind!r} file format, and recordfeed reads "
+            f'those in TFRecord. Prepare it with file_format="tfrecord".{plain}'
+        )

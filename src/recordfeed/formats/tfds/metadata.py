@@ -1,0 +1,33 @@
+"""What TFDS declares, carried in the Arrow schema so that every view of the data keeps it."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+# What is declared for a column of a feature whose class is unknown.
+AS_STORED = "as stored"
+
+ABOUT_KEY = b"recordfeed.tfds"
+DECLARED_KEY = b"recordfeed.declared"
+LABELS_KEY = b"recordfeed.labels"
+
+
+def about(schema: pa.Schema) -> dict[str, Any] | None:
+    """The data set's name, config, version and description, the split, and all splits' counts."""
+    stored = (schema.metadata or {}).get(ABOUT_KEY)
+    return None if stored is None else dict(json.loads(stored))
+
+
+def declared(field: pa.Field) -> str | None:
+    """The feature's class, dtype and shape, as in "Image uint8 (64, 64, 3)"."""
+    stored = (field.metadata or {}).get(DECLARED_KEY)
+    return None if stored is None else str(stored.decode())
+
+
+def labels(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
+    """The class names of each column that has them, in the order of their numbers."""
+    stored = ((field.name, (field.metadata or {}).get(LABELS_KEY)) for field in schema)
+    return {name: tuple(json.loads(names)) for name, names in stored if names}
