@@ -29,10 +29,10 @@ def is_encoded(field: UnischemaField) -> bool:
 
 
 def describe(schema: Unischema) -> StoreSchema:
-    return StoreSchema(schema._name, tuple(map(describe_field, schema.fields.values())))
+    return StoreSchema(schema._name, tuple(map(_describe_field, schema.fields.values())))
 
 
-def describe_field(field: UnischemaField) -> Field:
+def _describe_field(field: UnischemaField) -> Field:
     shape = tuple(None if size is None else int(size) for size in field.shape or ())
     if has_custom_codec(field):  # its cells are to come as they are stored
         return Field(field.name, "object", shape, None, bool(field.nullable))

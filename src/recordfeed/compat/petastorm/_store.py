@@ -19,7 +19,6 @@ from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.parquet.pickles import Refused
 from recordfeed.formats.parquet.source import open_parquet
 from recordfeed.formats.protocol import Ints, Projection
 from recordfeed.storage.patterns import list_files
@@ -64,14 +63,13 @@ class OpenStore:
         # Each row group is read by one thread: the readers run several row groups at once.
         options = ReadOptions(format="parquet", threads=1, storage_options=storage_options)
         files = sorted(list_files(urls, options), key=lambda file: file.path)
+        declared = None if unischema is None else describe(unischema)
         try:
-            self.source = open_parquet(
-                files, options, DamageLog(), unischema and describe(unischema)
-            )
+            self.source = open_parquet(files, options, DamageLog(), declared)
         except FormatError as error:
-            if not isinstance(error.__context__, Refused):
+            if "_common_metadata: " not in str(error):
                 raise
-            raise FormatError(f"{error} Or pass unischema=your_schema to the reader.") from None
+            raise FormatError(f"{error} Here, pass unischema=your_schema.") from None
         self.groups = self.source.row_groups()
         self.counts = self.source.layout().counts
         self.partition_columns = self.source.partition_columns

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.compat.petastorm._description import describe_field, has_custom_codec
+from recordfeed.compat.petastorm._description import has_custom_codec, is_encoded
 from recordfeed.compat.petastorm._store import Rows
+from recordfeed.compat.petastorm.codecs import CompressedImageCodec
 from recordfeed.compat.petastorm.unischema import UnischemaField
 from recordfeed.core.arrays import Array, is_list, nulls_of, objects, unnest
+from recordfeed.core.decoders import Image
 from recordfeed.core.errors import DecodeError
 from recordfeed.feed.decoding import Site, decode_each
 from recordfeed.feed.leaves import dtype_of, plain, to_numpy
 from recordfeed.feed.rows import to_rows
+from recordfeed.formats.parquet.npy import NpyArray
 
 # A NumPy string array pads every value to the longest. Past this, one of objects is used.
 _MAX_PADDING = 16 << 20
@@ -31,7 +34,8 @@ def row_values(rows: Rows, field: UnischemaField) -> Sequence[Any] | Array:
     array = plain(rows.batch.column(field.name))
     if has_custom_codec(field):
         return _by_custom_codec(rows, field, array.to_pylist())
-    if decoder := describe_field(field).decoder():
+    if is_encoded(field):  # like Petastorm, this does not hold a cell to its declared shape
+        decoder = Image() if isinstance(field.codec, CompressedImageCodec) else NpyArray()
         whole = decoder.view(array)
         if whole is not None and whole.ndim > 1:
             return whole

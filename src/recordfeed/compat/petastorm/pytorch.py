@@ -37,7 +37,7 @@ def decimal_friendly_collate(batch: Sequence[Any]) -> Any:
     return default_collate(batch)
 
 
-class _Loader(ABC):
+class _Loader:
     def __init__(self, reader: Any, batch_size: int) -> None:
         check_count("batch_size", batch_size)
         self.reader = reader
@@ -51,7 +51,7 @@ class _Loader(ABC):
         self.reader.join()
 
 
-class _StreamingLoader(_Loader):
+class _StreamingLoader(_Loader, ABC):
     def __init__(self, reader: Any, batch_size: int, shuffling_queue_capacity: int) -> None:
         super().__init__(reader, batch_size)
         check_count("shuffling_queue_capacity", shuffling_queue_capacity, 0)

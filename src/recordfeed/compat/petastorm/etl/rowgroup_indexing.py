@@ -41,10 +41,8 @@ def build_rowgroup_index(
     build_rowgroup_index(url, None, [SingleFieldIndexer("by_id", "id")])
     """
     indexers = list(indexers)
-    store, stored = (
-        OpenStore(dataset_url, storage_options),
-        _footer.read(dataset_url, storage_options),
-    )
+    store = OpenStore(dataset_url, storage_options)
+    stored = _footer.read(dataset_url, storage_options)
     if stored is None or store.source.declared is None:
         raise PetastormMetadataError(f"{store.source.files[0].path} is not part of a store.")
     _check(store, indexers)

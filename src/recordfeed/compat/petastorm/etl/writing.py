@@ -75,10 +75,8 @@ def write_dataset(
                 raise
             held.add("".join(_folder(name, cells.pop(name)) for name in names), cells)
         held.flush()
-        counts = json.dumps(store.commit()).encode()
-        _footer.write(
-            dataset_url, columns, {SCHEMA_KEY: pickled, COUNTS_KEY: counts}, storage_options
-        )
+        keys = {SCHEMA_KEY: pickled, COUNTS_KEY: json.dumps(store.commit()).encode()}
+        _footer.write(dataset_url, columns, keys, storage_options)
         undo.pop_all()
     return held.total
 
