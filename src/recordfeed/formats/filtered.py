@@ -11,6 +11,7 @@ import pyarrow as pa
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.lazy import lazy
+from recordfeed.formats.predicate import inputs_of, matching_rows
 from recordfeed.formats.protocol import Block, Decoded, Fault, Ints, Projection, Source
 from recordfeed.formats.selection import Bits, Selection, Strided
 from recordfeed.formats.stream import good_rows, map_blocks
@@ -18,8 +19,6 @@ from recordfeed.formats.subset import Subset
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
-
-_ROW = "\0row"
 
 
 class Filtered(Subset):
@@ -43,7 +42,7 @@ class Filtered(Subset):
     def _search(self, searched: Selection) -> Iterator[Ints]:
         def match(block: Block) -> tuple[int, Ints, Sequence[Fault]]:
             decoded = block.decode()
-            rows = good_rows(decoded)[_matches(decoded.batch, self._predicate)]
+            rows = good_rows(decoded)[matching_rows(self._predicate, decoded.batch)]
             return len(block), rows, decoded.faults
 
         projection, start = Projection(self._inputs(exact=True)), 0
@@ -54,22 +53,13 @@ class Filtered(Subset):
             start += count
 
     def _inputs(self, exact: bool) -> pa.Schema:
-        """The columns that the predicate reads. Arrow cannot list them, but can try a guess."""
-        schema, text = self.parent.schema(exact), str(self._predicate)
-        needed = [name for name in schema.names if name in text]
-        if not _binds(self._predicate, schema, needed):
-            needed = schema.names
+        schema = self.parent.schema(exact)
         try:
-            _matches(pa.RecordBatch.from_pylist([], _only(schema, needed)), self._predicate)
-        except (pa.ArrowException, TypeError) as error:
-            if not exact:
-                return self._inputs(exact=True)
-            problem = str(error).partition(" in ")[0].partition("\n")[0]
-            raise SchemaError(f"The filter {text} does not fit the columns: {problem}.") from None
-        for name in list(needed):
-            if _binds(self._predicate, schema, rest := [n for n in needed if n != name]):
-                needed = rest
-        return _only(schema, needed)
+            return inputs_of(self._predicate, schema)
+        except SchemaError:
+            if exact:
+                raise
+        return self._inputs(exact=True)  # the sample may have missed a column
 
     def stream(self, projection: Projection) -> Iterator[Block]:
         if self.columnar or "selection" in vars(self):
@@ -111,7 +101,7 @@ class _Filtering(Block):
 
     def decode(self) -> Decoded:
         decoded = self._inner.decode()
-        matches = _matches(decoded.batch, self._predicate)
+        matches = matching_rows(self._predicate, decoded.batch)
         bad = np.array([fault.row for fault in decoded.faults], np.int64)
         self._kept = kept = np.union1d(good_rows(decoded)[matches], bad)
         faults = [Fault(int(np.searchsorted(kept, row)), error) for row, error in decoded.faults]
@@ -119,32 +109,3 @@ class _Filtering(Block):
 
     def locate(self, row: int) -> Place:
         return self._inner.locate(row if self._kept is None else int(self._kept[row]))
-
-
-def _only(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
-    return pa.schema([schema.field(name) for name in names])
-
-
-def _binds(predicate: pc.Expression, schema: pa.Schema, names: Sequence[str]) -> bool:
-    try:
-        _matches(pa.RecordBatch.from_pylist([], _only(schema, names)), predicate)
-    except (pa.ArrowException, TypeError):
-        return False
-    return True
-
-
-def _matches(batch: pa.RecordBatch, predicate: pc.Expression) -> Ints:
-    """The rows for which the predicate is true, ascending."""
-    from pyarrow import acero
-
-    columns, names = [*batch.columns, np.arange(batch.num_rows)], [*batch.schema.names, _ROW]
-    plan = acero.Declaration.from_sequence(
-        [
-            acero.Declaration(
-                "table_source", acero.TableSourceNodeOptions(pa.table(columns, names))
-            ),
-            acero.Declaration("filter", acero.FilterNodeOptions(predicate)),
-        ]
-    )
-    rows: Ints = plan.to_table(use_threads=False)[_ROW].to_numpy()
-    return np.sort(rows)

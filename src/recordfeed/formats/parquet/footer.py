@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, FormatError
+from recordfeed.core.lazy import lazy
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.sizes import decoded_sizes, statistics_of
 from recordfeed.formats.protocol import Bools, Ints, digest
@@ -36,7 +37,6 @@ class Footer:
 
     def __init__(self, file: File) -> None:
         self.file = file
-        self._chunks: Chunks | None = None
         encoded = _read_encoded(file)
         self.nbytes = len(encoded)
         self.digest = digest(encoded)
@@ -96,13 +96,8 @@ class Footer:
         )
         return reader
 
-    @property
+    @lazy
     def chunks(self) -> Chunks:
-        # Python 3.11's cached_property would make all files' reads take turns.
-        self._chunks = self._chunks or self._measure()
-        return self._chunks
-
-    def _measure(self) -> Chunks:
         found: list[int] = []
         for leaf, column in enumerate(self._columns):
             chunks = [group.column(leaf) for group in self._groups]

@@ -22,6 +22,7 @@ import pyarrow.fs
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.columns import partition_value
 from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.predicate import inputs_of
 from recordfeed.formats.protocol import Bools
 
 _MAX_CASES = 27  # for one row group; a column that would make more is taken as unknown
@@ -29,23 +30,12 @@ _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def candidates(catalog: Catalog, schema: pa.Schema, predicate: pc.Expression) -> Bools | None:
-    fields = [field for field in schema if _mentions(predicate, schema, field.name)]
+    fields = inputs_of(predicate, schema)
     if not fields or not catalog.parts:
         return None
     catalog.summaries()
-    check = partial(_of_part, catalog, pa.schema(fields), schema, predicate)
+    check = partial(_of_part, catalog, fields, schema, predicate)
     return np.concatenate(catalog.each(check, range(len(catalog.parts))))
-
-
-def _mentions(predicate: pc.Expression, schema: pa.Schema, name: str) -> bool:
-    """Expressions do not list their columns, but fail to bind without one."""
-    if name not in str(predicate):
-        return False
-    try:
-        _possible([[]], schema.remove(schema.get_field_index(name)), predicate)
-    except pa.ArrowException:
-        return True
-    return False
 
 
 def _of_part(
