@@ -80,7 +80,9 @@ def test_padding_repeats_the_edge_and_is_masked(tmp_path, pad, ids, mask):
 
 
 def test_a_batch_is_the_nested_step_fields_of_the_same_steps(tmp_path):
-    dataset = episodes(tmp_path, [9, 20, 4] * 4, [7] * 8).steps(3, pad=True, context=["name"])
+    dataset = (
+        episodes(tmp_path, [9, 20, 4] * 4, [7] * 8).select(["steps", "name"]).steps(3, pad=True)
+    )
     for batch in dataset.feed(16, shuffle=True, tail="drop"):
         assert batch.keys() == {"id", "action", "seen", "name", "_mask"}
         assert (batch["action"].shape, batch["seen"]["image"].shape) == (
@@ -144,7 +146,9 @@ def test_feature_lists_make_windows_too(tmp_path):
     payloads = wire.example({"label": 7, "n": 2}, lists), wire.example({"label": 8, "n": 2}, short)
     (tmp_path / "data").write_bytes(wire.frames(*payloads))
     dataset = rf.open(tmp_path / "data", decode={"raw": rf.RawArray("uint8", ("n",))})
-    (batch,) = dataset.steps(2, context="label").feed(4, fill={"one": -1}, pad={"any": rf.Pad(9)})
+    (batch,) = (
+        dataset.select([*lists, "label"]).steps(2).feed(4, fill={"one": -1}, pad={"any": rf.Pad(9)})
+    )
     assert batch.keys() == {"one", "two", "any", "any_length", "raw", "label"}
     assert batch["one"].tolist() == [[1, 2], [2, 3], [-1, -1]]
     assert (batch["two"].shape, batch["raw"].shape) == ((3, 2, 2), (3, 2, 2))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,14 +19,11 @@ class StepOptions:
     length: int = 1
     stride: int = 1
     pad: bool | str = False
-    context: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_count("length", self.length)
         check_count("stride", self.stride)
         check_choice("pad", self.pad, (False, True, "start", "end"))
-        if isinstance(self.context, str):
-            object.__setattr__(self, "context", (self.context,))
 
     def count(self, steps: Ints) -> Ints:
         """How many windows episodes of these lengths have."""

@@ -17,7 +17,6 @@ from recordfeed.formats.protocol import Block, Layout, Projection, Reader, Sourc
 from recordfeed.formats.steps.options import MASK, StepOptions
 from recordfeed.formats.steps.reader import Episodes, StepsReader
 from recordfeed.formats.steps.survey import Survey, survey
-from recordfeed.formats.stream import unknown_column
 from recordfeed.formats.subset import View, stream_by_number
 from recordfeed.formats.tfds.metadata import AS_STORED, declared
 
@@ -45,8 +44,7 @@ class Steps(View):
         self._step_options = options
         stored = parent.schema(exact=True)
         fields = _step_fields(stored, columns, parent.nested)
-        context = _matching(options.context, columns or stored.names)
-        chosen = list(dict.fromkeys([*(columns or fields), *context]))
+        chosen = list(columns or fields)
         needed = [need for name in chosen if name in decoders for need in decoders[name].needs]
         is_rlds = parent.nested and fields[0].startswith(_PREFIX)
         names = {n: n.removeprefix(_PREFIX) if is_rlds else n for n in (*chosen, *needed)}
@@ -156,14 +154,6 @@ def _step_fields(schema: pa.Schema, columns: Sequence[str] | None, nested: bool)
         'steps() needs columns with a value for each step: those under "steps" in RLDS, feature '
         f"lists, or lists of varying length. Here are only: {', '.join(columns or schema.names)}."
     )
-
-
-def _matching(wanted: Sequence[str], names: Sequence[str]) -> Iterator[str]:
-    """The columns that have one of the `wanted` names, or lie under one."""
-    for prefix in wanted:
-        if not (found := [name for name in names if f"{name}/".startswith(f"{prefix}/")]):
-            raise unknown_column(prefix, names)
-        yield from found
 
 
 def _cost(field: pa.Field) -> tuple[bool, bool, str]:

@@ -1,0 +1,152 @@
+"""Shuffled RLDS windows with their images decoded, against TFDS with tf.data.
+
+TFDS is used in two ways: as its guides show, which shuffles decoded frames, and tuned as the
+large robot-learning code bases do it, which decodes after the shuffle. Each contender runs in a
+fresh process, and is timed from its first batch on. Name "jpeg" or "png" to run only that.
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import harness
+import numpy as np
+
+BYTES = 1_100_000_000
+SHARDS, STEPS, SIDE = 16, 40, {"jpeg": 256, "png": 128}
+LENGTH, BATCH, BUFFER, BATCHES = 2, 64, 10_000, 250
+
+
+def generate(folder: Path, codec: str) -> None:
+    """Episodes like those of Bridge: a camera frame, a state, an action and an instruction."""
+    import imagecodecs
+
+    import recordfeed as rf
+
+    rng, side = np.random.default_rng(0), SIDE[codec]
+    encode = imagecodecs.png_encode if codec == "png" else lambda a: imagecodecs.jpeg8_encode(a, 95)
+    y, x = np.mgrid[:side, :side, :1][:2] / side
+    scenes = (np.sin(rng.uniform(2, 30, 3) * x + rng.uniform(2, 30, 3) * y) for _ in range(1000))
+    frames = [encode((128 + 90 * s + rng.normal(0, 2, s.shape)).astype(np.uint8)) for s in scenes]
+    episodes = BYTES // (SHARDS * STEPS * sum(map(len, frames)) // len(frames)) + 1
+    for shard in range(SHARDS):
+        with rf.Writer(folder / f"robot-train.tfrecord-{shard:05}-of-{SHARDS:05}") as writer:
+            for _ in range(episodes):
+                # Bytes after the end make every frame differ, so that no reader can reuse one.
+                images = [frames[n] + rng.bytes(8) for n in rng.integers(len(frames), size=STEPS)]
+                step = {
+                    "observation/image": images,
+                    "observation/state": rng.random(7 * STEPS, np.float32),
+                    "action": rng.random(7 * STEPS, np.float32),
+                    "instruction": ["put the spoon in the pot"] * STEPS,
+                    "is_last": np.arange(STEPS) == STEPS - 1,
+                }
+                writer.write({f"steps/{name}": values for name, values in step.items()})
+    describe(folder, codec, episodes)
+
+
+def describe(folder: Path, codec: str, episodes: int) -> None:
+    tfds = import_tfds()
+    f, side = tfds.features, SIDE[codec]
+    vector = f.Tensor(shape=(7,), dtype=np.float32)
+    observation = {"image": f.Image(shape=(side, side, 3), encoding_format=codec), "state": vector}
+    step = {
+        "observation": observation,
+        "action": vector,
+        "instruction": f.Text(),
+        "is_last": np.bool_,
+    }
+    f.FeaturesDict({"steps": f.Dataset(step)}).save_config(folder)
+    size = sum(path.stat().st_size for path in folder.glob("robot-*"))
+    split = {"name": "train", "numBytes": str(size), "shardLengths": [str(episodes)] * SHARDS}
+    info = {"name": "robot", "version": "1.0.0", "fileFormat": "tfrecord", "splits": [split]}
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+
+
+def import_tfds():
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True
+    return tfds
+
+
+def ours(folder: str):
+    import recordfeed as rf
+
+    return rf.open(folder).steps(LENGTH).feed(BATCH, shuffle=True)
+
+
+def plain(folder: str):
+    import tensorflow as tf
+
+    def whole_windows(episode):
+        # One pass over the steps decodes each frame once, however many windows hold it.
+        return episode["steps"].batch(10**4).flat_map(cut)
+
+    episodes = import_tfds().builder_from_directory(folder).as_dataset("train", shuffle_files=True)
+    windows = episodes.interleave(whole_windows, num_parallel_calls=tf.data.AUTOTUNE)
+    return windows.shuffle(BUFFER).batch(BATCH).prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+
+
+def tuned(folder: str):
+    import tensorflow as tf
+
+    def decode(window):
+        images = [tf.io.decode_image(window["observation"]["image"][n], 3) for n in range(LENGTH)]
+        return window | {"observation": window["observation"] | {"image": tf.stack(images)}}
+
+    tfds = import_tfds()
+    episodes = tfds.builder_from_directory(folder).as_dataset(
+        "train", shuffle_files=True, decoders={"steps": tfds.decode.SkipDecoding()}
+    )
+    windows = episodes.flat_map(lambda episode: cut(episode["steps"])).shuffle(BUFFER)
+    batches = windows.map(decode, num_parallel_calls=tf.data.AUTOTUNE).batch(BATCH)
+    return batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+
+
+def cut(steps):
+    """The windows of an episode that is one tensor a field."""
+    import tensorflow as tf
+
+    rows = tf.range(tf.shape(steps["action"])[0] - LENGTH + 1)[:, None] + tf.range(LENGTH)
+    windows = tf.nest.map_structure(lambda values: tf.gather(values, rows), steps)
+    return tf.data.Dataset.from_tensor_slices(windows)
+
+
+def run(contender: str, folder: str, report: str) -> None:
+    batches = iter(globals()[contender](folder))
+    assert next(batches)["observation"]["image"].shape[:2] == (BATCH, LENGTH)
+    start, cpu = time.perf_counter(), time.process_time()
+    count = sum(len(batch["action"]) for batch in islice(batches, BATCHES))
+    assert count == BATCH * BATCHES
+    rates = count / (time.perf_counter() - start), count / (time.process_time() - cpu)
+    Path(report).write_text(json.dumps(rates))
+
+
+def compare(folder: Path):
+    names = {"ours": "recordfeed", "plain": "TFDS", "tuned": "TFDS, tuned"}
+    report, found = folder / ".report", {contender: [] for contender in names}
+    for _ in range(min(harness.ROUNDS, 3)):
+        for contender, results in found.items():
+            code = f"import rlds; rlds.run({contender!r}, {str(folder)!r}, {str(report)!r})"
+            memory = harness.peak_memory(code)[1]
+            results.append((*json.loads(report.read_text()), memory))
+    medians = {c: [*map(statistics.median, zip(*r, strict=True))] for c, r in found.items()}
+    for contender, (rate, per_cpu, memory) in medians.items():
+        ratios = f"{medians['ours'][0] / rate:.2f}x", f"{medians['ours'][2] / memory:.2f}x"
+        yield names[contender], *map(harness.rate_text, (rate, per_cpu)), round(memory), *ratios
+
+
+if __name__ == "__main__":
+    print(harness.machine())
+    for codec in sys.argv[1:] or SIDE:
+        with tempfile.TemporaryDirectory() as scratch:
+            generate(Path(scratch), codec)
+            title = f"Windows of {LENGTH} steps, {SIDE[codec]}-pixel {codec}, batches of {BATCH}"
+            header = "Reader", "Windows/s", "Per CPU second", "Peak MB", "Our speed", "Our memory"
+            harness.table(title, header, compare(Path(scratch)))
