@@ -4,6 +4,7 @@ import base64
 import datetime
 import io
 import struct
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -176,3 +177,33 @@ def test_stats_descend_into_parquets_nested_types():
     assert list(found) == ["day", "map.key", "map.value", "point.x"]
     assert (found["day"]["min"], found["day"]["max"]) == ("1999-01-01", "2020-01-02")
     assert (found["point.x"]["present"], found["point.x"]["max"]) == (1, 2**53 + 1)
+
+
+ODD_COLUMNS = {
+    "bool8": pa.array([1, 0, None], pa.int8()).cast(pa.bool8()),
+    "decimal": pa.array([Decimal("1.5"), Decimal(10**60), None], pa.decimal256(70, 2)),
+    "dictionary": pa.array(["a", "a", None]).dictionary_encode(),
+    "duration": pa.array([1, -(10**18), None], pa.duration("ns")),
+    "extreme": pa.array([[1.7e308, -1.7e308] * 4, [5e-324] * 8, [float("nan")] * 8]),
+    "far": pa.array([2**60, -(2**60), None], pa.timestamp("us")),
+    "half": pa.array(np.array([0.1, 65504, np.inf], np.float16)),
+    "holes": pa.array([[1.5, None] * 5, [], None]),
+    "map": pa.array([[(1, [b"\0"])], [], None], pa.map_(pa.int8(), pa.list_(pa.binary()))),
+    "nothing": pa.nulls(3),
+    "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((3, 9, 9, 3), np.uint8)),
+    "time": pa.array([1, 2, None], pa.time64("ns")),
+    "uint64": pa.array([0, 2**64 - 1, None], pa.uint64()),
+    "uuid": pa.array([bytes(16), b"\xff" * 16, None], pa.binary(16)).cast(pa.uuid()),
+    "view": pa.array(["a", "long enough to be out of line", None], pa.string_view()),
+    "zoned": pa.array([0, 1, None], pa.timestamp("ns", "Europe/Paris")),
+}
+
+
+@pytest.mark.parametrize("name", ODD_COLUMNS)
+def test_every_arrow_type_can_be_shown_summarised_and_sampled(name):
+    pq.write_table(pa.table({name: ODD_COLUMNS[name]}), "in")
+    for command in (["head"], ["pp", "--json"], ["schema"], ["stats"], ["stats", "--json"]):
+        result = ok(*command, "in")
+        assert (name in result.out, result.err) == (True, "")
+    assert ok("view", "in", "--out", "page.html").err == ""
+    assert ok("sample", 2, "in", "out.parquet", "--json").json["records"] == 2

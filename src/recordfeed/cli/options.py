@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.tools.terminal import warn
 
@@ -189,6 +190,12 @@ def output_options(function: Command) -> Command:
 
         threads, storage = reading.options.threads, reading.options.storage_options
         out = "/dev/stdout" if out == "-" else out
-        function(reading, Target(out, to, out_compression, level, None, threads, storage), **given)
+        target = Target(out, to, out_compression, level, None, threads, storage)
+        try:
+            function(reading, target, **given)
+        except Error:
+            if reading.options.compression:
+                warn("--compression is that of the input. For OUT, pass --out-compression.")
+            raise
 
     return callback

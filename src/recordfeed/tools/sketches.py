@@ -29,7 +29,9 @@ class Histogram:
     @classmethod
     def of(cls, values: npt.NDArray[np.float64], low: float, high: float, whole: bool) -> Histogram:
         exponent = max(_exponent_for(low, high), 0 if whole else -1074)
-        bins = np.floor(np.ldexp(values, -exponent)).astype(np.int64)
+        # Both are exact. Multiplying is far faster, but a power of two can overflow.
+        scaled = values * 2.0**-exponent if abs(exponent) < 1000 else np.ldexp(values, -exponent)
+        bins = np.floor(scaled, out=scaled).astype(np.int64)
         first = int(bins.min())
         counts = np.bincount(bins - first)
         used = np.flatnonzero(counts)

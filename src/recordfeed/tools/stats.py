@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -11,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.formats.protocol import Block, Decoded, Ints
-from recordfeed.formats.stream import map_blocks
 from recordfeed.tools import content
 from recordfeed.tools.running import reading
 from recordfeed.tools.sketches import Commonest, Numbers
@@ -21,6 +22,10 @@ from recordfeed.tools.sketches import Commonest, Numbers
 # Longer values are images and documents: they seldom repeat, and would be dear to hold.
 _MAX_COUNTED_BYTES = 512
 _SNIFFED_PER_BATCH = 8
+# A summary has a fixed cost for each feature, so wide records are summed up many blocks at a time.
+_TASK_BYTES_PER_FEATURE = 256 << 10
+_MOST_TASK_BYTES = 12 << 20
+_MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -85,14 +90,29 @@ def stats(dataset: Dataset) -> Stats:
         0,
         [leaf for f in projection.schema for leaf in _leaves(f.name, pa.nulls(0, f.type))],
     )
-    with reading("Reading", source) as advance:
-        for decoded, size, found in map_blocks(source, projection, _summarise):
+    least = min(len(features) * _TASK_BYTES_PER_FEATURE, _MOST_TASK_BYTES)
+    threads = min(source.options.workers, _MOST_THREADS)
+    results = ordered_map(_summarise, _joined(source.stream(projection), least), threads, threads)
+    with reading("Reading", source) as advance, closing(results):
+        for decoded, size, found in results:
             for fault in decoded.faults:
                 source.damage.report(fault.error)
             records += len(decoded.batch)
             features = [old + new for old, new in zip(features, found, strict=True)]
             advance(len(decoded.batch), size)
     return Stats(records, features)
+
+
+def _joined(blocks: Iterator[Block], least: int) -> Iterator[Block]:
+    held: list[Block] = []
+    size = 0
+    for block in blocks:
+        held.append(block)
+        if (size := size + block.nbytes + len(block)) >= least:
+            yield block.concat(held)
+            held, size = [], 0
+    if held:
+        yield held[0].concat(held)
 
 
 def _sum(first: Any, second: Any) -> Any:

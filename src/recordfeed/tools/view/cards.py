@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from recordfeed.core.damage import Place
 from recordfeed.tools import content
 from recordfeed.tools.payload import outline
 from recordfeed.tools.pretty import conversation
@@ -50,6 +52,7 @@ class Field:
 @dataclass
 class Card:
     number: int
+    file: str
     place: str
     turns: list[tuple[str, str]] = field(default_factory=list)
     drawings: list[Drawing] = field(default_factory=list)
@@ -57,8 +60,8 @@ class Card:
     outline: str = ""
 
 
-def card_of(record: Record, number: int, place: str) -> Card:
-    card = Card(number, printable(place))
+def card_of(record: Record, number: int, place: Place) -> Card:
+    card = Card(number, printable(os.path.basename(place.path)), printable(str(place)))
     if isinstance(record, bytes):
         if picture := pictures.encoded(record, _PICTURE_SIDE):
             card.drawings.append(Drawing("record", picture.caption, picture))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 
 import jinja2
 
@@ -24,7 +23,8 @@ _MAX_FILES = 200
 def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
     """A page with statistics of all the records, and `count` of them chosen at random."""
     source, description, summary = dataset._source, describe(dataset), stats(dataset)
-    cards = list(_cards(dataset, count, seed))
+    chosen = records_at(dataset, choose(dataset, count, seed))
+    cards = [card_of(record, number, place) for number, place, record in chosen]
     features, files = summary.features[:_MAX_PANELS], source.files[:_MAX_FILES]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("recordfeed.tools.view", ""),
@@ -58,12 +58,6 @@ def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
         files=[(printable(file.path), byte_size(file.size)) for file in files],
         listed=_share(len(files), len(source.files), "the first {} of {}"),
     )
-
-
-def _cards(dataset: Dataset, count: int, seed: int | None) -> Iterator[Card]:
-    for number, place, record in records_at(dataset, choose(dataset, count, seed)):
-        byte = "" if place.offset is None else f", byte {place.offset:,}"
-        yield card_of(record, number, os.path.basename(place.path) + byte)
 
 
 def _title(source: Source) -> str:
