@@ -8,7 +8,6 @@ import statistics
 import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +17,8 @@ import workloads
 
 import recordfeed as rf
 from recordfeed.formats.tfrecord.index import FileIndex, write_index
+from recordfeed.formats.tfrecord.indexing import version_of
+from recordfeed.storage.files import stat
 
 TARGETS = {"tabular": 10, "text": 6, "tokens": 5, "images": 3}
 
@@ -162,10 +163,10 @@ def hundred_terabytes(folder):
     """100,000 links to one sparse file of 1 GB, and an index that gives each a million records."""
     shard = folder / "shard.tfrecord"
     rf.write({"x": np.arange(10_000)}, shard)
+    index = rf.open(shard)._source.index()
     os.truncate(shard, 10**9)
-    with warnings.catch_warnings(action="ignore"):
-        index = rf.open(shard, on_damage="skip")._source.index()
-    entry = index.entries[0]._replace(records=10**6, nbytes=10**9, notes=[], marks_bytes=0)
+    entry = index.entries[0]._replace(size=10**9, nbytes=10**9, records=10**6)
+    entry = entry._replace(version=version_of(stat(shard)), marks_bytes=0, marks_crc=0)
     (folder / "data").mkdir()
     for number in range(100_000):
         (folder / "data" / f"{number:06}.tfrecord").symlink_to(shard)

@@ -11,12 +11,12 @@ import json
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 import recordfeed as rf
+from recordfeed.core.lazy import lazy
 
 SHUFFLES = (False, True, "global")
 TAILS = ("keep", "pad", "drop")
@@ -39,7 +39,7 @@ class Subject:
     quick: bool = False
     reopen: Callable | None = None
 
-    @cached_property
+    @lazy
     def window_bytes(self):
         return max(1, int(self.dataset._source.layout().nbytes.sum()) // 6)
 

@@ -175,6 +175,20 @@ def test_batches_stay_valid_and_writing_to_one_changes_no_other(ds):
     assert ids(kept) == list(range(100, 150)) * 2
 
 
+def test_short_text_arrives_whole_across_many_chunks(tmp_path):
+    texts = [b"%d" % number * 40 for number in range(40_000)]
+    rf.write({"id": range(40_000), "text": texts}, tmp_path / "a.tfrecord")
+    batches = list(rf.open(tmp_path / "a.tfrecord").feed(33, shuffle=True))
+    assert sorted(ids(batches)) == list(range(40_000))
+    assert [text for batch in batches for text in batch["text"]] == [texts[n] for n in ids(batches)]
+
+
+def test_an_empty_file_gives_empty_epochs(tmp_path):
+    feed = rf.open(write_shards(tmp_path, [0])).feed(8, shuffle=True, rank=1, world_size=2)
+    feed.load_state_dict(feed.state_dict())
+    assert (len(feed), list(feed.repeat(2)), feed.epoch) == (0, [], 2)
+
+
 def test_a_null_without_fill_raises_before_the_first_batch(tmp_path):
     rf.write([{"id": 1, "x": 2.0}] * 99 + [{"id": 2}], tmp_path / "a.tfrecord")
     ds = rf.open(tmp_path / "a.tfrecord")

@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from recordfeed.core.pool import checkpoint, ordered_map
 from recordfeed.feed.schedule import Schedule, Share
 from recordfeed.feed.steps import Assembler, Steps, Trouble
@@ -21,6 +23,7 @@ _CHUNK_STEPS = 512
 _CHUNK_SECONDS = 0.04
 # With neither, the GIL is the limit, and further threads would only hold further chunks.
 _LIGHT_THREADS = 8
+_LARGE_RECORD_BYTES = 16 << 10
 
 
 class _Chunk(NamedTuple):
@@ -55,6 +58,8 @@ class Epoch:
         self._most_steps = max(1, min(_CHUNK_STEPS, int(chunk_bytes / step_bytes)))
         self._heavy = heavy
         self._chunk_steps = 1 if heavy else self._most_steps
+        if assembler.stock.record_bytes >= _LARGE_RECORD_BYTES:
+            _keep_freed_memory()
 
     def run(
         self, finish: Callable[[Steps], Iterator[T]]
@@ -106,3 +111,12 @@ class Epoch:
             affordable = int(count * _CHUNK_SECONDS / (time.perf_counter() - started))
             self._chunk_steps = max(1, min(affordable, 4 * count, self._most_steps))
         return _Prepared(results, troubles, None)
+
+
+def _keep_freed_memory() -> None:
+    """Spare each batch of large `bytes` its page faults, which doubled the cost of feeding images.
+
+    glibc returns free memory to the kernel once it passes twice the largest block freed so far, of
+    up to 32 MiB. Freeing one such block raises that mark, as any large NumPy temporary would.
+    """
+    np.empty(31 << 20, np.uint8)

@@ -88,7 +88,8 @@ class Assembler:
 
     def _decode(self, draw: Draw) -> tuple[list[pa.RecordBatch], Ints | None, dict[int, Trouble]]:
         """The good rows, which of them each position takes, and the troubles by undecoded row."""
-        batches, troubles, total = [], {}, 0
+        batches, total = [], 0
+        troubles: dict[int, Trouble] = {}
         for source, block in draw.parts:
             batch, faults = block.decode()
             batches.append(self._conform(batch))
