@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import io
-import numbers
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -181,7 +180,7 @@ def _check_array(field: UnischemaField, value: Any) -> None:
 
 def _integer(field: UnischemaField, value: Any) -> int:
     whole, dtype = int(value), np.dtype(field.numpy_dtype)
-    if isinstance(value, numbers.Number) and value != whole:
+    if not isinstance(value, str | bytes) and value != whole:
         raise ValueError(f"Field {field.name!r} takes whole numbers, not {value}.")
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:
         raise ValueError(f"Field {field.name!r} is {dtype}, which cannot hold {whole}.")

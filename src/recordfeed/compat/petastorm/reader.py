@@ -159,7 +159,9 @@ class Reader:
         self._lock = threading.RLock()
         self._run: Generator[tuple[Position, list[Any]], None, None] | None = None
         seed = given.chosen_seed
-        self._seek(Position(secrets.randbits(53) if seed is None else seed))
+        self._start = Position(secrets.randbits(53) if seed is None else seed)  # of `_items`
+        self._items: list[Any] = []
+        self._taken = 0
 
     def __iter__(self) -> Self:
         return self
@@ -197,9 +199,7 @@ class Reader:
         with self._lock:
             if self._run:
                 self._run.close()
-            self._start: Position = position
-            self._items: list[Any] = []
-            self._run, self._taken = None, 0
+            self._start, self._items, self._taken, self._run = position, [], 0, None
 
     def reset(self) -> None:
         """Once iteration has ended, start `num_epochs` more, in new orders."""

@@ -135,7 +135,8 @@ class Unischema:
 @cache
 def _row_type(schema_name: str, names: tuple[str, ...]) -> Any:
     type_name = re.sub(r"\W|^(?=\d)", "_", f"{schema_name}_view", flags=re.ASCII)
-    row_type: Any = namedtuple(type_name, names, rename=True)  # type: ignore[misc]
+    make: Any = namedtuple  # the names are known only now, which a type checker cannot follow
+    row_type = make(type_name, names, rename=True)
     row_type.__reduce__ = lambda row: (_row, (schema_name, names, tuple(row)))
     return row_type
 
