@@ -34,8 +34,11 @@ class Measure {
  public:
   size_t size() const { return size_; }
   void bytes(Bytes bytes) { size_ += bytes.size(); }
-  void varint(uint64_t value) { size_ += varint_size(value); }
-  void open(uint32_t, size_t mark) { size_ += 1 + varint_size(size_ - mark); }
+  void varint(uint64_t value) { size_ += value < 0x80 ? 1 : varint_size(value); }
+  void open(uint32_t, size_t mark) {
+    varint(size_ - mark);
+    ++size_;
+  }
 
  private:
   size_t size_ = 0;
@@ -109,8 +112,10 @@ void put_entry(const SourceColumn& column, size_t row, Out& out) {
 }
 
 // Returns the size. Features are field 1 and have one level; feature lists are field 2, with two.
+// Flattened, so that `out` stays in registers: any store of a byte could otherwise change it.
 template <typename Out>
-size_t put_record(std::span<const SourceColumn> columns, bool has_lists, size_t row, Out out) {
+[[gnu::flatten]] size_t put_record(std::span<const SourceColumn> columns, bool has_lists,
+                                   size_t row, Out out) {
   for (uint32_t field = has_lists ? 2 : 1; field > 0; --field) {
     const size_t mark = out.size();
     for (auto column = columns.rbegin(); column != columns.rend(); ++column) {

@@ -67,7 +67,10 @@ uint32_t implied_length(Bytes data, size_t start) {
 std::optional<size_t> find_header(Bytes data, size_t start) {
   for (; has_room(data, start, kHeaderBytes); ++start) {
     const uint8_t* header = data.data() + start;
-    if (load<uint64_t>(header) <= kMaxRecordBytes && header_holds(header)) return start;
+    const uint64_t length = load<uint64_t>(header);
+    // Zeros are what a lost block reads as, and they are no header.
+    if (length > kMaxRecordBytes || (length | load<uint32_t>(header + 8)) == 0) continue;
+    if (header_holds(header)) return start;
   }
   return {};
 }

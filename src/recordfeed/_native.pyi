@@ -66,7 +66,9 @@ class Decoder:
     A column is (feature name, kind, shape, width). With T the kind's type (null, large_binary,
     float32, int64), the shapes give T, fixed_size_list<T, width>, list<T>, list<list<T>> from a
     feature list, and large_binary holding the whole unparsed payload. Absent or kindless is
-    null, in a step too. With `whole`, a feature that has a kind and no column is "unseen".
+    null, in a step too. With `whole`, a feature that has a kind and no column is "unseen",
+    as is a feature list with no column. Features not asked for must still be well formed, unless
+    none is asked for. Asking for one twice is a ValueError.
     """
 
     def __init__(
@@ -75,7 +77,8 @@ class Decoder:
     def decode(self, buffers: Sequence[_Bytes], refs: _Ints) -> tuple[Any, list[_Failure]]:
         """An "arrow_array" capsule of a struct array of the good rows, and the rows left out.
 
-        Raises OverflowError if a list column passes 2**31 - 1 values.
+        Raises OverflowError if a list column passes 2**31 - 1 values, or if the cells, at 8 bytes
+        a value, pass 1 GiB plus 16 times the input: only a great many nulls do that.
         """
 
 # Name, whether it is a feature list, the first row with each of bytes, float and int64 (or -1),
@@ -100,8 +103,9 @@ def parse_example(payload: _Bytes) -> tuple[dict[str, _Values], dict[str, list[_
 def parse_tensor(payload: _Bytes) -> tuple[int, list[int], bytes | None, int, Any]:
     """A TensorProto: (dtype, shape, raw content, typed field number or 0, its values).
 
-    The values are a list of bytes for strings, float32 or float64 for the float and complex
-    fields, and int64 otherwise. Raises ValueError.
+    The field is the one that belongs to the dtype. The values are a list of bytes for strings,
+    float32 or float64 for the float and complex fields, and int64 otherwise. Raises ValueError,
+    also for an unknown rank or dimension.
     """
 
 # Name, kind, then for each level of lists, outermost first, (validity or None, offsets): one
@@ -117,7 +121,10 @@ def frame(data: _Bytes, offsets: _Ints) -> tuple[npt.NDArray[np.uint8], _Ints]:
     """As `encode`, for ready payloads: the i-th is `data[offsets[i]:offsets[i + 1]]`."""
 
 def permute(positions: _Ints, size: int, key: int) -> _Ints:
-    """Where a keyed bijection of range(size) sends `positions`: Feistel with cycle walking."""
+    """Where a keyed bijection of range(size) sends `positions`: Feistel with cycle walking.
+
+    A size up to 1,024, which Feistel would mix poorly, gets the order of `shuffled`.
+    """
 
 def shuffled(size: int, key: int) -> _Ints:
     """A uniform permutation of range(size) from a 64-bit key, the same on every platform."""
