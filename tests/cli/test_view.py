@@ -103,6 +103,12 @@ def test_frames_span_the_episode_and_numbers_over_time_are_drawn():
     assert len(page.find("polyline")) == 3
 
 
+def test_infinities_are_left_out_of_a_line():
+    Path("in").write_bytes(frames(example({"x": [1.0, float("inf")] * 4})))
+    assert ok("view", "in", "--out", "page.html").err == ""
+    assert len(Page("in").find("polyline")[0]["points"].split()) == 4
+
+
 def test_raw_pixels_are_shown_if_their_shape_is_beside_them():
     pixels = noise(8, 9, 3)
     rf.write([{"raw": pixels.tobytes(), "height": 8, "width": 9, "depth": 3}], "in")

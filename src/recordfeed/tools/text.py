@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from recordfeed.core.progress import size_text
+
 # C0 and C1 controls, what reorders or breaks a line, and the surrogates of undecodable names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -23,13 +25,7 @@ def counted(count: int, noun: str) -> str:
 
 def byte_size(size: float) -> str:
     """512 B, 53.2 kB, 1.4 GB."""
-    if size < 1000:
-        return f"{size:.0f} B"
-    for unit in ("kB", "MB", "GB", "TB"):  # noqa: B007
-        size /= 1000
-        if size < 999.95:
-            break
-    return f"{size:.1f} {unit}"
+    return size_text(size).replace("bytes", "B")
 
 
 def number(value: object) -> str:

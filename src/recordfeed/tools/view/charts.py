@@ -82,7 +82,7 @@ def lines(series: npt.NDArray[Any]) -> Lines | None:
         starts = np.linspace(0, len(values), _MAX_POINTS // 2, endpoint=False).astype(np.int64)
         peaks = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         values = np.stack(peaks, axis=1).reshape(-1, values.shape[1])
-    heights = 50 + 0 * values if low == high else 96 - 92 * ((values - low) / (high - low))
+    heights = 96 - 92 * ((values - low) / (high - low or 1))
     places = np.linspace(0, 100, len(values))
     points = [
         " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(places, line, strict=True) if math.isfinite(y))

@@ -60,4 +60,4 @@ def _is_categorical(feature: FeatureStats, column: Column) -> bool:
         return False
     if column.labels or (commonest.exact and len(commonest.counts) <= _CATEGORIES):
         return True
-    return feature.kind == "text" and max(commonest.counts.values()) > 1
+    return feature.kind == "text" and max(commonest.counts.values()) > max(feature.values / 50, 1)
