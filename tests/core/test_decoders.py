@@ -127,8 +127,24 @@ def test_a_raw_array_of_another_size_is_refused():
 
 @pytest.mark.parametrize(
     "dtype",
-    "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool "
-    "complex64 complex128 string".split(),
+    [
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "uint8",
+        "uint16",
+        "uint32",
+        "uint64",
+        "bool",
+        "complex64",
+        "complex128",
+        "string",
+    ],
 )
 def test_serialized_tensors_read_as_tensorflow_reads_them(dtype):
     import tensorflow as tf

@@ -200,6 +200,18 @@ def test_label_names_come_with_the_data(builder):
     assert labels == {"label": ("cat", "dog", "émeu"), "objects/kind": ("a", "b")}
 
 
+def test_jpeg_pixels_equal_those_of_tensorflows_exact_transform(corpus):
+    import tensorflow as tf
+
+    name = "steps/observation/image_0"
+    episodes = rf.open(corpus / "octo-rlds", split="train[:1]").select([name])
+    frames = episodes[0]["steps"]["observation"]["image_0"]
+    for pixels, data in zip(frames, episodes.to_arrow()[name][0].as_py(), strict=True):
+        np.testing.assert_array_equal(
+            pixels, tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE")
+        )
+
+
 def test_real_robot_episodes_are_the_same(tfds, corpus):
     folder = corpus / "octo-rlds"
     theirs = tfds.builder_from_directory(folder / "bridge_dataset" / "1.0.0")
@@ -211,5 +223,5 @@ def test_real_robot_episodes_are_the_same(tfds, corpus):
         for name in images:  # TensorFlow's JPEG decoder trades accuracy for speed
             pixels, near = ours.pop(name), wanted.pop(name)
             assert (pixels.shape, pixels.dtype) == (near.shape, near.dtype)
-            assert np.abs(pixels.astype(int) - near).mean() < 2
+            assert np.abs(pixels.astype(int) - near).mean() < 3
         assert_same(row, expected)

@@ -6,7 +6,7 @@ import logging
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,10 @@ _UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 _NO_WIDTH = (np.iinfo(np.int64).max, 0)
 
 
+class _Incomplete(Exception):
+    """Keeps a survey out of the cache, where other processes would lose episodes untold."""
+
+
 class Survey(NamedTuple):
     """The steps in each episode and, for each column, the least and most values in a step."""
 
@@ -39,16 +43,25 @@ def survey(source: Source, schema: pa.Schema) -> Survey:
     files = [file.key for file in source.files]
     cache = Cache("steps", _CACHE_BYTES)
     key = digest(VERSION, source.fingerprint(), files, schema.names, source.options.check_crc)
-    if path := cache.get(key):
-        with suppress(*_UNREADABLE), np.load(path, allow_pickle=False) as stored:
+    scanned: list[Survey | None] = []
+
+    def fill(file: BinaryIO) -> None:
+        scanned.append(None)
+        found, is_clean = _scan(source, schema)
+        scanned[0] = found
+        if not is_clean:
+            raise _Incomplete
+        np.savez(file, **found._asdict())
+
+    try:  # of the ranks that start together, one scans
+        with open(cache.fetch(key, fill), "rb") as file, np.load(file) as stored:
             return Survey(stored["steps"], stored["widths"])
-        with suppress(OSError):
-            cache.drop(key)
-    found, is_clean = _scan(source, schema)
-    if is_clean:  # or other processes would lose episodes without being told
-        with suppress(OSError):
-            cache.fetch(key, lambda file: np.savez(file, **found._asdict()))
-    return found
+    except (_Incomplete, *_UNREADABLE):
+        if scanned and scanned[0] is None:
+            raise  # it is the data that cannot be read
+    with suppress(OSError):
+        cache.drop(key)
+    return (scanned[0] if scanned else None) or _scan(source, schema)[0]
 
 
 def steps_in(batch: pa.RecordBatch, names: Sequence[str]) -> tuple[Ints, Ints]:

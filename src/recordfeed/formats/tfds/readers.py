@@ -72,7 +72,7 @@ class Walk:
     def _scan(self, last: int | None) -> Generator[Piece, None, None]:
         # A scan reads megabytes ahead, which a window's share of each of many shards cannot afford.
         if last is not None and self._options.compression == "none":
-            reach = (last - self.number) * self._file.size // self._count + 4096
+            reach = int(1.1 * (last + 1 - self.number) * self._file.size / self._count) + 4096
             near = Part(self._file, self.offset, self.offset + reach, first=self.number)
             with closing(
                 scan(near, replace(self._options, on_damage="raise", max_damage=None))
