@@ -79,6 +79,14 @@ def test_batches_are_views_that_outlive_arrow_and_do_not_overlap():
     assert (empty["x"].shape, empty["x"].dtype) == ((0,), np.int64)
 
 
+def test_many_equal_steps_are_cut_as_unequal_ones_are():
+    pairs = pa.array([[n, -n] for n in range(14)], pa.list_(pa.int64(), 2))
+    batches = collate({"x": pairs}, list(range(1, 14, 2)))
+    assert [batch["x"].tolist() for batch in batches] == [
+        pairs[start : start + 2].to_pylist() for start in range(1, 13, 2)
+    ]
+
+
 def test_fixed_lists_and_tensors_become_axes():
     data = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
     turned = data.reshape(2, 2, 2, 3).transpose(0, 3, 1, 2)

@@ -32,6 +32,19 @@ class Spec(NamedTuple):
     shape: Shape | None
 
 
+class _Slices(list[slice]):
+    """Adjacent slices. If all have one `size`, iterating over an axis is faster than slicing."""
+
+    size = 0
+
+    @classmethod
+    def of(cls, cuts: list[tuple[int, int]]) -> _Slices:
+        slices = cls(itertools.starmap(slice, cuts))
+        sizes = {stop - start for start, stop in cuts}
+        slices.size = sizes.pop() if len(sizes) == 1 and len(cuts) > 4 else 0
+        return slices
+
+
 @dataclass(frozen=True)
 class CollateOptions:
     """See `Dataset.feed` for the meaning of each field."""
@@ -94,7 +107,7 @@ class Collator:
         if self._output == "arrow":
             batch = batch.select([*self._rules, *extra])
             return [batch.slice(start, stop - start) for start, stop in cuts]
-        slices = [slice(start, stop) for start, stop in cuts]
+        slices = _Slices.of(cuts)
         outputs: dict[str, list[Any]] = {}
         for name in self._rules:
             outputs.update(self._column(batch, name, slices, locate))
@@ -116,7 +129,7 @@ class Collator:
         return nest(specs) if self._nested else specs
 
     def _column(
-        self, batch: pa.RecordBatch, name: str, slices: list[slice], locate: Callable[[int], Place]
+        self, batch: pa.RecordBatch, name: str, slices: _Slices, locate: Callable[[int], Place]
     ) -> dict[str, list[Any]]:
         """Each output of one column, step by step."""
         array, rule = batch.column(name), self._rules[name]
@@ -146,7 +159,7 @@ class Collator:
         names = list(dict.fromkeys([name, *(decoder.needs if decoder else ())]))
         arrays = [pa.nulls(0, self._schema.field(each).type) for each in names]
         return self._column(
-            pa.record_batch(arrays, names), name, [slice(0, 0)], lambda _: Place("")
+            pa.record_batch(arrays, names), name, _Slices.of([(0, 0)]), lambda _: Place("")
         )
 
     def _check(self, with_nulls: frozenset[str]) -> None:
@@ -212,15 +225,18 @@ def _check_paddable(name: str, column: Any, kind: pa.DataType) -> bool:
     return True
 
 
-def _cut(column: Any, slices: list[slice]) -> list[Any]:
+def _cut(column: Any, slices: _Slices) -> list[Any]:
     if isinstance(column, dict):
         fields = [_cut(field, slices) for field in column.values()]
         return [{k: f[i] for k, f in zip(column, fields, strict=True)} for i in range(len(slices))]
     if not isinstance(column, Ragged):
-        return list(map(column.__getitem__, slices))
+        if not slices.size:
+            return list(map(column.__getitem__, slices))
+        rows = column[slices[0].start : slices[-1].stop]
+        return list(rows.reshape(len(slices), slices.size, *column.shape[1:]))
     offsets: Array = column.offsets
     parts = [offsets[cut.start : cut.stop + 1] for cut in slices]
-    values = _cut(column.values, [slice(part.item(0), part.item(-1)) for part in parts])
+    values = _cut(column.values, _Slices(slice(p.item(0), p.item(-1)) for p in parts))
     return [Ragged(each, part - part[0]) for each, part in zip(values, parts, strict=True)]
 
 
