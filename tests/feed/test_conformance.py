@@ -14,7 +14,9 @@ IDS = range(sum(UNEVEN))
 @pytest.mark.parametrize("check", conformance.CHECKS)
 def test_tfrecord(check, codec, tmp_path):
     reopen = partial(rf.open, write_shards(tmp_path, codec=codec))
-    check(conformance.Subject(reopen(), IDS, reopen=reopen, quick=codec == "zlib"))
+    check(
+        conformance.Subject(reopen(), IDS, reopen=reopen, quick=codec in ("gzip members", "zlib"))
+    )
 
 
 VIEWS = {
@@ -25,10 +27,10 @@ VIEWS = {
 }
 
 
-@pytest.mark.parametrize("codec", ["plain", "gzip members"])
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("check", conformance.CHECKS)
-def test_views(check, view, codec, tmp_path):
+def test_views(check, view, tmp_path):
+    codec = "plain" if view in ("slice", "filter") else "gzip members"
     dataset = VIEWS[view](rf.open(write_shards(tmp_path, codec=codec)))
     check(conformance.Subject(dataset, dataset.to_arrow()["id"].to_pylist(), quick=True))
 

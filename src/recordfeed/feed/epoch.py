@@ -23,7 +23,10 @@ _CHUNK_STEPS = 512
 _CHUNK_SECONDS = 0.04
 # With neither, the GIL is the limit, and further threads would only hold further chunks.
 _LIGHT_THREADS = 8
+# Keeping freed memory helps with large records only, and held up to 130 MB more on two threads.
+# Whoever asks for smaller windows than this is short of memory, and is spared that.
 _LARGE_RECORD_BYTES = 16 << 10
+_ROOMY_WINDOW_BYTES = 256 << 20
 
 
 class _Chunk(NamedTuple):
@@ -58,7 +61,10 @@ class Epoch:
         self._most_steps = max(1, min(_CHUNK_STEPS, int(chunk_bytes / step_bytes)))
         self._heavy = heavy
         self._chunk_steps = 1 if heavy else self._most_steps
-        if assembler.stock.record_bytes >= _LARGE_RECORD_BYTES:
+        if (
+            assembler.stock.record_bytes >= _LARGE_RECORD_BYTES
+            and window_bytes >= _ROOMY_WINDOW_BYTES
+        ):
             _keep_freed_memory()
 
     def run(
@@ -114,7 +120,7 @@ class Epoch:
 
 
 def _keep_freed_memory() -> None:
-    """Spare each batch of large `bytes` its page faults, which doubled the cost of feeding images.
+    """Spare each batch of large `bytes` its page faults, a fifth to a half of feeding images.
 
     glibc returns free memory to the kernel once it passes twice the largest block freed so far, of
     up to 32 MiB. Freeing one such block raises that mark, as any large NumPy temporary would.
