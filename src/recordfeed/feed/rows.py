@@ -15,6 +15,10 @@ from recordfeed.core.decoders import Decoder
 from recordfeed.feed.decoding import Site, check_decodable, decode_each
 from recordfeed.feed.leaves import dtype_of, plain, to_numpy
 
+# Going through NumPy costs some microseconds a column, which only pays over more rows than this.
+_FEW_ROWS = 16
+_SIMPLE = {pa.Int64Array, pa.FloatArray, pa.LargeBinaryArray, pa.LargeStringArray}
+
 
 def to_rows(
     batch: pa.RecordBatch,
@@ -31,6 +35,9 @@ def to_rows(
     values = []
     for name in columns:
         array, decoder = batch.column(name), decoders.get(name)
+        if decoder is None and len(array) <= _FEW_ROWS and type(array) in _SIMPLE:
+            values.append(array.to_pylist())
+            continue
         if decoder is not None:
             check_decodable(name, array.type, decoder)
         site = Site(name, locate, needed_values(batch, decoder))

@@ -54,6 +54,8 @@ class IndexedReader(Reader):
         self._confirmed: set[int] = set()
 
     def load(self, records: Ints) -> Frames:
+        if len(records) == 1 and (frames := self._load_one(int(records[0]))):
+            return frames
         bounds = self._index.bounds
         threads = threads_for(self._parts[0].file, self._options)
         if self._random and not self._parts[0].file.remote and len(records) < 4096:
@@ -67,6 +69,23 @@ class IndexedReader(Reader):
         jobs = [job for plan in plans for job in plan]
         done = map_all(lambda job: [self._load(request) for request in job], jobs, threads)
         return Frames.concat([frames for job in done for frames in job])
+
+    def _load_one(self, record: int) -> Frames | None:
+        """`ds[i]` on a sound, plain, local file, without the array work that many records need."""
+        number = int(self._index.bounds.searchsorted(record, "right")) - 1
+        part, entry = self._parts[number], self._index.entries[number]
+        if entry.codec != "none" or part.file.remote or number not in self._confirmed:
+            return None
+        marks, record = self._index.marks(number), record - int(self._index.bounds[number])
+        interval = marks.firsts.searchsorted(record, "right") - 1
+        start, stop = int(marks.starts[interval]), int(marks.stops[interval])
+        data = np.frombuffer(part.file.read(start, stop), np.uint8)
+        found, end = _native.walk(data, 0, self._options.check_crc)
+        if end != len(data) or len(found) != marks.counts[interval]:
+            return None
+        at = found[record - marks.firsts[interval], None]
+        numbers = None if part.first is None else np.array([record + part.first])
+        return Frames.of(Piece(part.file.path, data, at, at + start, numbers), self._decoding)
 
     def _plan(self, part: int, records: Ints) -> Iterator[list[_Request]]:
         """Jobs that can run side by side. Each is requests of a few megabytes to serve in turn."""
