@@ -95,6 +95,7 @@ def test_a_failed_map_publishes_no_shard(shards):
         yield function(items[0])
         raise OSError("A worker died.")
 
+    len(rf.open("data"))  # so that the map fails on the shards, and not on the index
     with pytest.raises(OSError, match="A worker died"):
         convert(Job(rf.open("data"), Target("out/part@3")), failing)
     assert os.listdir("out") == []

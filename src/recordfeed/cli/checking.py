@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ from recordfeed.tools.terminal import BAD_DATA
 from recordfeed.tools.text import byte_size, counted
 
 if TYPE_CHECKING:
+    from recordfeed.core.pool import Map
     from recordfeed.dataset.target import Target
     from recordfeed.tools.verify import Report
 
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 @options.command
 @options.sources
 @click.option("--deep", is_flag=True, help="Also parse each payload as an Example.")
-def verify(reading: Reading, deep: bool, as_json: bool) -> None:
+@options.engine
+def verify(reading: Reading, deep: bool, run: Map | None, as_json: bool) -> None:
     """Check every checksum and report all damage. Exits with 1 if there is any.
 
     It also finds missing shards. Only a count, from --index or from TFDS metadata, reveals a file
@@ -34,7 +37,7 @@ def verify(reading: Reading, deep: bool, as_json: bool) -> None:
     from recordfeed.tools.verify import verify
 
     _insist_on_checksums(reading)
-    report = verify(reading.sources, reading.options, deep)
+    report = verify(reading.sources, reading.options, deep, run)
     if as_json:
         say_json(_report_json(report))
     else:
@@ -114,19 +117,39 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
 @click.option(
     "-o", "--out", metavar="URL", help="Also write it here, for --index or index= elsewhere."
 )
-def index(reading: Reading, out: str | None, as_json: bool) -> None:
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["dali", "tfrecord", "parquet", "tfds"], case_sensitive=False),
+    help="dali writes text indexes. The others name the data's format.",
+)
+@options.engine
+def index(
+    reading: Reading, out: str | None, kind: str | None, run: Map | None, as_json: bool
+) -> None:
     """Build the index ahead of need, and share it between machines.
 
-    Parquet needs none: its footers stand in.
+    Parquet needs none: its footers stand in. DALI and the tfrecord package take a text index for
+    each file; for several files, --out is a folder.
 
     \b
-    Example:
+    Examples:
       recordfeed index 'gs://bucket/train-*' --out gs://bucket/train.rfindex
+      recordfeed index 'data/train-*' --format dali --out data/indexes
     """
+    from recordfeed.tools.dali import write_text_indexes
     from recordfeed.tools.size import index
 
-    dataset = reading.open(one_split=out is not None)
-    found, path = index(dataset, out), out and redact(out)
+    if kind != "dali":
+        reading = replace(reading, options=replace(reading.options, format=kind))
+        dataset = reading.open(one_split=out is not None)
+        found = index(dataset, out, run)
+    elif out:
+        dataset = reading.open()
+        found = write_text_indexes(dataset, out, run)
+    else:
+        raise click.UsageError("--format dali needs --out: a file, or a folder for several.")
+    path = out and redact(out)
     whole = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
     if as_json:
         say_json(found._asdict() | {"index": path})

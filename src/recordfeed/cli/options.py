@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -12,6 +13,7 @@ import click
 
 from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
+from recordfeed.storage.urls import anchored
 from recordfeed.tools.terminal import warn
 
 if TYPE_CHECKING:
@@ -136,7 +138,7 @@ def command(function: Command) -> click.Command:
 
     @functools.wraps(function)
     def callback(sources: tuple[str, ...], columns: tuple[str, ...] = (), **given: Any) -> None:
-        shared = {name: given.pop(name) for name in _SHARED}
+        shared = {name: given.pop(name) for name in _SHARED & given.keys()}
         if shared["on_damage"] is None:
             shared["on_damage"] = "raise" if shared["max_damage"] is None else "skip"
         if shared["strings"] == ("auto",):
@@ -145,7 +147,8 @@ def command(function: Command) -> click.Command:
 
     made = click.command(cls=_Command)(callback)
     made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))
-    made.params += _read_options()
+    own = {flag for option in made.params for flag in option.opts}
+    made.params += [option for option in _read_options() if own.isdisjoint(option.opts)]
     return made
 
 
@@ -161,6 +164,32 @@ columns = click.option(
 seed = click.option(
     "--seed", type=click.IntRange(0), metavar="N", help="For the same result each time."
 )
+
+
+def engine(function: Command) -> Command:
+    """For a command that can run on a cluster. It gets `run`: a `Map`, or None for threads."""
+
+    @click.option(
+        "--engine",
+        type=click.Choice(["threads", "ray"]),
+        help="ray uses the cluster at RAY_ADDRESS. Default: threads, on this machine.",
+    )
+    @functools.wraps(function)
+    def callback(reading: Reading, engine: str | None, **given: Any) -> None:
+        if engine != "ray":
+            return function(reading, run=None, **given)
+        if not importlib.util.find_spec("ray"):
+            raise ImportError('--engine ray needs Ray: pip install "recordfeed[ray]"')
+        from recordfeed.integrations.ray._engine import cluster_map, connect
+
+        connect()
+        # Ray runs a task on each core, in a working directory of its own.
+        options = reading.options
+        index = options.index and anchored(options.index)
+        options = replace(options, threads=options.threads or 1, index=index)
+        function(replace(reading, options=options), run=cluster_map, **given)
+
+    return callback
 
 
 def output_options(function: Command) -> Command:

@@ -13,6 +13,7 @@ from recordfeed.tools.terminal import warn
 from recordfeed.tools.text import byte_size
 
 if TYPE_CHECKING:
+    from recordfeed.core.pool import Map
     from recordfeed.dataset.target import Target
 
 
@@ -22,9 +23,15 @@ if TYPE_CHECKING:
 @options.columns
 @click.option("--shuffle", is_flag=True, help="Mix all the records, through a file in TMPDIR.")
 @options.seed
+@options.engine
 @options.output_options
 def convert(
-    reading: Reading, target: Target, shuffle: bool, seed: int | None, as_json: bool
+    reading: Reading,
+    target: Target,
+    shuffle: bool,
+    seed: int | None,
+    run: Map | None,
+    as_json: bool,
 ) -> None:
     """Change the format, compression, shards or order.
 
@@ -41,7 +48,7 @@ def convert(
     if seed is not None and not shuffle:
         raise click.UsageError("--seed has no effect without --shuffle.")
     say_written(
-        convert(Job(reading.open(one_split=True), target, shuffle, seed)), target.path, as_json
+        convert(Job(reading.open(one_split=True), target, shuffle, seed), run), target.path, as_json
     )
 
 

@@ -36,6 +36,12 @@ def locate(path: PathLike) -> str:
     return location
 
 
+def anchored(path: PathLike) -> str:
+    """A location that means the same to a process with another working directory."""
+    location = locate(path)
+    return location if is_url(location) else os.path.join(os.getcwd(), location)
+
+
 def split_query(location: str) -> tuple[str, str]:
     """A location without its query, and the query with its "?"."""
     pattern = _HTTP_QUERY if is_http(location) else _OTHER_QUERY

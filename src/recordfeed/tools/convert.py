@@ -3,35 +3,44 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from recordfeed.core.damage import Damage, Place, corrupt
+from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.inputs import as_input
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written, write
 from recordfeed.formats.protocol import Source
+from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.storage.compression import codec_for_name
 from recordfeed.storage.output import hidden_name, move, remove
-from recordfeed.storage.urls import redact, split_query
+from recordfeed.storage.urls import anchored, redact, split_query
 from recordfeed.tools.overwrite import refuse_to_overwrite
-from recordfeed.tools.running import Map, reading
+from recordfeed.tools.running import reading
 from recordfeed.tools.shuffle import shuffled
+
+# A shard that begins or ends inside a partition reads that partition twice, so they are small.
+_PARTITIONS_PER_SHARD = 8
+_LEAST_PARTITION_BYTES = 1 << 10
 
 
 @dataclass(frozen=True)
 class Job:
-    """Records, and where they go. It pickles."""
+    """Records, and where they go: those of `dataset`, then those of `rest`. It pickles."""
 
     dataset: Dataset
     target: Target
     shuffle: bool = False
     seed: int | None = None
+    rest: tuple[Dataset, ...] = ()
 
 
 class Outcome(NamedTuple):
@@ -48,8 +57,11 @@ def convert(job: Job, run: Map | None = None) -> Written:
     refuse_to_overwrite(job.dataset._source, job.target.names)
     if run is None:
         return copy(job).written
-    jobs = [job] if job.shuffle or len(job.target.names) == 1 else _staged_shards(job)
-    staged = [part.target.path for part in jobs if part is not job]
+    if job.shuffle or len(job.target.names) == 1:
+        jobs, staged = [replace(job, target=_for_workers(job.target))], []
+    else:
+        jobs = _staged_shards(job, run)
+        staged = [part.target.path for part in jobs]
     try:
         return _publish(job, staged, list(run(copy, jobs)))
     except BaseException:
@@ -61,10 +73,10 @@ def convert(job: Job, run: Map | None = None) -> Written:
 def copy(job: Job) -> Outcome:
     """Do one job in this process."""
     source, target = job.dataset._source, job.target
-    records = as_input(
-        job.dataset, keep_payloads=target.file_format == "tfrecord", counted=len(target.names) > 1
-    )
-    with closing(_tracked(source, records.items)) as batches:
+    keep_payloads = target.file_format == "tfrecord"
+    records = as_input(job.dataset, keep_payloads=keep_payloads, counted=len(target.names) > 1)
+    rest = (as_input(each, keep_payloads=keep_payloads, counted=False).items for each in job.rest)
+    with closing(_tracked(source, chain(records.items, chain.from_iterable(rest)))) as batches:
         items = shuffled(batches, job.seed) if job.shuffle else batches
         written = write(
             replace(records, items=items),
@@ -87,19 +99,53 @@ def _tracked(
             advance(len(batch), batch.nbytes)
 
 
-def _staged_shards(job: Job) -> list[Job]:
+def _for_workers(target: Target) -> Target:
+    if target.path.startswith("/dev/"):
+        raise ValueError(f"A cluster cannot write to {target.path}. Name a file that it can reach.")
+    return replace(target, path=anchored(target.path))
+
+
+def _staged_shards(job: Job, run: Map) -> list[Job]:
     """For each shard, a job that writes its stretch of the records under a hidden name."""
-    target, names = job.target, job.target.names
+    target = _for_workers(job.target)
+    if isinstance(job.dataset._source, TFRecordSource):
+        job.dataset._source.index(run)
     if target.file_format != "tfrecord" or job.dataset._columns is not None:
         job.dataset._projection(exact=True)  # found once, here, so that every shard has the same
     codec = None if target.file_format == "parquet" else codec_for_name(target.path)
     explicit = replace(target, format=target.file_format, compression=target.compression or codec)
-    each, extra = divmod(len(job.dataset), len(names))
-    bounds = [each * shard + min(shard, extra) for shard in range(len(names) + 1)]
+    names = target.names
+    whole = job.dataset
+    if target.file_format == "tfrecord" and whole._columns is None:
+        whole = _payloads_of(whole)
     return [
-        Job(job.dataset[start:stop], replace(explicit, path=_hidden(name)))
-        for name, start, stop in zip(names, bounds, bounds[1:], strict=False)
+        Job(first, replace(explicit, path=_hidden(name)), rest=tuple(rest))
+        for name, (first, *rest) in zip(names, _stretches(whole, len(names)), strict=True)
     ]
+
+
+def _payloads_of(dataset: Dataset) -> Dataset:
+    """Records that are copied unparsed need no schema, and so may have none."""
+    source = dataset._source
+    is_parsed = not isinstance(source, TFRecordSource) or isinstance(
+        source.options.schema, pa.Schema
+    )
+    return dataset if is_parsed else dataset._raw()
+
+
+def _stretches(dataset: Dataset, count: int) -> Iterator[list[Dataset]]:
+    """Even shares of the records, as partitions: a slice of the whole would need its index."""
+    nbytes = sum(file.size for file in dataset._source.files) // (count * _PARTITIONS_PER_SHARD)
+    parts = dataset.partitions(max(nbytes, _LEAST_PARTITION_BYTES)) or [dataset]
+    firsts = [0, *accumulate(map(len, parts))]
+    each, extra = divmod(firsts[-1], count)
+    for start, stop in pairwise(each * n + min(n, extra) for n in range(count + 1)):
+        stretch = []
+        for n in range(bisect_right(firsts, start) - 1, bisect_left(firsts, stop)):
+            is_whole = start <= firsts[n] and firsts[n + 1] <= stop
+            within = slice(max(start - firsts[n], 0), stop - firsts[n])
+            stretch.append(parts[n] if is_whole else parts[n][within])
+        yield stretch or [parts[0][:0]]
 
 
 def _hidden(name: str) -> str:

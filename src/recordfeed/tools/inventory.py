@@ -18,7 +18,7 @@ from recordfeed.formats.detect import open_source
 from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
 from recordfeed.formats.tfds.info import Info, read_info
 from recordfeed.formats.tfds.splits import parse_split
-from recordfeed.formats.tfrecord import catalog
+from recordfeed.formats.tfrecord import catalog, textindex
 from recordfeed.formats.tfrecord.index import Entry
 from recordfeed.storage.files import File, stat
 from recordfeed.storage.patterns import join, missing_shards, shard_names
@@ -101,6 +101,8 @@ def _of_tfds(folder: Folder, info: Info, split: str) -> Inventory:
 
 
 def _compare(found: Inventory, path: str, options: ReadOptions) -> None:
+    if found.files and (texts := textindex.find(path, found.files, options)):
+        return _compare_with_texts(found, texts)
     index = catalog.read_index(path, options)
     pairs, absent = _paired(found.files, index.entries)
     for file, entry in pairs:
@@ -117,6 +119,14 @@ def _compare(found: Inventory, path: str, options: ReadOptions) -> None:
             found.changed[file.path] = f"{file.path} has changed since the index was written."
     known = set(map(os.path.basename, found.missing))
     found.missing += [entry.name for entry in absent if entry.name not in known]
+
+
+def _compare_with_texts(found: Inventory, texts: list[File]) -> None:
+    for text, file in zip(texts, found.files, strict=True):
+        try:
+            textindex.offsets(text, file)
+        except StateError as error:
+            found.changed[file.path] = str(error)
 
 
 def _paired(

@@ -1,16 +1,12 @@
-"""How a tool's work is shared out, and how its progress is shown."""
+"""How a tool's progress is shown."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
 
 from recordfeed.core.progress import progress
 from recordfeed.formats.protocol import Source
-
-# Like the builtin `map`: results come in order. The function, the items and the results pickle.
-Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import write_index
 from recordfeed.formats.protocol import Ints
@@ -27,12 +28,14 @@ def size(dataset: Dataset) -> Size:
     return Size(records, len(files), sum(file.size for file in files))
 
 
-def index(dataset: Dataset, out: str | None = None) -> Size:
+def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> Size:
     """Put the index in the cache, and at `out` if given. Damage raises first, unless skipped."""
     if out is not None:
         refuse_to_overwrite(dataset._source, [out])
     if isinstance(dataset._source, TFDSSource):  # it has counts, but random access needs more
         dataset = Dataset(dataset._source.shards)
+    if isinstance(dataset._source, TFRecordSource):
+        dataset._source.index(run)
         dataset._source.layout()
     found = size(dataset)
     if out is not None:

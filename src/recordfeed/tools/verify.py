@@ -11,7 +11,7 @@ from typing import NamedTuple
 from recordfeed.core.damage import Damage, DamageLog
 from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import ordered_map
+from recordfeed.core.pool import Map, ordered_map
 from recordfeed.core.progress import progress
 from recordfeed.formats.protocol import Block, Fault, Source
 from recordfeed.formats.stream import projection_of
@@ -21,7 +21,6 @@ from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.storage.files import File
 from recordfeed.tools.deep import Parsed
 from recordfeed.tools.inventory import Expected, Inventory, inventory
-from recordfeed.tools.running import Map
 from recordfeed.tools.stretches import count_if_whole
 from recordfeed.tools.text import counted
 

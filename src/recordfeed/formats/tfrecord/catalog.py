@@ -8,14 +8,16 @@ import mmap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from recordfeed.core.errors import DataWarning, StateError
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import map_all, ordered_map
+from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
 from recordfeed.formats.protocol import digest
+from recordfeed.formats.tfrecord import textindex
 from recordfeed.formats.tfrecord.content import Part, threads_for
 from recordfeed.formats.tfrecord.index import VERSION, Entry, FileIndex, Index, write_index
 from recordfeed.formats.tfrecord.indexing import index_part, probe, version_of
@@ -42,6 +44,8 @@ def read_index(path: str, options: ReadOptions) -> Index:
 
 
 def shared_index(path: str, files: Sequence[File], options: ReadOptions) -> Index:
+    if texts := textindex.find(path, files, options):
+        return _from_texts(texts, files, options)
     index = read_index(path, options)
     if len(index.entries) != len(files):
         raise _stale(index, f"it is for {len(index.entries)} files, and there are {len(files)}")
@@ -52,6 +56,17 @@ def shared_index(path: str, files: Sequence[File], options: ReadOptions) -> Inde
     spread = pairs[:: -(-len(pairs) // _MOST_PROBES)]
     map_all(lambda pair: confirm(index, *pair), spread, threads_for(files[0], options))
     return index
+
+
+def _from_texts(texts: Sequence[File], files: Sequence[File], options: ReadOptions) -> Index:
+    """Text has a line for each record, so it is read and checked once, and then cached."""
+
+    def fill(write: Callable[[bytes], object]) -> None:
+        pairs, threads = zip(texts, files, strict=True), threads_for(files[0], options)
+        write_index(write, ordered_map(lambda pair: textindex.read(*pair), pairs, threads))
+
+    parts = [Part(file, first=None) for file in (*texts, *files)]  # a key that no source has
+    return cached_index(parts, options) or _through_cache(parts, options, fill)
 
 
 def confirm(index: Index, file: File, entry: Entry) -> None:
@@ -77,8 +92,14 @@ def cached_index(parts: Sequence[Part], options: ReadOptions) -> Index | None:
     return None
 
 
-def build_index(parts: Sequence[Part], options: ReadOptions) -> Index:
-    return _through_cache(parts, options, lambda write: write_index(write, _each(parts, options)))
+def build_index(parts: Sequence[Part], options: ReadOptions, run: Map | None = None) -> Index:
+    """`run` maps the indexing over the parts; by default that is done on threads."""
+
+    def fill(write: Callable[[bytes], object]) -> None:
+        one = partial(index_part, options=options, threads=options.threads or 0)
+        write_index(write, run(one, parts) if run else _each(parts, options))
+
+    return _through_cache(parts, options, fill)
 
 
 def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:

@@ -168,6 +168,11 @@ class Index:
         if not is_sound or any(feature.kinds.keys() - KINDS for feature in features):
             raise ValueError("the summary contradicts itself")
 
+    @property
+    def is_surveyed(self) -> bool:
+        """False for one made from text indexes, which do not say what the records hold."""
+        return bool(self.survey.records or not self.bounds[-1])
+
     @lazy
     def layout(self) -> Layout:
         spans = [

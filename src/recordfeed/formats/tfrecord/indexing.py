@@ -16,7 +16,7 @@ from recordfeed.formats.protocol import digest
 from recordfeed.formats.tfrecord.content import Part, threads_for
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.formats.tfrecord.index import Entry, FileIndex, Note
-from recordfeed.formats.tfrecord.marks import Marker
+from recordfeed.formats.tfrecord.marks import Marker, Marks
 from recordfeed.formats.tfrecord.scan import Scanner, scan
 from recordfeed.formats.tfrecord.survey import Survey
 from recordfeed.storage.files import File
@@ -52,13 +52,18 @@ def index_part(
             notes += found.notes
             content += found.content
     survey.sign(part.file.path)
-    marks = marker.finish()
+    return file_index(part.file, codec, marker.finish(), survey, notes, content)
+
+
+def file_index(
+    file: File, codec: str, marks: Marks, survey: Survey, notes: list[Note], content: int
+) -> FileIndex:
     stored = marks.to_bytes()
     entry = Entry(
-        name=os.path.basename(part.file.path),
-        size=part.file.size,
-        version=version_of(part.file),
-        probe=probe(part.file),
+        name=os.path.basename(file.path),
+        size=file.size,
+        version=version_of(file),
+        probe=probe(file),
         content=content % 2**64,
         codec=codec,
         records=int(marks.counts.sum()),
@@ -110,7 +115,7 @@ def _marked(scanner: Scanner, marker: Marker, advance: Callable[[int], None]) ->
     for piece in scanner.pieces():
         marker.members += window.members(len(marker.members))
         if not piece.error:
-            marker.add(piece)
+            marker.add(piece.offsets, len(piece.data))
         advance(window.packed_position - done)
         done = window.packed_position
         yield piece

@@ -15,7 +15,6 @@ from isal.igzip_lib import IsalError
 
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.protocol import Ints
-from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.storage.compression import Member
 
 # A read begins and ends on marks, so it takes about one spacing more than it needs.
@@ -99,8 +98,8 @@ class Marker:
         self._count = 0
         self._end = self._last_key = -1
 
-    def add(self, piece: Piece) -> None:
-        offsets = piece.offsets
+    def add(self, offsets: Ints, nbytes: int) -> None:
+        """Frames at these offsets, which follow each other and take `nbytes` in all."""
         # Both terms only grow, so their sum changes wherever either does.
         keys = offsets // self._spacing + self._members_before(offsets)
         follows = offsets[0] == self._end
@@ -110,7 +109,7 @@ class Marker:
             previous_stops[0] = self._end
         self._columns.append(np.stack([rows + self._count, offsets[rows], previous_stops]))
         self._count += len(offsets)
-        self._end, self._last_key = int(offsets[0]) + len(piece.data), int(keys[-1])
+        self._end, self._last_key = int(offsets[0]) + nbytes, int(keys[-1])
 
     def _members_before(self, offsets: Ints) -> Ints | int:
         first = bisect_right(self.members, offsets[0], key=lambda member: member.unpacked)

@@ -7,31 +7,38 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import map_all
+from recordfeed.core.pool import map_all, ordered_map
 from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
 
 _Sized = tuple[Part, int]
+_MARKS_AT_ONCE = 32
 
 
 def by_index(parts: Sequence[Part], index: Index, limit: int) -> list[list[Part]]:
     """Cuts at marks, and in a compressed file at the first mark of a member."""
 
-    def cut() -> Iterator[_Sized]:
-        for number, (part, entry) in enumerate(zip(parts, index.entries, strict=True)):
-            part = replace(part, count=entry.records)
-            if part.size <= limit or entry.records < 2 or part.searches:
-                yield part, part.size
-            else:
-                yield from _at_marks(part, index.marks(number), limit)
+    def cut(number: int) -> list[_Sized]:
+        records = index.entries[number].records
+        part = replace(parts[number], count=records)
+        if part.size <= limit or records < 2 or part.searches:
+            return [(part, part.size)]
+        return list(_at_marks(part, index.marks(number), limit))
 
-    return _pack(cut(), limit)
+    # The marks of a large shared index are fetched a file at a time, and it lies with the data.
+    threads = _MARKS_AT_ONCE if parts[0].file.remote and len(parts) > 1 else 0
+    return _pack(chain.from_iterable(ordered_map(cut, range(len(parts)), threads)), limit)
+
+
+def by_file(parts: Sequence[Part], limit: int) -> list[list[Part]]:
+    """Cuts nothing, and so reads nothing."""
+    return _pack(((part, part.size) for part in parts), limit)
 
 
 def by_search(parts: Sequence[Part], options: ReadOptions, limit: int) -> list[list[Part]]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import ordered_map
+from recordfeed.core.pool import Map, ordered_map
 from recordfeed.formats.protocol import Layout, Projection, Source, digest
 from recordfeed.formats.tfrecord import catalog, partitions
 from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
@@ -34,6 +34,7 @@ class _Knowledge:
 
     def __init__(self) -> None:
         self.index: Index | None = None
+        self.survey: Survey | None = None
         self.sample: Survey | None = None
         self.has_reported = False
 
@@ -69,10 +70,10 @@ class TFRecordSource(Source):
             for field in options.schema:
                 column_of(field)
 
-    def index(self) -> Index:
-        """The index, built if need be. It notes damage and raises none."""
+    def index(self, run: Map | None = None) -> Index:
+        """The index, built if need be, by `run` if given. It notes damage and raises none."""
         known = self._known
-        known.index = self.ready_index() or catalog.build_index(self.parts, self.options)
+        known.index = self.ready_index() or catalog.build_index(self.parts, self.options, run)
         return known.index
 
     def ready_index(self) -> Index | None:
@@ -99,13 +100,23 @@ class TFRecordSource(Source):
 
     def _survey(self, exact: bool) -> Survey:
         known = self._known
-        if exact or known.index or (not known.sample and (self.ready_index() or self._is_small())):
-            return self.index().survey
+        index = known.index if exact or known.sample else self.ready_index()
+        if exact or (index and index.is_surveyed) or (not known.sample and self._is_small()):
+            return self._exact_survey()
         known.sample = known.sample or sample(self.parts, self.options)
         wanted = () if self.options.strings == "auto" else self.options.strings
         if not known.sample.records or not known.sample.has_all(wanted):
-            return self.index().survey
+            return self._exact_survey()
         return known.sample
+
+    def _exact_survey(self) -> Survey:
+        known, parts, options = self._known, self.parts, self.options
+        if known.survey is None:
+            index = self.index()
+            if not index.is_surveyed:
+                index = catalog.cached_index(parts, options) or catalog.build_index(parts, options)
+            known.survey = index.survey
+        return known.survey
 
     def _is_small(self) -> bool:
         total = sum(part.size for part in self.parts)
@@ -180,6 +191,10 @@ class TFRecordSource(Source):
             groups = partitions.by_index(self.parts, self.index(), partition_bytes)
         else:
             groups = partitions.by_search(self.parts, self.options, partition_bytes)
+        return self.of_parts(groups)
+
+    def of_parts(self, groups: Sequence[Sequence[Part]]) -> list[Source]:
+        """A source for each group. None needs an index or a sample in order to stream."""
         schema, options = self.schema(), replace(self.options, index=None)
         raw = self._gives_payloads(schema)
         return [TFRecordSource(group, options, self.damage, raw, schema) for group in groups]

@@ -1,0 +1,61 @@
+"""Writing a Ray Dataset as a folder of files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import ray.data
+from ray.data.block import BlockAccessor
+
+from recordfeed.dataset.target import Target
+from recordfeed.integrations.staging import FolderJob, Staged
+from recordfeed.storage.urls import anchored
+
+
+class Datasink(ray.data.Datasink):  # type: ignore[misc]
+    """For `Dataset.write_datasink`: a file for each task, and none unless all tasks succeed.
+
+    Args:
+        path: A folder or URL.
+        overwrite: Whether to delete what the folder held, once the new files are there.
+        format: With the other options, as for `rf.write`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        format: str = "tfrecord",
+        compression: str | None = None,
+        compression_level: int | None = None,
+        raw: bool | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        folder = anchored(path)
+        target = Target(folder, format, compression, compression_level, raw, None, storage_options)
+        self._job = FolderJob(target, overwrite)
+
+    def get_name(self) -> str:
+        return "Recordfeed"
+
+    def write(self, blocks: Iterable[Any], ctx: Any) -> Staged:
+        tables = (BlockAccessor.for_block(block).to_arrow() for block in blocks)
+        return self._job.write(ctx.task_idx, (table for table in tables if len(table)))
+
+    def on_write_complete(self, write_result: Any) -> None:
+        self._job.commit(write_result.write_returns)
+        self._job = FolderJob(self._job.target, self._job.overwrite)  # new names, if used again
+
+    def on_write_failed(self, error: Exception) -> None:
+        self._job.abort()
+
+
+def write(dataset: Any, path: str | os.PathLike[str], **options: Any) -> None:
+    """Write a `ray.data.Dataset`. The options are `Datasink`'s.
+
+    write(ray.data.range(1000), "out", compression="gzip")
+    """
+    dataset.write_datasink(Datasink(path, **options))

@@ -1,0 +1,142 @@
+"""Any Dataset as a Ray Datasource."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.data.block import BlockMetadata
+
+from recordfeed.core.options import check_count
+from recordfeed.dataset.dataset import Dataset
+from recordfeed.dataset.open import open as open_dataset
+from recordfeed.formats.protocol import Projection, Source
+from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.integrations import planning
+
+
+class Datasource(ray.data.Datasource):  # type: ignore[misc]
+    """For `ray.data.read_datasource`. `select_columns` on the result decodes no other columns.
+
+    Blocks hold the stored values, as `Dataset.batches` does: decoders are not run. An inferred
+    TFRecord feature with a fixed count of numbers is a tensor column.
+
+    Args:
+        source: A Dataset or a view of one, or anything that `rf.open` takes.
+        columns: The columns to read. The default is all.
+        partition_bytes: The stored size of a task. The default follows Ray's parallelism.
+        exact: False cuts files that have no index by search, as `Dataset.partitions` does.
+        options: For `rf.open`.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        columns: Iterable[str] | None = None,
+        partition_bytes: int | None = None,
+        exact: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if isinstance(source, Dataset) and options:
+            raise TypeError(f"This Dataset is already open. Pass {min(options)}= to rf.open.")
+        if partition_bytes is not None:
+            check_count("partition_bytes", partition_bytes)
+        dataset = source if isinstance(source, Dataset) else open_dataset(source, **options)
+        self._dataset = dataset if columns is None else dataset.select(columns)
+        self._partition_bytes = partition_bytes
+        self._exact = exact
+        self._projection_map: dict[str, str] | None = None
+        # Ray asks for the tasks several times in each query.
+        self._partitions: dict[int, list[Source]] = {}
+
+    def get_name(self) -> str:
+        return "Recordfeed"
+
+    def supports_projection_pushdown(self) -> bool:
+        return True
+
+    def estimate_inmemory_data_size(self) -> int:
+        return sum(file.size for file in self._dataset._source.files)
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[Any]:
+        projection = self._projection()
+        schema = _with_tensors(projection.schema, self._dataset._source)
+        return [
+            ray.data.ReadTask(
+                partial(_tables, part, projection, schema),
+                _metadata(part),
+                schema=schema,
+                per_task_row_limit=per_task_row_limit,
+            )
+            for part in self._cut(parallelism)
+        ]
+
+    def _projection(self) -> Projection:
+        dataset = self._dataset
+        if (pushed := self.get_projection_map()) is not None:
+            # A block with no columns would lose its number of rows.
+            dataset = dataset.select(list(pushed) or dataset.schema.names[:1])
+        return dataset._projection(exact=planning.is_cheap(dataset._source))
+
+    def _cut(self, cores: int) -> list[Source]:
+        source = self._dataset._source
+        limit = self._partition_bytes or planning.task_bytes(source, max(cores, 1))
+        if limit not in self._partitions:
+            self._partitions[limit] = (
+                source.of_parts(planning.cut(source, limit, self._exact))
+                if isinstance(source, TFRecordSource)
+                else source.partitions(limit, self._exact)
+            )
+        return self._partitions[limit]
+
+
+def read(source: Any, **options: Any) -> Any:
+    """A `ray.data.Dataset`, with tasks sized for the cluster. The options are `Datasource`'s.
+
+    read("data/train-*", strings="auto").select_columns(["label"]).mean("label")
+    """
+    datasource = Datasource(source, **options)
+    if not ray.is_initialized():
+        return ray.data.read_datasource(datasource)
+    # Left to itself, Ray splits what the tasks give into 200 blocks, however little it is.
+    tasks = datasource.get_read_tasks(int(ray.cluster_resources().get("CPU", 1)))
+    return ray.data.read_datasource(datasource, override_num_blocks=max(len(tasks), 1))
+
+
+def _metadata(part: Source) -> Any:
+    """Ray's `count` trusts these rows and reads nothing, so what may be skipped has none."""
+    rows = None if part.options.skip else part.known_length()
+    sized = part.parts if isinstance(part, TFRecordSource) else part.files
+    paths = list(dict.fromkeys(file.path for file in part.files))
+    nbytes = sum(each.size for each in sized)
+    return BlockMetadata(num_rows=rows, size_bytes=nbytes, input_files=paths, exec_stats=None)
+
+
+def _with_tensors(schema: pa.Schema, source: Source) -> pa.Schema:
+    """Ray's NumPy batches keep the shape of a tensor, where a list becomes an array of arrays."""
+    if source.format != "tfrecord" or isinstance(source.options.schema, pa.Schema):
+        return schema
+
+    def shaped(type_: pa.DataType) -> pa.DataType:
+        if isinstance(type_, pa.FixedSizeListType) and pa.types.is_primitive(type_.value_type):
+            return pa.fixed_shape_tensor(type_.value_type, [type_.list_size])
+        return type_
+
+    return pa.schema((field.name, shaped(field.type)) for field in schema)
+
+
+def _tables(part: Source, projection: Projection, schema: pa.Schema) -> Iterator[pa.Table]:
+    for batch in planning.read_task(part, projection):
+        arrays = [
+            array if array.type == type_ else pa.ExtensionArray.from_storage(type_, array)
+            for array, type_ in zip(batch.columns, schema.types, strict=True)
+        ]
+        yield pa.Table.from_arrays(arrays, schema=schema)

@@ -1,0 +1,63 @@
+"""The data source's options, which Spark hands over as text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from recordfeed.compat.hadoop._conf import codec, flag, mapping, size
+from recordfeed.core.options import ReadOptions, check_choice, check_count
+from recordfeed.storage.urls import anchored
+
+BYTE_ARRAY = "ByteArray"
+
+
+@dataclass(frozen=True)
+class SparkOptions:
+    paths: tuple[str, ...]
+    record_type: str | None
+    codec: str
+    partition_bytes: int | None
+    exact: bool
+    columns: tuple[str, ...] | None
+    reading: ReadOptions
+
+    def __post_init__(self) -> None:
+        if not self.paths or not all(self.paths):
+            raise ValueError("Give load() or save() a path.")
+        kinds = (None, "Example", "SequenceExample", BYTE_ARRAY)
+        check_choice("recordType", self.record_type, kinds)
+        if self.partition_bytes is not None:
+            check_count("partitionBytes", self.partition_bytes)
+
+    @classmethod
+    def of(cls, given: Mapping[str, str]) -> Self:
+        """`given` ignores the case of its keys."""
+        paths = [given["path"]] if "path" in given else []
+        paths += json.loads(given.get("paths", "[]"))
+        check_choice("schema", given.get("schema"), (None, "exact"))
+        strings = given.get("strings", "")
+        reading = ReadOptions(
+            schema="exact" if "schema" in given else None,
+            strings="auto" if strings == "auto" else _names(strings),
+            format="tfrecord",
+            index=given.get("index"),
+            on_damage=given.get("onDamage", "raise"),
+            check_crc=flag(given, "checkCrc", True),
+            storage_options=mapping(given, "storageOptions"),
+        )
+        return cls(
+            paths=tuple(path and anchored(path) for path in paths),
+            record_type=given.get("recordType"),
+            codec=codec(given.get("codec") or given.get("compression") or "none"),
+            partition_bytes=size(given, "partitionBytes", 0) if "partitionBytes" in given else None,
+            exact=flag(given, "exact", True),
+            columns=_names(given.get("columns", "")) or None,
+            reading=reading,
+        )
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))

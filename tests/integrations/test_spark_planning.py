@@ -1,0 +1,84 @@
+"""The data source's own objects, called as Spark calls them but with no JVM."""
+
+import pickle
+
+import pytest
+from pyspark.sql.datasource import CaseInsensitiveDict
+from wire import example, frames
+
+import recordfeed as rf
+from recordfeed.dataset.open import write_index
+from recordfeed.formats.tfrecord import catalog, indexing, source
+from recordfeed.integrations import planning
+from recordfeed.integrations.spark import TFRecordDataSource
+
+
+def reader_of(path, **options):
+    data_source = TFRecordDataSource(CaseInsensitiveDict({"path": str(path), **options}))
+    schema = data_source.schema()
+    return pickle.loads(pickle.dumps(data_source)).reader(schema)
+
+
+def rows_of(reader, partitions):
+    reader, partitions = pickle.loads(pickle.dumps((reader, partitions)))
+    return [row for each in partitions for batch in reader.read(each) for row in batch.to_pylist()]
+
+
+@pytest.fixture
+def late(tmp_path, monkeypatch):
+    """Data that counts as large, with a feature that its sample misses."""
+    for module, name in (planning, "CHEAP_BYTES"), (source, "EXACT_BYTES"):
+        monkeypatch.setattr(module, name, 0)
+    monkeypatch.setattr(indexing, "_SAMPLE_BYTES", 1)
+    data = frames(example({"id": 1})) * 9_999 + frames(example({"id": 2, "late": 3}))
+    (tmp_path / "a").write_bytes(data)
+    return tmp_path / "a"
+
+
+def test_a_feature_that_the_sample_missed_is_never_dropped(late):
+    reader = reader_of(late)
+    with pytest.raises(rf.SchemaError, match="has the feature 'late', which the schema lacks"):
+        rows_of(reader, reader.partitions())
+
+
+@pytest.mark.parametrize("options", [{"schema": "exact"}, {"columns": "id, late"}])
+def test_asking_for_it_or_for_the_exact_schema_finds_it(late, options):
+    reader = reader_of(late, **options)
+    assert rows_of(reader, reader.partitions())[-2:] == [
+        {"id": 1, "late": None},
+        {"id": 2, "late": 3},
+    ]
+
+
+def test_large_data_is_cut_only_by_an_index_which_no_task_needs(late, tmp_path, monkeypatch):
+    with pytest.warns(rf.DataWarning, match="each file is read by one task"):
+        assert len(reader_of(late, partitionBytes="100k").partitions()) == 1
+    write_index(rf.open(late), index := tmp_path / "shared.rfindex")
+    monkeypatch.setenv("RECORDFEED_CACHE", str(tmp_path / "another machine"))
+    monkeypatch.setattr(catalog, "build_index", None)
+    reader = reader_of(late, partitionBytes="100k", index=str(index))
+    assert len(partitions := reader.partitions()) == 4
+    index.unlink()
+    assert len(rows_of(reader, partitions)) == 10_000
+
+
+def test_small_files_share_a_task_and_the_reader_holds_no_list_of_them(tmp_path):
+    rf.write([{"id": i} for i in range(200)], tmp_path / "a@200")
+    reader = reader_of(tmp_path)
+    assert len(partitions := reader.partitions()) == 1
+    assert rows_of(reader, partitions) == [{"id": i} for i in range(200)]
+    assert b"a-00100" not in pickle.dumps(reader)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recordType": "Row"}, "recordType must be one of"),
+        ({"partitionBytes": "lots"}, "partitionBytes must be a size"),
+        ({"codec": "org.apache.hadoop.io.compress.SnappyCodec"}, "Use gzip"),
+        ({"columns": "idd"}, "Did you mean 'id'"),
+    ],
+)
+def test_a_bad_option_is_named(late, options, message):
+    with pytest.raises((ValueError, rf.SchemaError), match=message):
+        reader_of(late, **options)
