@@ -56,8 +56,18 @@ def rate(package, url, use, pool="thread", workers=10):
     return float(subprocess.check_output(command).split()[-1])
 
 
+def best_pool(url, use):
+    found = {}
+    for pool in POOLS:
+        try:
+            found[pool] = rate("petastorm", url, use, *pool)
+        except subprocess.CalledProcessError:  # its processes get only 20 seconds to start
+            print(f"Petastorm's pool {pool} failed, and is left out of {USES[use]}.", flush=True)
+    return max(found, key=found.get)
+
+
 def compare(url, use):
-    best = max(POOLS, key=lambda pool: rate("petastorm", url, use, *pool))
+    best = best_pool(url, use)
     rounds = [(rate("petastorm", url, use, *best), rate(OURS, url, use)) for _ in range(ROUNDS)]
     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
     rates = f"{harness.rate_text(theirs)} ({best[0]}, {best[1]})", harness.rate_text(ours)
