@@ -192,3 +192,11 @@ def test_parse_example_needs_no_schema():
     assert [step.tolist() for step in parsed["t[]"]] == [[0.5], [1.0, 2.0]]
     with pytest.raises(rf.FormatError, match="not a valid Example"):
         rf.parse_example(b"\xff")
+
+
+@pytest.mark.parametrize(("name", "start"), [("GZIP", b"\x1f"), ("ZLIB", b"\x78"), ("", b"\x0f")])
+def test_codecs_may_be_spelled_as_in_tensorflow(name, start):
+    rf.write([{"id": 1}], "data.gz", compression=name)
+    with open("data.gz", "rb") as file:
+        assert file.read(1) == start
+    assert ids(rf.open("data.gz", compression=name)) == [1]

@@ -22,6 +22,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
 
 
+def codec_named(compression: Any) -> Any:
+    """TensorFlow spells the codecs "GZIP", "ZLIB" and "", and Spark and pyarrow take any case."""
+    return (compression.lower() or "none") if isinstance(compression, str) else compression
+
+
 def usable_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
@@ -47,6 +52,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.schema, pa.Schema) and self.schema not in (None, "exact"):
             raise TypeError(f'schema must be a pyarrow.Schema or "exact", not {self.schema!r}.')
+        object.__setattr__(self, "compression", codec_named(self.compression))
         check_choice("format", self.format, (None, "tfrecord", "parquet", "tfds"))
         check_choice("compression", self.compression, (None, "none", "gzip", "zlib"))
         check_choice("on_damage", self.on_damage, ("raise", "skip"))

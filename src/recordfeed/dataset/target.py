@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.options import check_choice, check_count, usable_cores
+from recordfeed.core.options import check_choice, check_count, codec_named, usable_cores
 from recordfeed.dataset.shards import FormatWriter, Shards
 from recordfeed.formats.tfrecord.writer import RecordWriter
 from recordfeed.storage.compression import codec_for_name
@@ -39,6 +39,7 @@ class Target:
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "compression", codec_named(self.compression))
         check_choice("format", self.format, (None, "tfrecord", "parquet", "jsonl"))
         check_choice("raw", self.raw, (None, True, False))
         check_choice("compression_level", self.compression_level, (None, *range(10)))
