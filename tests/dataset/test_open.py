@@ -4,6 +4,7 @@ import gzip
 import pickle
 import subprocess
 import sys
+import warnings
 import zlib
 
 import numpy as np
@@ -200,3 +201,12 @@ def test_codecs_may_be_spelled_as_in_tensorflow(name, start):
     with open("data.gz", "rb") as file:
         assert file.read(1) == start
     assert ids(rf.open("data.gz", compression=name)) == [1]
+
+
+def test_shards_left_from_an_earlier_write_warn():
+    for name in ["data/train@2.tfrecord", "data/train@3.tfrecord", "data/val@4.tfrecord"]:
+        rf.write([{"id": 1}], name)
+    with pytest.warns(rf.DataWarning, match=r"train-\*-of-00002.tfrecord and .*-of-00003"):
+        rf.open("data")
+    with warnings.catch_warnings(action="error"):
+        assert ids(rf.open(["data/*-of-00003*", "data/val*"])) == [1, 1]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import fnmatch
+import itertools
+import math
 import os
 import re
 import warnings
@@ -13,7 +15,7 @@ from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.storage.files import File, Store, store_for
-from recordfeed.storage.shards import missing_shards, shard_names
+from recordfeed.storage.shards import missing_shards, rival_sets, shard_names
 from recordfeed.storage.urls import PathLike, is_http, is_url, join, locate, redact, split_query
 
 __all__ = ["join", "list_files", "list_folder", "missing_shards", "shard_names"]
@@ -48,17 +50,20 @@ def list_files(source: Any, options: ReadOptions | None = None) -> list[File]:
     )
     files = [file for group in groups for file in group]
     if not all(isinstance(item, File) for item in items):
-        _warn_of_gaps(files)
+        _warn_of_odd_sets(files)
     return files
 
 
 def list_folder(
-    path: PathLike, options: ReadOptions | None = None
+    path: PathLike, options: ReadOptions | None = None, most: float = math.inf
 ) -> tuple[list[File], list[str]] | None:
-    """The files and the folders directly in a folder, hidden ones too; None if it is not one."""
-    folder = locate(path)
+    """The files and the folders directly in a folder, hidden ones too; None if it is not one.
+
+    Where there are more than `most`, it gives any that many.
+    """
+    folder, seen = locate(path), itertools.count()
     try:
-        files, names = store_for(folder, options).children(folder, lambda name: True)
+        files, names = store_for(folder, options).children(folder, lambda name: next(seen) < most)
     except _ABSENT:
         return None
     return _found(files, folder), [join(folder, name) for name in sorted(names)]
@@ -193,10 +198,16 @@ def _found(files: list[File], folder: str | None = None) -> list[File]:
     return sorted(files, key=lambda file: file.path)
 
 
-def _warn_of_gaps(files: list[File]) -> None:
+def _warn_of_odd_sets(files: list[File]) -> None:
     if not any(file.listed for file in files):
         return
     if missing := missing_shards(file.path for file in files):
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         message = f"The set of shards is incomplete: it lacks {', '.join(missing[:3])}{more}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    if rivals := rival_sets(file.path for file in files if file.listed):
+        message = (
+            f"Both {rivals[0]} and {rivals[1]} are being read. If one is left from an earlier "
+            "write, records come twice: delete it, or name only the other."
+        )
         warnings.warn(message, DataWarning, stacklevel=2)

@@ -27,6 +27,20 @@ def shard_names(name: PathLike) -> list[str]:
     return [f"{spec[1]}-{i:05d}-of-{count:05d}{spec[3] or ''}{query}" for i in range(count)]
 
 
+def rival_sets(paths: Iterable[str]) -> list[str]:
+    """Patterns for sets of shards that share a name but not a count, as resharding leaves them."""
+    counts: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for path in paths:
+        if "-of-" in path and (shard := _SHARD.fullmatch(path)):
+            counts[shard[1], ("-*" if shard[4] else "") + shard[5]].add(shard[3])
+    return [
+        f"{stem}*-of-{count}{suffix}"
+        for (stem, suffix), found in sorted(counts.items())
+        if len(found) > 1
+        for count in sorted(found)
+    ]
+
+
 def missing_shards(paths: Iterable[str]) -> list[str]:
     """The names that the `-00003-of-00008` sets among `paths` lack."""
     sets: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
