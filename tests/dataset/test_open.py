@@ -210,3 +210,15 @@ def test_shards_left_from_an_earlier_write_warn():
         rf.open("data")
     with warnings.catch_warnings(action="error"):
         assert ids(rf.open(["data/*-of-00003*", "data/val*"])) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [("cars.tfrecord", "license_plates.tfrecord"), ("a", "notices"), ("part-1.pb", "part-2.pb")],
+)
+def test_a_broken_data_file_is_not_taken_for_a_side_file(good, bad):
+    put(good, examples([1]))
+    put("LICENSE-2.0", b"Apache")
+    put(bad, b"version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(rf.FormatError, match=f"{bad} seems to be a Git LFS pointer"):
+        len(rf.open("."))

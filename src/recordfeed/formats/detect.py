@@ -20,7 +20,8 @@ from recordfeed.storage.patterns import list_files
 
 # Names that people keep beside their data. Such a file still counts if its content is data.
 _SIDE_FILE = re.compile(
-    r"(?i)(^(readme|licen[cs]e|notice|copying|makefile|version|(md5|sha\d+)sums?|thumbs\.db).*"
+    r"(?i)(^(readme|licen[cs]e|notice|copying|makefile|version|(md5|sha\d+)sums?|thumbs\.db)"
+    r"((?![a-z])(?!.*(record|\.tfr|parquet|-of-\d)).*)?"
     r"|\.(txt|md|rst|html?|pdf|jsonl?|ya?ml|toml|ini|cfg|config|xml|csv|tsv|log|py|ipynb|sh|pb"
     r"|pbtxt|proto|vocab|model|pkl|np[yz]|png|jpe?g|svg|crc|md5|sha\d+|lock|dvc|zip|tar)(\.gz)?)$"
 )
@@ -63,12 +64,19 @@ def _format_of_all(files: Sequence[File]) -> str:
     return next(filter(None, told), by_name)
 
 
+def _family(path: str) -> str:
+    return re.sub(r"\d+", "0", path)
+
+
 def _without_side_files(files: list[File], options: ReadOptions) -> list[File]:
     suspects = [f for f in files if f.listed and _SIDE_FILE.search(os.path.basename(f.path))]
     if not suspects or len(suspects) == len(files) == 1:
         return files
     formats = map_all(_format_of, suspects, content.threads_for(suspects[0], options))
     side = {file.path for file, found in zip(suspects, formats, strict=True) if not found}
+    # One that is named like a data file but for its number is a damaged shard, and must be loud.
+    families = {_family(file.path) for file in files if file.path not in side}
+    side = {path for path in side if _family(path) not in families}
     # Beam and Scio leave their statistics beside a set of shards, as TFRecord files of their own.
     odd = [f.path for f in suspects if f.path.endswith(".pb") and not _SHARD.search(f.path)]
     if any(_SHARD.search(os.path.basename(file.path)) for file in files):
