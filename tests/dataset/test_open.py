@@ -6,6 +6,7 @@ import subprocess
 import sys
 import warnings
 import zlib
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
@@ -91,6 +92,7 @@ def test_side_files_in_a_folder_are_left_out(tmp_path):
         (b"<!DOCTYPE html><html>", "an HTML page"),
         (b"a,b\n1,2\n", "a CSV file"),
         (gzip.compress(b"a,b\n1,2\n" * 9), "a CSV file"),
+        (gzip.compress(gzip.compress(examples([1]))), "compressed twice"),
         (b'\xef\xbb\xbf{"a": 1}\n', "JSON"),
         (b"\x28\xb5\x2f\xfd" + bytes(range(40)), "Zstandard"),
         (b"\x00\x00\x01\x2c\xb0\x09" + bytes(range(40)), "Snappy"),
@@ -222,3 +224,11 @@ def test_a_broken_data_file_is_not_taken_for_a_side_file(good, bad):
     put(bad, b"version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(rf.FormatError, match=f"{bad} seems to be a Git LFS pointer"):
         len(rf.open("."))
+
+
+@pytest.mark.parametrize("on_damage", ["raise", "skip"])
+@pytest.mark.parametrize(("stored", "claimed"), permutations(["none", "gzip", "zlib"], 2))
+def test_the_wrong_codec_is_a_mistake_and_not_damage(stored, claimed, on_damage):
+    rf.write([{"id": 1}], "data", compression=stored)
+    with pytest.raises(rf.FormatError, match=f"read as '{claimed}'. Leave compression= out"):
+        len(rf.open("data", compression=claimed, on_damage=on_damage))

@@ -26,6 +26,7 @@ def _convert(module: str, call: str) -> str:
 
 _LEAVE_OUT = "Name only the data files, with a pattern or a list."
 _UNPACK = "Unpack it first: the codecs that recordfeed reads are gzip and zlib."
+_TWICE = "It may have been compressed twice: unpack it once."
 _CSV = "read_csv(PATH)"
 _TSV = "read_csv(PATH, parse_options=pyarrow.csv.ParseOptions(delimiter={!r}))"
 
@@ -38,7 +39,7 @@ _SIGNATURES = [
     (rb"\xfd7zXZ", Guess("compressed with xz", _UNPACK)),
     (rb"\x04\x22\x4d\x18", Guess("compressed with LZ4", _UNPACK)),
     (rb"\xff\x06\x00\x00sNaPpY", Guess("compressed with Snappy", _UNPACK)),
-    (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("compressed with gzip", "Leave compression= out.")),
+    (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("another layer of gzip", _TWICE)),
     (rb"PK\x03\x04", Guess("a zip archive", "Extract it first.")),
     (rb"(?s).{257}ustar", Guess("a tar archive", "Extract it first.")),
     (rb"\x89PNG|\xff\xd8\xff[\xdb-\xef]|GIF8[79]a", Guess("an image", _LEAVE_OUT)),

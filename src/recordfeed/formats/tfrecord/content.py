@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from recordfeed import _native
+from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
 from recordfeed.storage.compression import BrokenStream, Inflater, Member
@@ -79,6 +80,19 @@ def codec_of(head: bytes) -> str:
         return "gzip"
     # A zlib header is too short to tell by itself: one in 500 pairs of bytes is one.
     return "zlib" if len(head) >= 2 and inflate_head(head) is not None else "none"
+
+
+def check_codec(file: File, claimed: str) -> None:
+    """Raise if the file is sound TFRecord under another codec: skipping it would lose it all."""
+    head = read_head(file)
+    found = codec_of(head)
+    start = head if found == "none" else inflate_head(head) or b""
+    if found != claimed and starts_with_header(start):
+        what = "not compressed" if found == "none" else f"compressed with {found}"
+        raise FormatError(
+            f"{file.path} is {what}, but is being read as {claimed!r}. "
+            "Leave compression= out, and it is told from the content."
+        )
 
 
 def inflate_head(head: bytes) -> bytes | None:

@@ -18,7 +18,15 @@ from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats import foreign
 from recordfeed.formats.protocol import Ints
-from recordfeed.formats.tfrecord.content import FRAMING, HEAD_BYTES, HEADER, Bytes, Part, Window
+from recordfeed.formats.tfrecord.content import (
+    FRAMING,
+    HEAD_BYTES,
+    HEADER,
+    Bytes,
+    Part,
+    Window,
+    check_codec,
+)
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.storage.files import File
 
@@ -141,6 +149,8 @@ class Scanner:
         return True
 
     def _pass_damage(self, data: Bytes, length: int | None) -> Piece:
+        if self._at == 0 and self._options.compression:
+            check_codec(self._part.file, self._options.compression)
         reason = self._describe(data, length)
         if not self._persist:
             return self._lose(None, reason)
