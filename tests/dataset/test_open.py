@@ -232,3 +232,10 @@ def test_the_wrong_codec_is_a_mistake_and_not_damage(stored, claimed, on_damage)
     rf.write([{"id": 1}], "data", compression=stored)
     with pytest.raises(rf.FormatError, match=f"read as '{claimed}'. Leave compression= out"):
         len(rf.open("data", compression=claimed, on_damage=on_damage))
+
+
+def test_a_tfds_folder_is_not_read_as_plain_shards_in_silence(corpus):
+    folder = corpus / "octo-rlds/bridge_dataset/1.0.0"
+    assert len(rf.open([folder], split="val")) == 25
+    with pytest.warns(rf.DataWarning, match="1.0.0 is a TFDS folder.* all its splits"):
+        rf.open([folder, put("more.tfrecord", examples([1]))])

@@ -32,6 +32,8 @@ _MOST_LOOKS = 16
 def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = None) -> Source:
     from recordfeed.formats.tfds.source import open_tfds
 
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
     damage = damage or DamageLog(options.skip, options.max_damage)
     if options.format in (None, "tfds") and (found := open_tfds(source, options, damage)):
         return found
@@ -40,12 +42,29 @@ def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = No
             "This is not a TensorFlow Datasets folder, as it has no dataset_info.json. "
             "Name the files of a split with a pattern, and leave split= and format= out."
         )
-    files = _without_side_files(list_files(source, options), options)
+    listed = list_files(source, options)
+    if options.format is None:
+        _warn_of_tfds(listed)
+    files = _without_side_files(listed, options)
     if (options.format or _format_of_all(files)) == "parquet":
         from recordfeed.formats.parquet.source import open_parquet
 
         return open_parquet(files, options, damage)
     return TFRecordSource([content.Part(file) for file in files], options, damage)
+
+
+def _warn_of_tfds(files: Sequence[File]) -> None:
+    """A TFDS folder among other things is read as mere shards, with test data among the rest."""
+    paths = {file.path for file in files if file.root}
+    for path in sorted(path for path in paths if path.endswith("/features.json")):
+        folder = os.path.dirname(path)
+        if f"{folder}/dataset_info.json" in paths:
+            message = (
+                f"{folder} is a TFDS folder, but is being read as plain shards, with all its "
+                "splits together. Open it by itself, or name the shards that you mean."
+            )
+            warnings.warn(message, DataWarning, stacklevel=4)
+            return
 
 
 def _format_of(file: File) -> str | None:
