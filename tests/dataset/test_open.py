@@ -1,6 +1,7 @@
 """Opening files as users have them, and reading them in order."""
 
 import gzip
+import io
 import pickle
 import subprocess
 import sys
@@ -239,3 +240,18 @@ def test_a_tfds_folder_is_not_read_as_plain_shards_in_silence(corpus):
     assert len(rf.open([folder], split="val")) == 25
     with pytest.warns(rf.DataWarning, match="1.0.0 is a TFDS folder.* all its splits"):
         rf.open([folder, put("more.tfrecord", examples([1]))])
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "said"),
+    [
+        (io.BytesIO(b"a\0b"), {}, "Expected a path, .* not BytesIO"),
+        ("a.parquet", {"strings": True}, "strings must be a list of names"),
+        ("a.parquet", {"decode": len}, "decode must be like"),
+        ("a.parquet", {"index": "a.rfindex"}, "Parquet has no index"),
+    ],
+)
+def test_an_argument_that_cannot_be_honoured_is_named(source, options, said):
+    rf.write([{"id": 1}], "a.parquet")
+    with pytest.raises((TypeError, rf.FormatError), match=said):
+        rf.open(source, **options)

@@ -62,6 +62,10 @@ def open(
     """
     if isinstance(strings, str) and strings != "auto":
         strings = [strings]
+    if not isinstance(strings, Iterable | None):
+        raise TypeError(f'strings must be a list of names or "auto", not {strings!r}.')
+    if not isinstance(decode, Mapping | None):
+        raise TypeError(f'decode must be like {{"image": rf.Image()}}, not {decode!r}.')
     options = ReadOptions(
         schema=schema,
         strings="auto" if strings == "auto" else tuple(strings or ()),

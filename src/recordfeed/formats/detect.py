@@ -49,6 +49,8 @@ def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = No
     if (options.format or _format_of_all(files)) == "parquet":
         from recordfeed.formats.parquet.source import open_parquet
 
+        if options.index:
+            raise FormatError("Parquet has no index, as its footers stand in. Leave index= out.")
         return open_parquet(files, options, damage)
     return TFRecordSource([content.Part(file) for file in files], options, damage)
 

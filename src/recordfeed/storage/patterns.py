@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import io
 import itertools
 import math
 import os
@@ -34,7 +35,8 @@ def list_files(source: Any, options: ReadOptions | None = None) -> list[File]:
     Matches are sorted by name and a list keeps its order. A name that exists is never read as a
     pattern. Folders and wildcards leave out index files and names that start with `_` or `.`.
     """
-    single = isinstance(source, str | bytes | os.PathLike | File)
+    # An open file is iterable too, and its lines are not names.
+    single = isinstance(source, str | bytes | os.PathLike | File | io.IOBase)
     items = list(source) if isinstance(source, Iterable) and not single else [source]
     if isinstance(source, set | frozenset):
         items.sort(key=str)  # a set's order differs between processes, and ranks must agree
