@@ -14,7 +14,7 @@ import pyarrow as pa
 import torch
 
 from recordfeed import _native
-from recordfeed.compat.payloads import as_piece, decode
+from recordfeed.compat._payloads import as_piece, decode
 from recordfeed.core.errors import CorruptRecordError, Error
 from recordfeed.formats.arrays import numbers
 from recordfeed.formats.tfrecord.encode import bytes_and_offsets

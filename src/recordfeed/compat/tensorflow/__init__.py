@@ -10,6 +10,9 @@ import sys
 from types import SimpleNamespace
 
 from recordfeed.compat.tensorflow import errors, io
+from recordfeed.compat.tensorflow._queue import FilenameQueue
+from recordfeed.compat.tensorflow._reader import TFRecordReader
+from recordfeed.compat.tensorflow._specs import SparseTensorValue, float32, int64, string
 from recordfeed.compat.tensorflow.errors import (
     CancelledError,
     DataLossError,
@@ -34,9 +37,6 @@ from recordfeed.compat.tensorflow.io import (
     tf_record_iterator,
     tf_record_random_reader,
 )
-from recordfeed.compat.tensorflow.queue import FilenameQueue
-from recordfeed.compat.tensorflow.reader import TFRecordReader
-from recordfeed.compat.tensorflow.specs import SparseTensorValue, float32, int64, string
 
 python_io = io
 compat = SimpleNamespace(v1=sys.modules[__name__])

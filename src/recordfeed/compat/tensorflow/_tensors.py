@@ -8,8 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
-from recordfeed.compat.tensorflow.specs import SparseTensorValue, Spec
 from recordfeed.formats.arrays import numbers, validity
 from recordfeed.formats.protocol import Ints
 

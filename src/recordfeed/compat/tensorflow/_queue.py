@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from recordfeed import _native
+from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import CancelledError, OutOfRangeError
-from recordfeed.compat.tensorflow.state import dump_state, load_state
 from recordfeed.core.options import check_count
 from recordfeed.formats.protocol import digest
 

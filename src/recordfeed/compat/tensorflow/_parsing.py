@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.compat.payloads import as_piece, decode
-from recordfeed.compat.tensorflow import tensors
+from recordfeed.compat._payloads import as_piece, decode
+from recordfeed.compat.tensorflow import _tensors
+from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec, settle
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
-from recordfeed.compat.tensorflow.specs import SparseTensorValue, Spec, settle
 from recordfeed.formats.tfrecord.types import Column
 
 Features: TypeAlias = Mapping[str, Any]
@@ -58,9 +58,9 @@ def parse_sequence_example(
     columns = _columns(payloads, context, sequences)
     steps = list(zip(sequences, columns[len(context) :], strict=True))
     results = (
-        {spec.name: tensors.feature(spec, columns[i]) for i, spec in enumerate(context)},
-        {spec.name: tensors.feature_list(spec, column) for spec, column in steps},
-        {spec.name: tensors.lengths(column) for spec, column in steps if spec.layout != "sparse"},
+        {spec.name: _tensors.feature(spec, columns[i]) for i, spec in enumerate(context)},
+        {spec.name: _tensors.feature_list(spec, column) for spec, column in steps},
+        {spec.name: _tensors.lengths(column) for spec, column in steps if spec.layout != "sparse"},
     )
     for result in results if is_single else ():
         result.update({name: _unbatched(value) for name, value in result.items()})

@@ -7,9 +7,9 @@ import threading
 import weakref
 from typing import Any, BinaryIO, Self
 
+from recordfeed.compat.tensorflow._options import Options, codec
+from recordfeed.compat.tensorflow._queue import Name
 from recordfeed.compat.tensorflow.errors import FailedPreconditionError, NotFoundError, translated
-from recordfeed.compat.tensorflow.options import Options, codec
-from recordfeed.compat.tensorflow.queue import Name
 from recordfeed.formats.tfrecord.encode_rows import RowEncoder
 from recordfeed.formats.tfrecord.features import FeatureLog
 from recordfeed.formats.tfrecord.writer import RecordWriter

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordfeed.compat.tensorflow._iterator import OpenFile
+from recordfeed.compat.tensorflow._options import Options, codec
+from recordfeed.compat.tensorflow._queue import FilenameQueue
+from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError, translated
-from recordfeed.compat.tensorflow.iterator import OpenFile
-from recordfeed.compat.tensorflow.options import Options, codec
-from recordfeed.compat.tensorflow.queue import FilenameQueue
-from recordfeed.compat.tensorflow.state import dump_state, load_state
 from recordfeed.core.errors import Error
 from recordfeed.core.options import check_count
 from recordfeed.storage.files import stat

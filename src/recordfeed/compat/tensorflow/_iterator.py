@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Self
 
+from recordfeed.compat.tensorflow._options import Options, codec
+from recordfeed.compat.tensorflow._queue import Name
 from recordfeed.compat.tensorflow.errors import FailedPreconditionError, translated
-from recordfeed.compat.tensorflow.options import Options, codec
-from recordfeed.compat.tensorflow.queue import Name
 from recordfeed.core.errors import Error
 from recordfeed.formats.tfrecord.reader import RecordReader
 from recordfeed.storage.urls import redact
