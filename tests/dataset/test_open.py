@@ -228,7 +228,7 @@ def test_a_broken_data_file_is_not_taken_for_a_side_file(good, bad):
 
 
 @pytest.mark.parametrize("on_damage", ["raise", "skip"])
-@pytest.mark.parametrize(("stored", "claimed"), permutations(["none", "gzip", "zlib"], 2))
+@pytest.mark.parametrize(("stored", "claimed"), [*permutations(["none", "gzip", "zlib"], 2)])
 def test_the_wrong_codec_is_a_mistake_and_not_damage(stored, claimed, on_damage):
     rf.write([{"id": 1}], "data", compression=stored)
     with pytest.raises(rf.FormatError, match=f"read as '{claimed}'. Leave compression= out"):

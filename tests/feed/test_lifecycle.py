@@ -107,3 +107,9 @@ def test_ctrl_c_ends_the_process(ds, tmp_path):
 def test_a_process_ends_cleanly_with_an_iterator_still_open(ds, tmp_path):
     done = subprocess.run([sys.executable, "-c", LOOP, tmp_path], capture_output=True, timeout=60)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"4\n", b"")
+
+
+def test_a_transform_that_exhausts_an_iterator_does_not_end_the_epoch_in_silence(ds):
+    weights = iter([])
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(ds.feed(10, transform=lambda batch: {**batch, "weight": next(weights)}))

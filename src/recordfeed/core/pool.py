@@ -45,7 +45,8 @@ def ordered_map(
     joins the threads and closes `items`. With `threads=0`, all runs in the caller's thread.
     """
     if threads == 0:
-        yield from map(function, items)
+        for item in items:  # not map(), which a stray StopIteration would end in silence
+            yield function(item)
         return
     pool = _Pool(function, items, threads, ahead or 2 * threads)
     try:

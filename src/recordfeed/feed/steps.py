@@ -153,7 +153,9 @@ class Finisher:
             if len(steps.bounds) == 2:
                 raise
         else:
-            yield from map(self._transform, batches, steps.origins)
+            # Not map(), which would take a transform's StopIteration for the end of the batches.
+            for batch, origin in zip(batches, steps.origins, strict=False):
+                yield self._transform(batch, origin)
             return
         for step in steps.each():
             yield from self.batches(step)
