@@ -17,7 +17,7 @@ from recordfeed.core.errors import (
     StateError,
 )
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.dataset.mix import mix
+from recordfeed.dataset.mix import Mix, mix
 from recordfeed.dataset.open import open
 from recordfeed.dataset.write import Writer, Written, write
 from recordfeed.feed.collate import Pad
@@ -40,6 +40,7 @@ __all__ = [
     "Feed",
     "FormatError",
     "Image",
+    "Mix",
     "NpyArray",
     "Pad",
     "Ragged",
