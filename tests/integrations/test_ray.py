@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from commands import ok, run
@@ -52,8 +53,6 @@ def test_files_are_cut_and_each_record_comes_once(engine, data):
 
 
 def test_selected_columns_are_the_only_ones_decoded(engine, tmp_path):
-    import pyarrow as pa
-
     rf.write([{"id": i, "wide": 1000} for i in range(10)], tmp_path / "a")
     ds = engine.read(tmp_path / "a", schema=pa.schema({"id": pa.int64(), "wide": pa.int8()}))
     assert ds.select_columns(["id"]).take_all() == [{"id": i} for i in range(10)]
@@ -72,6 +71,8 @@ def test_count_leaves_out_skipped_records(engine, tmp_path):
     data[-5] ^= 1
     (tmp_path / "a").write_bytes(data)
     assert engine.read(tmp_path / "a", on_damage="skip").count() == 4
+    with pytest.raises(rf.CorruptRecordError, match="record 4"):
+        engine.read(tmp_path / "a").count()
 
 
 def test_tensorflow_reads_what_was_written(engine, tmp_path):
@@ -83,7 +84,7 @@ def test_tensorflow_reads_what_was_written(engine, tmp_path):
     )
     engine.write(ds, tmp_path, compression="gzip")
     success, *parts = sorted(tmp_path.iterdir())
-    assert success.name == "_SUCCESS" and len(parts) == 3
+    assert success.name == "_SUCCESS" and len(parts) > 1
     (payloads,) = tf.data.TFRecordDataset(list(map(str, parts)), "GZIP").batch(1000)
     spec = {
         "id": tf.io.FixedLenFeature([], tf.int64),

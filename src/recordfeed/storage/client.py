@@ -98,8 +98,12 @@ class Client:
             return info["size"] == size and (not now or is_unknown(version) or now == version)
 
         def attempt(fs: Any, path: str) -> bytes | None:
+            from fsspec.implementations.arrow import ArrowFSWrapper
+
+            # From byte 0, the bridge that serves hdfs:// opens a stream and then fails to seek it.
+            extra = {"seekable": True} if isinstance(fs, ArrowFSWrapper) else {}
             try:
-                data: bytes = fs.cat_file(path, start=start, end=stop)
+                data: bytes = fs.cat_file(path, start=start, end=stop, **extra)
             except OSError as error:
                 if error.errno == 22 and not is_same(fs, path):  # S3: past a new, shorter end
                     return None

@@ -23,6 +23,8 @@ _SCRATCH = re.compile(r"[._].*|downloads|manual|.*incomplete.*")
 # <data directory>/<name>/<config>, and then a version.
 _MAX_DEPTH = 2
 _MAX_LISTINGS = 32
+# A folder with this many entries is looked at in full only if it is a data set itself.
+_MAX_ENTRIES = 4096
 
 
 class Folder:
@@ -98,7 +100,11 @@ def _search(root: str, options: ReadOptions) -> tuple[list[Folder], bool]:
         if not waiting:
             break
         location, depth = waiting.popleft()
-        files, folders = list_folder(location, options) or ([], [])
+        files, folders = list_folder(location, options, _MAX_ENTRIES) or ([], [])
+        if len(files) + len(folders) == _MAX_ENTRIES:
+            if not Folder(location, None, options).file(INFO):
+                return found, False
+            files, folders = list_folder(location, options) or ([], [])
         names = [_name(file.path) for file in files]
         if INFO in names:
             found.append(Folder(location, files, options))

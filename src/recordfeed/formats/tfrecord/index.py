@@ -38,7 +38,8 @@ _TAIL = struct.Struct("<QI")
 # the summary small. The feed's order depends on both figures.
 _MOST_SPANS = 1 << 18
 _SHORT_MEMBER = 4 << 20
-_MARKS_IN_MEMORY = 64 << 20
+# A shuffled window reads from 256 files. If their marks do not fit, each window fetches them again.
+_MARKS_IN_MEMORY = 192 << 20
 _MOST_RATIO = 1032  # deflate can do no better
 _NONSENSE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 

@@ -11,10 +11,12 @@ import ray
 import ray.data
 from ray.data.block import BlockMetadata
 
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import open as open_dataset
 from recordfeed.formats.protocol import Projection, Source
+from recordfeed.formats.tfrecord.decode import SAMPLED
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.integrations import planning
 
@@ -84,18 +86,24 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
         if (pushed := self.get_projection_map()) is not None:
             # A block with no columns would lose its number of rows.
             dataset = dataset.select(list(pushed) or dataset.schema.names[:1])
-        return dataset._projection(exact=planning.is_cheap(dataset._source))
+        # Anything else needs its footers or its index in order to be cut at all.
+        source = dataset._source
+        return dataset._projection(
+            not isinstance(source, TFRecordSource) or planning.is_cheap(source)
+        )
 
     def _cut(self, cores: int) -> list[Source]:
         source = self._dataset._source
         limit = self._partition_bytes or planning.task_bytes(source, max(cores, 1))
-        if limit not in self._partitions:
-            self._partitions[limit] = (
-                source.of_parts(planning.cut(source, limit, self._exact))
-                if isinstance(source, TFRecordSource)
-                else source.partitions(limit, self._exact)
-            )
-        return self._partitions[limit]
+        if limit in self._partitions:
+            return self._partitions[limit]
+        if isinstance(source, TFRecordSource):
+            parts = source.of_parts(planning.cut(source, limit, self._exact))
+            if source.ready_index():
+                source.layout()  # reports known damage, which `count` would never meet
+        else:
+            parts = source.partitions(limit, self._exact)
+        return self._partitions.setdefault(limit, parts)
 
 
 def read(source: Any, **options: Any) -> Any:
@@ -135,8 +143,13 @@ def _with_tensors(schema: pa.Schema, source: Source) -> pa.Schema:
 
 def _tables(part: Source, projection: Projection, schema: pa.Schema) -> Iterator[pa.Table]:
     for batch in planning.read_task(part, projection):
-        arrays = [
-            array if array.type == type_ else pa.ExtensionArray.from_storage(type_, array)
-            for array, type_ in zip(batch.columns, schema.types, strict=True)
-        ]
+        arrays = [_as(field, array) for field, array in zip(schema, batch.columns, strict=True)]
         yield pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _as(field: pa.Field, array: pa.Array) -> pa.Array:
+    if array.type == field.type:
+        return array
+    if array.null_count:  # NumPy would show it as numbers
+        raise SchemaError(f"A record lacks {field.name!r}, which was taken for a tensor. {SAMPLED}")
+    return pa.ExtensionArray.from_storage(field.type, array)

@@ -18,7 +18,6 @@ from recordfeed.formats.protocol import Projection
 from recordfeed.formats.stream import unknown_column
 from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.source import TFRecordSource
-from recordfeed.formats.tfrecord.types import column_of
 from recordfeed.integrations import planning
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
 from recordfeed.storage.files import File
@@ -70,8 +69,6 @@ def given(options: SparkOptions, schema: pa.Schema) -> Columns:
     raw = options.record_type == BYTE_ARRAY
     if raw and stored.types not in ([], [pa.binary()]):
         raise SchemaError("With recordType ByteArray, the schema has one binary column.")
-    for field in stored:
-        column_of(field)  # to refuse a type here, and not in every task
     raw = raw or (len(stored) > 0 and source._gives_payloads(stored))
     return Columns(Projection(stored), folders, raw)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -37,7 +37,11 @@ class TFRecordDataSource(DataSource):  # type: ignore[misc]
 
     def reader(self, schema: Any) -> Any:
         options, wanted = SparkOptions.of(self.options), to_arrow_schema(schema, timezone="UTC")
-        columns = self._inferred or _reading.given(options, wanted)
+        if (columns := self._inferred) is None:
+            columns = _reading.given(options, wanted)
+            options = replace(
+                options, reading=replace(options.reading, schema=columns.stored.schema)
+            )
         return _reading.Reader(options, columns, wanted, self._cores)
 
     def writer(self, schema: Any, overwrite: bool) -> Any:
