@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfeed.core.arrays import is_binary
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.inputs import Item
 from recordfeed.formats import jsonl
-from recordfeed.formats.arrays import is_bytes
 from recordfeed.formats.tfrecord.encode import encode_batch, frame_payloads
 from recordfeed.formats.tfrecord.encode_rows import RowEncoder
 from recordfeed.formats.tfrecord.features import FeatureLog
@@ -62,12 +62,11 @@ class TFRecordEncoding:
         yield rows.take()
 
     def _batch(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
-        is_binary = batch.num_columns == 1 and is_bytes(batch.schema.types[0])
         if self._raw is None and batch.schema.names == ["record"] and batch[0].type in _BINARY:
             return self._payloads(batch.column(0))
         if not self._raw:
             return encode_batch(batch, self.log)
-        if not is_binary:
+        if batch.num_columns != 1 or not is_binary(batch.schema.types[0]):
             found = ", ".join(f"{field.name}: {field.type}" for field in batch.schema)
             raise SchemaError(f"raw=True takes one binary column of payloads, not ({found}).")
         return self._payloads(batch.column(0))

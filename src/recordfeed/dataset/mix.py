@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfeed.core.arrays import is_list
 from recordfeed.core.decoders import Decoder
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
@@ -155,8 +156,7 @@ def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     for family in _FAMILIES:
         if one in family and other in family:
             return max(one, other, key=family.index)
-    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-    if not (isinstance(one, lists) and isinstance(other, lists)):
+    if not (is_list(one) and is_list(other)):
         return None
     item = _common_type(one.value_type, other.value_type)
     sizes = {getattr(kind, "list_size", None) for kind in (one, other)}

@@ -8,35 +8,13 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from recordfeed.core import arrays
 from recordfeed.formats.protocol import Bools, Ints
-
-_LISTS = (
-    pa.ListType,
-    pa.LargeListType,
-    pa.FixedSizeListType,
-    pa.ListViewType,
-    pa.LargeListViewType,
-)
-_BYTES = frozenset(
-    type().id
-    for type in (
-        pa.binary,
-        pa.large_binary,
-        pa.binary_view,
-        pa.string,
-        pa.large_string,
-        pa.string_view,
-    )
-)
 
 
 def is_list(type: pa.DataType) -> bool:
-    return isinstance(type, _LISTS) and not pa.types.is_map(type)
-
-
-def is_bytes(type: pa.DataType) -> bool:
-    """Whether `type` is any of Arrow's string and binary types."""
-    return type.id in _BYTES or bool(pa.types.is_fixed_size_binary(type))
+    """Unlike the readers, which never make one, the writers take a list view too."""
+    return arrays.is_list(type) or isinstance(type, pa.ListViewType | pa.LargeListViewType)
 
 
 def unwrapped(array: pa.Array) -> pa.Array:
@@ -74,11 +52,8 @@ def without_views(type: pa.DataType) -> pa.DataType:
 
 def validity(array: pa.Array) -> Bools | None:
     """True for each value that is not null; None if all are so."""
-    if not array.null_count:
-        return None
-    if pa.types.is_null(array.type):
-        return np.zeros(len(array), np.bool_)
-    return _bits(array.buffers()[0], array)
+    nulls = arrays.nulls_of(array)
+    return None if nulls is None else ~nulls
 
 
 def lengths(lists: pa.Array) -> Ints:
@@ -94,18 +69,12 @@ def numbers(array: pa.Array) -> npt.NDArray[Any]:
     """The values of an array of booleans, integers or floats; arbitrary where it is null."""
     type = array.type
     if pa.types.is_boolean(type):
-        return _bits(array.buffers()[1], array)
+        return arrays.bits(array.buffers()[1], array.offset, len(array))
     code = "f" if pa.types.is_floating(type) else "i" if pa.types.is_signed_integer(type) else "u"
     dtype = np.dtype(f"{code}{type.byte_width}")
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-
-
-def _bits(buffer: pa.Buffer | None, array: pa.Array) -> Bools:
-    first, skip = divmod(array.offset, 8)
-    packed = np.frombuffer(buffer or b"", np.uint8)[first:]
-    return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(np.bool_)
 
 
 def as_ndarray(value: Any) -> npt.NDArray[Any]:

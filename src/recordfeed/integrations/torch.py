@@ -12,6 +12,7 @@ import pyarrow as pa
 import torch
 import torch.utils.data
 
+from recordfeed.core.arrays import objects
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
 from recordfeed.feed.collate import Ragged, to_torch
@@ -214,4 +215,4 @@ def _stack(values: Sequence[Any]) -> Any:
             return np.stack(values)
         if len({(value.ndim, value.shape[1:]) for value in values}) == 1:
             return Ragged(np.concatenate(values), np.cumsum([0, *map(len, values)]))
-    return np.fromiter(values, object, len(values))
+    return objects(values)

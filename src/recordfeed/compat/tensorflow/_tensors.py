@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
+from recordfeed.core.arrays import objects
 from recordfeed.formats.arrays import numbers, validity
 from recordfeed.formats.protocol import Ints
 
@@ -63,7 +64,7 @@ def feature_list(spec: Spec, lists: pa.ListArray) -> Any:
 def _values(spec: Spec, values: pa.Array) -> npt.NDArray[Any]:
     if spec.kind != "bytes":
         return numbers(values).copy()  # Arrow's memory is read-only
-    return np.fromiter(values.to_pylist(), object, len(values))
+    return objects(values.to_pylist())
 
 
 def _check_counts(spec: Spec, wrong: npt.NDArray[np.bool_], counts: Ints, how: str = "") -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfeed.core.arrays import is_list
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.parquet.hive import Values
 
@@ -111,7 +112,7 @@ def text_type(kind: pa.DataType) -> pa.DataType | None:
         return kind
     if kind in (pa.binary(), pa.large_binary()):
         return pa.large_string()
-    if _is_list(kind) and (text := text_type(kind.value_type)) is not None:
+    if is_list(kind) and (text := text_type(kind.value_type)) is not None:
         if pa.types.is_large_list(kind):
             return pa.large_list(kind.value_field.with_type(text))
         return pa.list_(kind.value_field.with_type(text), getattr(kind, "list_size", -1))
@@ -187,8 +188,4 @@ def _check_range(before: pa.Array, after: pa.Array) -> None:
 
 def _leaves(column: pa.Array) -> pa.Array:
     column = getattr(column, "storage", column)
-    return _leaves(column.flatten()) if _is_list(column.type) else column
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return _leaves(column.flatten()) if is_list(column.type) else column

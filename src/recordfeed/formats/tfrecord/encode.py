@@ -14,8 +14,9 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.core.arrays import is_binary
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.arrays import is_bytes, is_list, lengths, numbers, unwrapped, validity
+from recordfeed.formats.arrays import is_list, lengths, numbers, unwrapped, validity
 from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfrecord.features import (
     FeatureLog,
@@ -122,7 +123,7 @@ def _levels(name: str, array: pa.Array) -> tuple[list[_Level], pa.Array]:
     valid = validity(array)
     if valid is None:
         return [(None, np.arange(len(array) + 1))], array
-    if is_bytes(array.type):  # Arrow cannot filter its view types
+    if is_binary(array.type):  # Arrow cannot filter its view types
         array = array.cast(pa.large_binary())
     return [(valid, offsets_of(valid))], array.drop_null()
 
@@ -140,7 +141,7 @@ def _kind(name: str, type: pa.DataType) -> Kind:
         return "int64"
     if pa.types.is_floating(type):
         return "float"
-    if is_bytes(type):
+    if is_binary(type):
         return "bytes"
     if pa.types.is_null(type):
         return "none"

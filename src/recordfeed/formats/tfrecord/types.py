@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
+from recordfeed.core.arrays import is_list
 from recordfeed.core.errors import SchemaError
 
 Kind = Literal["none", "bytes", "float", "int64"]
@@ -86,7 +87,7 @@ def _unwrap(type_: pa.DataType) -> tuple[list[int | None], pa.DataType]:
     if isinstance(type_, pa.FixedShapeTensorType):
         type_ = type_.storage_type
     sizes = []
-    while isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    while is_list(type_):
         sizes.append(getattr(type_, "list_size", None))
         type_ = type_.value_type
     return sizes, type_
