@@ -153,9 +153,9 @@ def test_a_null_number_names_its_record_and_the_remedy(column):
 
 def test_known_nulls_are_refused_before_any_batch():
     schema = pa.schema({"n": pa.int64(), "b": pa.binary(), "l": pa.list_(pa.int64())})
-    Collator(schema, ["b", "l"], {}, CollateOptions(), False, frozenset("nbl"))
+    Collator(schema, ["b", "l"], {}, CollateOptions()).refuse_nulls(lambda n: min(n, default=None))
     with pytest.raises(SchemaError, match=r"fill=\{'n'"):
-        Collator(schema, ["n"], {}, CollateOptions(), False, frozenset("nbl"))
+        Collator(schema, ["n"], {}, CollateOptions()).refuse_nulls(min)
 
 
 def test_fill_and_mask_replace_nulls_without_changing_the_type():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from feed_data import ids, numbered, write_shards
 
@@ -301,3 +302,14 @@ def test_a_rank_reads_its_share_and_a_resume_only_the_rest(tmp_path, bytes_read)
     bytes_read.clear()
     assert sum(1 for _ in feed) == 100
     assert 0 < sum(bytes_read) < size / 3
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.parquet"])
+def test_a_view_is_refused_up_front_only_if_it_holds_the_null(tmp_path, name):
+    rf.write({"id": list(range(50)), "label": [1] * 49 + [None]}, tmp_path / name)
+    ds = rf.open(tmp_path / name)
+    for view in (ds[10:], ds.filter(pc.field("id") > 5)[::-1]):
+        with pytest.raises(rf.SchemaError, match="Some records have no value for 'label'"):
+            view.feed(4)
+    for view in (ds[:49], ds.filter(pc.field("id") < 49), ds.filter(pc.field("label").is_valid())):
+        assert ids(view.feed(4)) == list(range(49))

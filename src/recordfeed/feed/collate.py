@@ -80,19 +80,25 @@ class Collator:
         decoders: Mapping[str, Decoder],
         options: CollateOptions,
         nested: bool = False,
-        with_nulls: frozenset[str] = frozenset(),
     ) -> None:
         self._schema = schema
         self._output = options.output
         self._nested = nested
         self._rules = _rules(columns, {} if options.output == "arrow" else decoders, options)
         if options.output != "arrow":
-            self._check(with_nulls)
+            self._check()
 
     @property
     def decodes(self) -> bool:
         """Whether decoders run, so that a step may take far more time and memory than it stores."""
         return any(rule.decoder for rule in self._rules.values())
+
+    def refuse_nulls(self, find: Callable[[list[str]], str | None]) -> None:
+        """Raise if `find` names one of the columns that have no way to show a null."""
+        rules = {} if self._output == "arrow" else self._rules
+        strict = [n for n, r in rules.items() if not r.allows_nulls(self._schema.field(n).type)]
+        if (name := find(strict)) is not None:
+            raise null_error(f"Some records have no value for {name!r}", name)
 
     def split(
         self, batch: pa.RecordBatch, bounds: Sequence[int], locate: Callable[[int], Place]
@@ -162,13 +168,11 @@ class Collator:
             pa.record_batch(arrays, names), name, _Slices.of([(0, 0)]), lambda _: Place("")
         )
 
-    def _check(self, with_nulls: frozenset[str]) -> None:
+    def _check(self) -> None:
         for name, rule in self._rules.items():
             kind = self._schema.field(name).type
             if rule.decoder:
                 check_decodable(name, kind, rule.decoder)
-            if name in with_nulls and not rule.allows_nulls(kind):
-                raise null_error(f"Some records have no value for {name!r}", name)
             if rule.fill is NO_FILL and not rule.masked and rule.pad is None:
                 continue
             try:

@@ -7,6 +7,7 @@ import itertools
 import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from recordfeed.core.decoders import Decoder
@@ -21,6 +22,7 @@ from recordfeed.feed.schedule import Schedule
 from recordfeed.feed.state import Progress
 from recordfeed.feed.steps import Assembler, Finisher, Trouble
 from recordfeed.feed.supply import SourceStock
+from recordfeed.formats.nulls import column_with_null
 from recordfeed.formats.protocol import Projection, Source
 
 __all__ = ["Feed"]
@@ -73,8 +75,9 @@ class Feed:
             decoders,
             CollateOptions(options.output, options.fill, options.mask, options.pad),
             any(each.nested for each in sources),
-            frozenset().union(*(each.columns_with_nulls() for each in sources)),
         )
+        for each in sources:
+            collator.refuse_nulls(partial(column_with_null, each))
         self._columns = tuple(columns)
         self._heavy = bool(collator.decodes or options.transform or options.random_transform)
         self._assembler = Assembler(self._stock, schema, marks_valid)

@@ -28,6 +28,11 @@ class Filtered(Subset):
         super().__init__(parent, Strided(range(0)), f"where {predicate}")
         self._predicate = predicate
 
+    @property
+    def tested(self) -> list[str]:
+        """The columns that the predicate reads."""
+        return list(self._inputs(exact=True).names)
+
     @lazy
     def selection(self) -> Selection:
         layout = self.parent.layout()
