@@ -255,3 +255,25 @@ def test_an_argument_that_cannot_be_honoured_is_named(source, options, said):
     rf.write([{"id": 1}], "a.parquet")
     with pytest.raises((TypeError, rf.FormatError), match=said):
         rf.open(source, **options)
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.parquet"])
+def test_strings_applies_to_a_given_schema(name):
+    rf.write([{"id": 1, "text": b"hi"}], name)
+    schema = pa.schema({"text": pa.binary()})
+    assert list(rf.open(name, schema=schema, strings=["text"])) == [{"text": "hi"}]
+    with pytest.raises(rf.SchemaError, match="strings= names 'id'"):
+        list(rf.open(name, schema=schema, strings=["id"]))
+
+
+def test_a_misspelt_decoder_is_not_dropped_by_select():
+    rf.write([{"image": b"x"}], "a")
+    with pytest.raises(rf.SchemaError, match=r"no column 'imgae'\. Did you mean 'image'"):
+        rf.open("a", decode={"imgae": len}).select(["image"])
+
+
+def test_keeping_bytes_takes_a_group_and_refuses_a_wrong_name(corpus):
+    ds = rf.open(corpus / "octo-rlds", split="val", decode={"steps/observation": None})
+    assert ds[0]["steps"]["observation"]["image_0"][0].startswith(b"\xff\xd8")
+    with pytest.raises(rf.SchemaError, match="no column 'image_0'"):
+        rf.open(corpus / "octo-rlds", split="val", decode={"image_0": None})

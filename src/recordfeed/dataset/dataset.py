@@ -140,6 +140,8 @@ class Dataset:
                 raise stream.unknown_column(name, self._columns)
         view = Dataset(self._source, tuple(dict.fromkeys(names)), self._decoders)
         view._projection(exact=False)  # a wrong name is reported here, not at the first batch
+        # So is one in decode=, which would otherwise be dropped and leave its column as bytes.
+        stream.projection_of(self._source, list(self._decoders), exact=False)
         return view
 
     def filter(self, predicate: pc.Expression) -> Dataset:

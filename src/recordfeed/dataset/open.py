@@ -13,6 +13,8 @@ from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.formats.detect import open_source
+from recordfeed.formats.protocol import Source
+from recordfeed.formats.stream import projection_of
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.storage.output import Output
 
@@ -81,9 +83,21 @@ def open(
         storage_options=storage_options,
     )
     opened = open_source(source, options)
-    asked = {name: None if d is None else as_decoder(d) for name, d in (decode or {}).items()}
-    decoders = {name: d for name, d in {**opened.decoders(), **asked}.items() if d is not None}
-    return Dataset(opened, None, decoders)
+    return Dataset(opened, None, _decoders(opened, decode or {}))
+
+
+def _decoders(source: Source, decode: Mapping[str, Any]) -> dict[str, Decoder]:
+    """The data's own decoders, changed as asked. In TFDS data, None for "a" stands for "a/*"."""
+    own = source.decoders()
+    decoders = dict(own)
+    for name in [name for name, decoder in decode.items() if decoder is None]:
+        is_group = source.nested and any(n.startswith(f"{name}/") for n in source.schema().names)
+        if own and not is_group:
+            projection_of(source, [name], exact=False)  # to report a wrong name
+        for key in own:
+            if key == name or (is_group and key.startswith(f"{name}/")):
+                decoders.pop(key, None)
+    return decoders | {name: as_decoder(d) for name, d in decode.items() if d is not None}
 
 
 def write_index(dataset: Dataset, url: PathLike) -> None:
