@@ -207,3 +207,11 @@ def test_every_arrow_type_can_be_shown_summarised_and_sampled(name):
         assert (name in result.out, result.err) == (True, "")
     assert ok("view", "in", "--out", "page.html").err == ""
     assert ok("sample", 2, "in", "out.parquet", "--json").json["records"] == 2
+
+
+@pytest.mark.parametrize("command", [["stats"], ["schema"], ["head", "--json"]])
+def test_columns_gets_round_a_feature_with_two_kinds(command):
+    source = written(example({"id": 1, "x": 1}), example({"id": 2, "x": 0.5}))
+    assert "name the other features with --columns" in run(*command, source).err
+    assert "two kinds" in run(*command, source, "--columns", "x").err
+    assert "id" in ok(*command, source, "--columns", "id").out

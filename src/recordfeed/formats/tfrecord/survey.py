@@ -122,7 +122,11 @@ class Survey:
             _check_strings(options, ["record"])
             as_text = options.strings == ("record",)
             return pa.schema([("record", pa.large_string())]) if as_text else PAYLOAD_SCHEMA
-        fields = [self._field(feature, options) for feature in self.features.values()]
+        fields = [
+            self._field(feature, options)
+            for feature in self.features.values()
+            if len(feature.kinds) < 2 or not options.needed or feature.name in options.needed
+        ]
         if self.records:
             may_be_text = (f for f in self.features.values() if f.kinds.keys() <= {"bytes"})
             _check_strings(options, [feature.name for feature in may_be_text])
