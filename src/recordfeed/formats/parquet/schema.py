@@ -13,6 +13,7 @@ from recordfeed.formats.parquet.groups import Groups
 from recordfeed.formats.parquet.hive import partition_schema
 from recordfeed.formats.parquet.store import as_declared
 from recordfeed.formats.parquet.unischema import StoreSchema
+from recordfeed.formats.strings import text_type, with_strings
 
 SAMPLE_FILES = 64
 _TEXT_FILES = 8
@@ -52,7 +53,7 @@ def full_schema(catalog: Catalog, stored: pa.Schema, declared: StoreSchema | Non
     if declared:
         schema = as_declared(schema, declared, [field.name for field in added])
     strings = catalog.options.strings
-    return columns.with_strings(schema, _texts(catalog, stored) if strings == "auto" else strings)
+    return with_strings(schema, _texts(catalog, stored) if strings == "auto" else strings)
 
 
 def given_schema(catalog: Catalog, given: pa.Schema) -> pa.Schema:
@@ -64,7 +65,7 @@ def given_schema(catalog: Catalog, given: pa.Schema) -> pa.Schema:
         unknown = [name for name in given.names if name not in names]
         if not (unknown and schemas):
             strings = catalog.options.strings
-            return given if strings == "auto" else columns.with_strings(given, strings)
+            return given if strings == "auto" else with_strings(given, strings)
     raise SchemaError(f"schema= names {unknown[0]!r}, but the columns are {list(names)}.")
 
 
@@ -74,7 +75,7 @@ def _spread(count: int, most: int) -> list[int]:
 
 def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
     """The binary columns that start with valid UTF-8, in a few files."""
-    binary = [field for field in stored if columns.text_type(field.type) not in (None, field.type)]
+    binary = [field for field in stored if text_type(field.type) not in (None, field.type)]
     names = [field.name for field in binary]
     for number in _spread(len(catalog.parts), _TEXT_FILES if binary else 0):
         footer = catalog.try_footer(catalog.parts[number])
@@ -90,7 +91,7 @@ def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
 
 def _is_text(column: pa.Array) -> bool:
     try:
-        column.cast(columns.text_type(column.type))
+        column.cast(text_type(column.type))
     except pa.ArrowInvalid:
         return False
     return True

@@ -14,6 +14,7 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, ordered_map
 from recordfeed.formats.protocol import Layout, Projection, Source, digest
+from recordfeed.formats.strings import with_strings
 from recordfeed.formats.tfrecord import catalog, partitions
 from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
 from recordfeed.formats.tfrecord.decode import GIVEN, SAMPLED, Decoding
@@ -69,6 +70,9 @@ class TFRecordSource(Source):
         if isinstance(options.schema, pa.Schema):
             for field in options.schema:
                 column_of(field)
+            if options.strings != "auto":
+                asked = with_strings(options.schema, options.strings)
+                self.options = replace(options, schema=asked)
 
     def index(self, run: Map | None = None) -> Index:
         """The index, built if need be, by `run` if given. It notes damage and raises none."""
