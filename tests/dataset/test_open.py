@@ -277,3 +277,10 @@ def test_keeping_bytes_takes_a_group_and_refuses_a_wrong_name(corpus):
     assert ds[0]["steps"]["observation"]["image_0"][0].startswith(b"\xff\xd8")
     with pytest.raises(rf.SchemaError, match="no column 'image_0'"):
         rf.open(corpus / "octo-rlds", split="val", decode={"image_0": None})
+
+
+def test_a_table_with_a_log_warns_that_old_files_are_read():
+    rf.write([{"id": 1}], "table/part-0.parquet")
+    rf.write([{"add": 1}], "table/_delta_log/0.jsonl")
+    with pytest.warns(rf.DataWarning, match="table is a Delta Lake table"):
+        assert ids(rf.open("table")) == [1]

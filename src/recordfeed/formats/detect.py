@@ -16,7 +16,7 @@ from recordfeed.formats.protocol import Source
 from recordfeed.formats.tfrecord import content
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.storage.files import File
-from recordfeed.storage.patterns import list_files
+from recordfeed.storage.patterns import list_files, list_folder
 
 # Names that people keep beside their data. Such a file still counts if its content is data.
 _SIDE_FILE = re.compile(
@@ -27,6 +27,7 @@ _SIDE_FILE = re.compile(
 )
 _SHARD = re.compile(r"-\d+-of-\d+")
 _MOST_LOOKS = 16
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = None) -> Source:
@@ -51,6 +52,7 @@ def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = No
 
         if options.index:
             raise FormatError("Parquet has no index, as its footers stand in. Leave index= out.")
+        _warn_of_table(files[0], options)
         return open_parquet(files, options, damage)
     return TFRecordSource([content.Part(file) for file in files], options, damage)
 
@@ -67,6 +69,18 @@ def _warn_of_tfds(files: Sequence[File]) -> None:
             )
             warnings.warn(message, DataWarning, stacklevel=4)
             return
+
+
+def _warn_of_table(file: File, options: ReadOptions) -> None:
+    """A table format keeps superseded files beside the current ones, and only its log tells."""
+    listing = list_folder(file.root, options) if file.root else None
+    for folder in listing[1] if listing else ():
+        if kind := _TABLE_LOGS.get(os.path.basename(folder)):
+            message = (
+                f"{file.root} is a {kind} table, and recordfeed does not follow its log: deleted "
+                "rows and old versions are read too. Pass a list of its current files instead."
+            )
+            warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def _format_of(file: File) -> str | None:
