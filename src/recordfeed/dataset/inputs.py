@@ -16,7 +16,7 @@ from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.tabulate import from_columns, spooled
 from recordfeed.feed.feed import Feed
-from recordfeed.formats.arrays import without_views
+from recordfeed.formats.arrays import gatherable
 from recordfeed.formats.stream import batches
 from recordfeed.storage.files import File
 
@@ -139,7 +139,7 @@ def with_one_schema(source: Input, stack: ExitStack) -> Input:
     """`source` as record batches of one schema, for Parquet. `stack` holds any temporary file."""
     source = _tabulated(source, stack)
     given = source.schema or pa.schema([])
-    schema = pa.schema([f.with_type(without_views(f.type)) for f in given], given.metadata)
+    schema = pa.schema(map(gatherable, given), given.metadata)
     if schema == given:
         return source
     return Input(map(methodcaller("cast", schema), source.items), source.length, schema)

@@ -33,21 +33,29 @@ def unwrapped(array: pa.Array) -> pa.Array:
     return array
 
 
-def without_views(type: pa.DataType) -> pa.DataType:
-    """`type` with plain strings and bytes for the views that Polars gives, which Arrow can
-    neither gather nor always write to Parquet."""
-    if pa.types.is_string_view(type):
-        return pa.large_string()
-    if pa.types.is_binary_view(type):
-        return pa.large_binary()
-    if pa.types.is_dictionary(type):
-        return pa.dictionary(type.index_type, without_views(type.value_type), type.ordered)
-    if pa.types.is_struct(type):
-        return pa.struct([field.with_type(without_views(field.type)) for field in type])
-    if not (is_list(type) and without_views(type.value_type) != type.value_type):
-        return type
-    item = type.value_field.with_type(without_views(type.value_type))
-    return pa.list_(item, type.list_size) if hasattr(type, "list_size") else pa.large_list(item)
+def gatherable(field: pa.Field, wide_indices: bool = False) -> pa.Field:
+    """`field` without the string and binary views that Arrow can neither gather nor always write.
+
+    `wide_indices` gives each dictionary room for the values of many files.
+    """
+    kind = field.type
+    if kind in (pa.string_view(), pa.binary_view()):
+        return field.with_type(pa.large_string() if kind == pa.string_view() else pa.large_binary())
+    if pa.types.is_dictionary(kind):
+        index = pa.int32() if wide_indices and kind.index_type.bit_width < 32 else kind.index_type
+        values = gatherable(field.with_type(kind.value_type), wide_indices).type
+        return field.with_type(pa.dictionary(index, values, kind.ordered))
+    children = [kind.field(i) for i in range(kind.num_fields)]
+    changed = [gatherable(child, wide_indices) for child in children]
+    if changed == children:
+        return field
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(changed))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*changed[0].type))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return field.with_type(pa.list_(changed[0], getattr(kind, "list_size", -1)))
+    return field.with_type(pa.large_list(changed[0])) if is_list(kind) else field
 
 
 def validity(array: pa.Array) -> Bools | None:

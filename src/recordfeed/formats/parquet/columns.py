@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import is_list
 from recordfeed.core.errors import SchemaError
+from recordfeed.formats.arrays import gatherable
 from recordfeed.formats.parquet.hive import Values
 
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
@@ -27,7 +28,9 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]], several: bool) -> pa.Schema:
             if count > 1:
                 raise SchemaError(f"{path} has {count} columns named {name!r}. Rename one of them.")
         for field in schema:
-            variants.setdefault(field.name, []).append((path, _workable(field, several)))
+            variants.setdefault(field.name, []).append(
+                (path, gatherable(field, wide_indices=several))
+            )
     fields = [_merged(found) for found in variants.values()]
     return pa.schema(
         field if len(variants[field.name]) == len(distinct) else field.with_nullable(True)
@@ -59,64 +62,18 @@ def _promoted(a: pa.Field, b: pa.Field) -> pa.Field | None:
         return None
 
 
-def _workable(field: pa.Field, several: bool) -> pa.Field:
-    """Without what Arrow cannot gather: views, and indices too narrow for many files' values."""
-    kind = field.type
-    if kind in (pa.string_view(), pa.binary_view()):
-        return field.with_type(pa.large_string() if kind == pa.string_view() else pa.large_binary())
-    if pa.types.is_dictionary(kind):
-        index = pa.int32() if several and kind.index_type.bit_width < 32 else kind.index_type
-        values = _workable(field.with_type(kind.value_type), several).type
-        return field.with_type(pa.dictionary(index, values, kind.ordered))
-    children = [kind.field(i) for i in range(kind.num_fields)]
-    changed = [_workable(child, several) for child in children]
-    if changed == children:
-        return field
-    if pa.types.is_struct(kind):
-        return field.with_type(pa.struct(changed))
-    if pa.types.is_map(kind):
-        return field.with_type(pa.map_(*changed[0].type))
-    if pa.types.is_large_list(kind):
-        return field.with_type(pa.large_list(changed[0]))
-    return field.with_type(pa.list_(changed[0], getattr(kind, "list_size", -1)))
-
-
 def check_covers(sampled: pa.Schema, stored: Iterable[pa.Field], path: str) -> None:
     """Raise unless a schema taken from some of the files also holds this one's columns."""
     for field in stored:
         if field.name in sampled.names:
             ours = sampled.field(field.name)
-            wider = _promoted(ours, _workable(field, several=True))
+            wider = _promoted(ours, gatherable(field, wide_indices=True))
             if wider is not None and wider.type == ours.type:
                 continue
         raise SchemaError(
             f"{path} has the column {field.name!r} as {field.type}, unlike the files that the "
             'schema was sampled from. Open with schema="exact".'
         )
-
-
-def with_strings(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
-    """The schema with the named binary columns, or lists of binary, as text."""
-    for name in names:
-        if name not in schema.names:
-            raise SchemaError(f"strings= names {name!r}, but the columns are {schema.names}.")
-        field = schema.field(name)
-        if (text := text_type(field.type)) is None:
-            raise SchemaError(f"strings= names {name!r}, which holds {field.type} and not bytes.")
-        schema = schema.set(schema.get_field_index(name), field.with_type(text))
-    return schema
-
-
-def text_type(kind: pa.DataType) -> pa.DataType | None:
-    if kind in (pa.string(), pa.large_string()):
-        return kind
-    if kind in (pa.binary(), pa.large_binary()):
-        return pa.large_string()
-    if is_list(kind) and (text := text_type(kind.value_type)) is not None:
-        if pa.types.is_large_list(kind):
-            return pa.large_list(kind.value_field.with_type(text))
-        return pa.list_(kind.value_field.with_type(text), getattr(kind, "list_size", -1))
-    return None
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema, values: Values, path: str) -> pa.RecordBatch:
