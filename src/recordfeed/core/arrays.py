@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +42,13 @@ def leaf_type(kind: pa.DataType) -> pa.DataType:
 def objects(values: Collection[Any]) -> Array:
     """A flat object array, even if the values are themselves sequences of one length."""
     return np.fromiter(values, object, len(values))
+
+
+def bounds_of(counts: Sequence[int] | Array) -> npt.NDArray[np.int64]:
+    """Where each stretch of these lengths starts when they lie end to end, and then the total."""
+    bounds = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=bounds[1:])
+    return bounds
 
 
 def borrow(buffer: pa.Buffer | None, dtype: np.dtype[Any], start: int, count: int) -> Array:

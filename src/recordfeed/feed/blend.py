@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import bounds_of
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import derive_key, ranges
 from recordfeed.feed.supply import Demand, Draw, SourceStock, Supply, invert, runs
@@ -40,7 +41,7 @@ def tickets(quotas: Ints, lanes: int, lane: int, indexes: Ints, key: int | None)
     The k-th of a source's n tickets in the lane is due at time (k + phase) / n, and the lane
     holds its tickets in order of time. Only those near the indexes need to be sorted.
     """
-    rounds = (np.append(0, np.cumsum(quotas)) - lane + lanes - 1) // lanes
+    rounds = (bounds_of(quotas) - lane + lanes - 1) // lanes
     counts, sources = np.diff(rounds), len(quotas)
     phase = np.full(sources, 0.5) if key is None else _phases(sources, key)
     early, late = indexes.min() - sources - 1, indexes.max() + sources + 2

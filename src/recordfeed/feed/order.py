@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import bounds_of
 from recordfeed.formats.protocol import Ints, Layout, digest
 
 VERSION = 1
@@ -78,7 +79,7 @@ def cut_strands(layout: Layout, window_bytes: int) -> Strands:
     sizes = np.rint(records * (nbytes / counts)[span]).astype(np.int64)
 
     short = 2 * sizes < run
-    bucket = _bounds(sizes)[:-1] // run
+    bucket = bounds_of(sizes)[:-1] // run
     joined = np.zeros(len(span), bool)
     joined[1:] = short[1:] & short[:-1] & (bucket[1:] == bucket[:-1])
     heads = np.flatnonzero(~joined)
@@ -112,7 +113,7 @@ class Order:
         whole = key is not None and strands.nbytes.sum() <= window_bytes
         self.lanes = 1 if whole else lanes
         self._strands = strands if key is None else strands[_native.shuffled(len(strands), key)]
-        self._bounds = _bounds(self._strands.counts)
+        self._bounds = bounds_of(self._strands.counts)
         self._window_bytes = window_bytes
         self._key = key
 
@@ -141,8 +142,8 @@ class Lane:
     def __init__(self, strands: Strands, window_bytes: int, key: int | None) -> None:
         self._strands = strands
         self._key = key
-        self._places = _bounds(strands.counts)
-        self._bytes = _bounds(strands.nbytes)
+        self._places = bounds_of(strands.counts)
+        self._bytes = bounds_of(strands.nbytes)
         self.size = int(self._places[-1])
         nbytes = int(self._bytes[-1])
         record_bytes = nbytes / self.size
@@ -204,11 +205,7 @@ class Lane:
 
 def ranges(starts: Ints, counts: Ints) -> Ints:
     """`arange(start, start + count)` for each pair, end to end."""
-    bounds = _bounds(counts)
+    bounds = bounds_of(counts)
     out = np.repeat(starts - bounds[:-1], counts)
     out += np.arange(bounds[-1])
     return out
-
-
-def _bounds(counts: Ints) -> Ints:
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts, dtype=np.int64)])

@@ -17,6 +17,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from recordfeed.core.arrays import bounds_of
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import Error, FormatError
 from recordfeed.core.lazy import lazy
@@ -52,7 +53,7 @@ class Layout:
     @lazy
     def bounds(self) -> Ints:
         """The number of each span's first record, and then the total."""
-        return np.concatenate([np.zeros(1, np.int64), np.cumsum(self.counts, dtype=np.int64)])
+        return bounds_of(self.counts)
 
     @property
     def total(self) -> int:

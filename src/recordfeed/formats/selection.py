@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
+from recordfeed.core.arrays import bounds_of
 from recordfeed.formats.protocol import Bools, Ints, digest
 
 # Bits are counted ahead in groups of this many.
@@ -64,7 +65,7 @@ class Bits:
         self._groups = np.zeros((len(packed) * 8 // _GROUP + 1, _GROUP // 8), np.uint8)
         self._groups.ravel()[: len(packed)] = packed
         counts = _ONES[self._groups].sum(1, dtype=np.int64)
-        self._before = np.append(0, np.cumsum(counts))
+        self._before = bounds_of(counts)
 
     @classmethod
     def of_mask(cls, mask: Bools) -> Bits:

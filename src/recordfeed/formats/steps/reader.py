@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_list, nulls_of, unnest
+from recordfeed.core.arrays import bounds_of, is_list, nulls_of, unnest
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.pool import ordered_map
@@ -133,7 +133,7 @@ class StepsReader(Reader):
 
 def _keep_needed(windows: Ints, steps: Ints) -> tuple[Ints, Ints]:
     """The episode and number of each step that a window holds; the windows then count in those."""
-    bounds = np.append(0, np.cumsum(steps))
+    bounds = bounds_of(steps)
     good = np.flatnonzero(windows[:, PIECE] == 0)
     low, high = (windows[good, edge] + bounds[windows[good, SLOT]] for edge in (LOW, HIGH))
     size = int(bounds[-1]) + 1

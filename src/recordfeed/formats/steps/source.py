@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_list
+from recordfeed.core.arrays import bounds_of, is_list
 from recordfeed.core.decoders import Decoder
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.lazy import lazy
@@ -71,7 +71,7 @@ class Steps(View):
     @lazy
     def _episodes(self) -> Episodes:
         steps, records = self._survey.steps, self.parent.layout()
-        span_steps = np.diff(np.append(0, np.cumsum(steps))[records.bounds])
+        span_steps = np.diff(bounds_of(steps)[records.bounds])
         step_bytes = np.repeat(records.nbytes / np.maximum(span_steps, 1), records.counts)
         nbytes = np.ceil(steps * step_bytes).astype(np.int64)
         # Weighted by size, since that is what reading a window chosen at random costs.

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import borrow, is_list, nulls_of, unnest
+from recordfeed.core.arrays import borrow, bounds_of, is_list, nulls_of, unnest
 from recordfeed.core.damage import Place
 from recordfeed.core.decoders import Shape
 from recordfeed.core.errors import SchemaError
@@ -97,8 +97,8 @@ class Column:
             stored, offsets = unnest(batch.column(key))
             lengths = borrow(stored.buffers()[1], np.dtype(np.int64), stored.offset, len(stored))
             wrong = (lengths < 0) | (lengths > len(values)) if axis is None else lengths != axis
-            fits = np.diff(_bounds(lengths * ~wrong)[offsets]) == counts
-            self._require(fits & (np.diff(_bounds(wrong)[offsets]) == 0))
+            fits = np.diff(bounds_of(lengths * ~wrong)[offsets]) == counts
+            self._require(fits & (np.diff(bounds_of(wrong)[offsets]) == 0))
             values, counts = _level(values, lengths, axis, None), np.diff(offsets)
         if (axis := self._sequences[0]) is not None:
             self._require(counts == axis)
@@ -199,13 +199,9 @@ def _fixed(values: pa.Array, rows: int, axes: Shape, nulls: Bools | None) -> pa.
 
 
 def _variable(values: pa.Array, lengths: Ints, nulls: Bools | None) -> pa.Array:
-    buffers = [_validity(nulls), pa.py_buffer(_bounds(lengths).astype(np.int32))]
+    buffers = [_validity(nulls), pa.py_buffer(bounds_of(lengths).astype(np.int32))]
     return pa.Array.from_buffers(pa.list_(values.type), len(lengths), buffers, children=[values])
 
 
 def _validity(nulls: Bools | None) -> pa.Buffer | None:
     return None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
-
-
-def _bounds(counts: Ints | Bools) -> Ints:
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts, dtype=np.int64)])

@@ -7,14 +7,14 @@ are sliced and dealt to shards just as record batches are.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import is_binary
+from recordfeed.core.arrays import bounds_of, is_binary
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.arrays import is_list, lengths, numbers, unwrapped, validity
 from recordfeed.formats.protocol import Ints
@@ -60,13 +60,7 @@ def frame_payloads(payloads: pa.Array) -> pa.LargeBinaryArray:
 
 
 def frame_bytes(payloads: Sequence[bytes]) -> pa.LargeBinaryArray:
-    return _frames(*_native.frame(b"".join(payloads), offsets_of(list(map(len, payloads)))))
-
-
-def offsets_of(counts: Sequence[int] | npt.NDArray[Any]) -> Ints:
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
+    return _frames(*_native.frame(b"".join(payloads), bounds_of(list(map(len, payloads)))))
 
 
 def bytes_and_offsets(array: pa.Array) -> tuple[npt.NDArray[np.uint8], Ints]:
@@ -112,7 +106,7 @@ def _levels(name: str, array: pa.Array) -> tuple[list[_Level], pa.Array]:
         array = unwrapped(array)
         if not is_list(array.type):
             break
-        levels.append((validity(array), offsets_of(lengths(array))))
+        levels.append((validity(array), bounds_of(lengths(array))))
         array = array.flatten()
     if len(levels) > 2:
         raise too_deep(name)
@@ -125,7 +119,7 @@ def _levels(name: str, array: pa.Array) -> tuple[list[_Level], pa.Array]:
         return [(None, np.arange(len(array) + 1))], array
     if is_binary(array.type):  # Arrow cannot filter its view types
         array = array.cast(pa.large_binary())
-    return [(valid, offsets_of(valid))], array.drop_null()
+    return [(valid, bounds_of(valid))], array.drop_null()
 
 
 def _check_row_major(name: str, tensor: pa.FixedShapeTensorType) -> None:

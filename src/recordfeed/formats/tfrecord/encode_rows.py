@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.core.arrays import bounds_of
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.tfrecord.cells import to_cell
-from recordfeed.formats.tfrecord.encode import encode_columns, frame_bytes, offsets_of
+from recordfeed.formats.tfrecord.encode import encode_columns, frame_bytes
 from recordfeed.formats.tfrecord.features import EMPTY, FeatureLog, Form, too_large
 from recordfeed.formats.tfrecord.scalars import Scalars
 from recordfeed.formats.tfrecord.types import Kind
@@ -152,7 +153,7 @@ class RowEncoder:
         counts, values = _values(form.kind, cells)
         levels.append(_level(count, rows, counts))
         if form.kind == "bytes":
-            return name, form.kind, levels, b"".join(values), offsets_of(list(map(len, values)))
+            return name, form.kind, levels, b"".join(values), bounds_of(list(map(len, values)))
         return name, form.kind, levels, values.view(np.uint8), None
 
 
@@ -166,7 +167,7 @@ def _level(size: int, rows: list[int], counts: list[int] | int) -> _Level:
     where = slice(None) if len(rows) == size else np.array(rows, np.int64)
     valid, lengths = np.zeros(size, np.bool_), np.zeros(size, np.int64)
     valid[where], lengths[where] = True, counts
-    return valid, offsets_of(lengths)
+    return valid, bounds_of(lengths)
 
 
 def _values(kind: Kind, cells: list[Any]) -> tuple[list[int] | int, Any]:
