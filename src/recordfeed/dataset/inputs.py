@@ -15,6 +15,7 @@ import pyarrow as pa
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.tabulate import from_columns, spooled
+from recordfeed.dataset.target import Target
 from recordfeed.feed.feed import Feed
 from recordfeed.formats.arrays import gatherable
 from recordfeed.formats.stream import batches
@@ -33,12 +34,10 @@ class Input:
     files: Sequence[File] = ()
 
 
-def as_input(data: Any, *, keep_payloads: bool, counted: bool) -> Input:
+def as_input(data: Any, target: Target, *, counted: bool) -> Input:
     """`counted` says that the length is worth building an index for."""
-    if isinstance(data, Input):
-        return data
     if isinstance(data, Dataset):
-        return _from_dataset(data, keep_payloads, counted)
+        return _from_dataset(data, target, counted)
     if isinstance(data, Feed):
         return Input(_from_feed(data), files=data._source.files)
     if isinstance(data, Mapping):
@@ -113,9 +112,10 @@ def _length(values: Iterable[Any]) -> int | None:
     return len(values) - len(streams) + sum(map(len, streams))
 
 
-def _from_dataset(dataset: Dataset, keep_payloads: bool, counted: bool) -> Input:
+def _from_dataset(dataset: Dataset, target: Target, counted: bool) -> Input:
     source = dataset._source
     is_whole = dataset._columns is None and not isinstance(source.options.schema, pa.Schema)
+    keep_payloads = target.file_format == "tfrecord" and target.raw is not False
     if keep_payloads and is_whole and source.format in ("tfrecord", "tfds"):
         with suppress(FormatError):  # a view whose rows are not the stored records
             dataset = dataset._raw()

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
 from recordfeed.dataset.encoding import TFRecordEncoding, encode_json
-from recordfeed.dataset.inputs import Item, as_input, items_of, with_one_schema
+from recordfeed.dataset.inputs import Input, Item, as_input, items_of, with_one_schema
 from recordfeed.dataset.target import Target
 from recordfeed.storage.urls import redact
 
@@ -73,9 +73,12 @@ def write(
         threads,
         storage_options,
     )
+    return write_to(target, as_input(data, target, counted=len(target.names) > 1))
+
+
+def write_to(target: Target, source: Input) -> Written:
+    """`write`, once its arguments are settled."""
     file_format = target.file_format
-    keep_payloads = file_format == "tfrecord" and raw is not False
-    source = as_input(data, keep_payloads=keep_payloads, counted=len(target.names) > 1)
     target.refuse_to_replace(source.files)
     with ExitStack() as stack:
         stack.callback(getattr(source.items, "close", lambda: None))
@@ -85,7 +88,7 @@ def write(
         elif file_format == "jsonl":
             pieces = encode_json(source.items)
         else:
-            pieces = TFRecordEncoding(raw, target.workers).encode(source.items)
+            pieces = TFRecordEncoding(target.raw, target.workers).encode(source.items)
         stack.callback(getattr(pieces, "close", lambda: None))
         shards = target.open(source.length, source.schema)
         stack.callback(shards.abort)  # which does nothing after a commit

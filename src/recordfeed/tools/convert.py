@@ -17,7 +17,7 @@ from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.inputs import as_input
 from recordfeed.dataset.target import Target
-from recordfeed.dataset.write import Written, write
+from recordfeed.dataset.write import Written, write_to
 from recordfeed.formats.protocol import Source
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.storage.compression import codec_for_name
@@ -73,20 +73,11 @@ def convert(job: Job, run: Map | None = None) -> Written:
 def copy(job: Job) -> Outcome:
     """Do one job in this process."""
     source, target = job.dataset._source, job.target
-    keep_payloads = target.file_format == "tfrecord"
-    records = as_input(job.dataset, keep_payloads=keep_payloads, counted=len(target.names) > 1)
-    rest = (as_input(each, keep_payloads=keep_payloads, counted=False).items for each in job.rest)
+    records = as_input(job.dataset, target, counted=len(target.names) > 1)
+    rest = (as_input(each, target, counted=False).items for each in job.rest)
     with closing(_tracked(source, chain(records.items, chain.from_iterable(rest)))) as batches:
         items = shuffled(batches, job.seed) if job.shuffle else batches
-        written = write(
-            replace(records, items=items),
-            target.path,
-            format=target.format,
-            compression=target.compression,
-            compression_level=target.compression_level,
-            threads=target.threads,
-            storage_options=target.storage_options,
-        )
+        written = write_to(target, replace(records, items=items))
     return Outcome(written, source.damage.notes)
 
 
