@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +14,7 @@ from recordfeed.core.options import check_choice, check_count, codec_named, usab
 from recordfeed.dataset.shards import FormatWriter, Shards
 from recordfeed.formats.tfrecord.writer import RecordWriter
 from recordfeed.storage.compression import codec_for_name
-from recordfeed.storage.files import File
-from recordfeed.storage.output import Output, same_file
+from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import shard_names
 from recordfeed.storage.urls import redact
 
@@ -92,22 +90,8 @@ class Target:
 
         return Shards(self.names, start, length, self.workers, self.storage_options)
 
-    def refuse_to_replace(self, inputs: Sequence[File]) -> None:
-        by_name = defaultdict(list)
-        for file in inputs:
-            by_name[_final_name(file.path)].append(file)
-        for name in self.names:
-            if any(same_file(name, file) for file in by_name[_final_name(redact(name))]):
-                raise ValueError(
-                    f"{redact(name)} is one of the files being read. Write to another name."
-                )
-
     @property
     def _suffixes(self) -> list[str]:
         """The name's last two suffixes, last first, leaving aside any shard number."""
         name = re.sub(r"@\d+|-\d+-of-\d+", "", os.path.basename(redact(self.path))).lower()
         return [*reversed(name.split(".")[1:]), "", ""][:2]
-
-
-def _final_name(path: str) -> str:
-    return os.path.basename(os.path.realpath(path))

@@ -16,6 +16,7 @@ from recordfeed.core.errors import DataWarning
 from recordfeed.dataset.encoding import TFRecordEncoding, encode_json
 from recordfeed.dataset.inputs import Input, Item, as_input, items_of, with_one_schema
 from recordfeed.dataset.target import Target
+from recordfeed.storage.overwrite import refuse_to_replace
 from recordfeed.storage.urls import redact
 
 __all__ = ["Writer", "Written", "write"]
@@ -79,7 +80,7 @@ def write(
 def write_to(target: Target, source: Input) -> Written:
     """`write`, once its arguments are settled."""
     file_format = target.file_format
-    target.refuse_to_replace(source.files)
+    refuse_to_replace(source.files, target.names)
     with ExitStack() as stack:
         stack.callback(getattr(source.items, "close", lambda: None))
         if file_format == "parquet":

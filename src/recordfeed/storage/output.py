@@ -12,8 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol, Self
 
-from recordfeed.storage.files import File
-from recordfeed.storage.local import LocalFile, absolute
+from recordfeed.storage.local import absolute
 from recordfeed.storage.urls import PathLike, is_url, locate, redact
 
 _BUFFER = 256 << 10
@@ -240,25 +239,3 @@ def move(src: PathLike, dst: PathLike, storage_options: Mapping[str, Any] | None
     else:
         os.makedirs(os.path.dirname(absolute(target)), exist_ok=True)
         os.replace(source, target)
-
-
-def same_file(a: PathLike | File, b: PathLike | File) -> bool:
-    """Whether two names lead to one file, through links too. Neither has to exist."""
-    first, second = _location(a), _location(b)
-    if is_url(first) or is_url(second):
-        return _canonical(first) == _canonical(second)
-    try:
-        return os.path.samefile(first, second)
-    except OSError:
-        return os.path.realpath(first) == os.path.realpath(second)
-
-
-def _location(file: PathLike | File) -> str:
-    if isinstance(file, LocalFile):
-        return file._location
-    return file.path if isinstance(file, File) else locate(file)
-
-
-def _canonical(url: str) -> str:
-    scheme, _, rest = redact(url).partition("://")
-    return {"gcs": "gs", "s3a": "s3"}.get(scheme, scheme) + "://" + rest.strip("/")

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 
 from recordfeed.formats.protocol import Source
-from recordfeed.storage.output import same_file
-from recordfeed.storage.urls import is_url, locate, redact
+from recordfeed.storage.overwrite import refuse_to_replace
+from recordfeed.storage.urls import locate, redact
 
 _METADATA = ("dataset_info.json", "features.json", "_common_metadata", "_metadata")
 
@@ -18,25 +18,15 @@ def refuse_to_overwrite(source: Source, outputs: Sequence[str]) -> None:
     paths = [file.path for file in source.files]
     folders = {os.path.dirname(path) for path in paths} | {f.root for f in source.files if f.root}
     read = [*paths, *(os.path.join(folder, name) for folder in folders for name in _METADATA)]
-    by_name: dict[str, list[str]] = {}
-    for path in [*read, *filter(None, [source.options.index])]:
-        by_name.setdefault(_final_name(path), []).append(path)
+    refuse_to_replace([*read, *filter(None, [source.options.index])], outputs)
     families = set(map(_family, paths))
     for output in outputs:
-        if any(same_file(output, path) for path in by_name.get(_final_name(output), ())):
-            raise ValueError(
-                f"{redact(output)} is one of the files being read. Write to another name."
-            )
         # "convert train-*", with OUT forgotten, names the last shard as the output.
         if len(outputs) == 1 and _family(output) in families and os.path.isfile(locate(output)):
             raise ValueError(
                 f"{redact(output)} exists and is named like the files being read, so it may be "
                 "one of them. Give OUT last; to replace that file, delete it first."
             )
-
-
-def _final_name(path: str) -> str:
-    return os.path.basename(redact(path) if is_url(path) else os.path.realpath(locate(path)))
 
 
 def _family(path: str) -> tuple[str, str]:
