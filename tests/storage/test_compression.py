@@ -4,7 +4,8 @@ import zlib
 
 import pytest
 
-from recordfeed.storage.compression import BrokenStream, Inflater, Member, deflate_member
+from recordfeed.storage.compression import BrokenStream, Inflater, Member
+from recordfeed.storage.deflate import deflate_member
 from recordfeed.storage.files import stat
 
 TEXT = bytes(random.Random(0).choices(b"abcdefgh", k=300))

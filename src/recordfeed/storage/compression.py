@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
 import struct
 import zlib
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from isal import igzip_lib, isal_zlib
+from isal import igzip_lib
 
 from recordfeed.core.pool import checkpoint
 from recordfeed.storage.files import Buffer, File
 from recordfeed.storage.packed import CHUNK, Packed, salvage
-from recordfeed.storage.urls import PathLike, split_query
 
 # isal returns fresh bytes from each call. This much stays in the allocator's heap and in the
 # core's cache, and still makes the turns at the GIL rare.
@@ -248,38 +246,3 @@ class Inflater:
     def _junk(self) -> BrokenStream:
         what = "goes on with bytes that are" if self._start else "starts with bytes that are"
         return BrokenStream(f"the file {what} not {self._codec} data", self._start)
-
-
-class Compressor(Protocol):
-    def compress(self, data: Any, /) -> bytes: ...
-    def flush(self, mode: int = ..., /) -> bytes: ...
-
-
-def deflate_member(data: Any, level: int | None = None) -> bytes:
-    """One whole gzip member. The same data always gives the same bytes."""
-    compressor = _compressor(level, 31)
-    return compressor.compress(data) + compressor.flush()
-
-
-def zlib_compressor(level: int | None = None) -> Compressor:
-    """Makes one zlib stream: `compress` each piece, then `flush`."""
-    return _compressor(level, 15)
-
-
-def _compressor(level: int | None, wbits: int) -> Compressor:
-    """Levels are zlib's. isal is several times faster, but neither stores nor tries hard."""
-    if level is None or level == -1:
-        return isal_zlib.compressobj(wbits=wbits)
-    if level not in range(10):
-        raise ValueError(f"The compression level must be 0 to 9, not {level!r}.")
-    if 1 <= level <= 3:
-        return isal_zlib.compressobj(level, wbits=wbits)
-    return zlib.compressobj(level, wbits=wbits)
-
-
-def codec_for_name(name: PathLike) -> Literal["gzip", "zlib", "none"]:
-    """The compression that a name asks for, as in `a.gz`, `a.gz@4` or `a.gz-00000-of-00004`."""
-    base = re.sub(r"(@\d+|-\d+-of-\d+)$", "", split_query(os.fsdecode(name))[0]).lower()
-    if base.endswith((".gz", ".gzip")):
-        return "gzip"
-    return "zlib" if base.endswith((".zlib", ".zz", ".z", ".deflate")) else "none"

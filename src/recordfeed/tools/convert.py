@@ -20,7 +20,7 @@ from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written, write_to
 from recordfeed.formats.protocol import Source
 from recordfeed.formats.tfrecord.source import TFRecordSource
-from recordfeed.storage.compression import codec_for_name
+from recordfeed.storage.deflate import codec_for_name
 from recordfeed.storage.output import hidden_name, move, remove
 from recordfeed.storage.urls import anchored, redact, split_query
 from recordfeed.tools.overwrite import refuse_to_overwrite
