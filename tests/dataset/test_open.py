@@ -159,7 +159,7 @@ print(tensorflow.train.Example.FromString(payload).features.feature["id"].int64_
 def test_repr_says_what_it_is_and_escapes_names():
     ds = rf.open(put("a", frames(example({"<b>": 1}), example({"<b>": 2}))))
     assert repr(ds[1:].select("<b>")) == (
-        "<recordfeed.Dataset: tfrecord 'a', 64 bytes, records 1 to 2, columns ['<b>']>"
+        "<recordfeed.Dataset: tfrecord 'a', 64 B, records 1 to 2, columns ['<b>']>"
     )
     assert "<td>&lt;b&gt;</td><td>int64</td>" in ds._repr_html_()
 

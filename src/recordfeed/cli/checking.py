@@ -10,9 +10,10 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import damage_line, say, say_done, say_json
+from recordfeed.core.progress import size_text
 from recordfeed.storage.urls import redact
 from recordfeed.tools.terminal import BAD_DATA
-from recordfeed.tools.text import byte_size, counted
+from recordfeed.tools.text import counted
 
 if TYPE_CHECKING:
     from recordfeed.core.pool import Map
@@ -66,7 +67,7 @@ def _say_report(report: Report) -> None:
     missing = (f"{path} is missing." for path in report.missing)
     for line in (*map(damage_line, report.damage), *missing, *report.problems):
         say(line)
-    size = byte_size(sum(file.size for file in report.files))
+    size = size_text(sum(file.size for file in report.files))
     whole = f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')} ({size})"
     if report.examples is False:
         say("The payloads are not Examples, so only their checksums were checked.")
@@ -106,7 +107,7 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
         return say_json({"records": written.count, "paths": written.paths, "damage": notes})
     for note in damage:
         say_done(damage_line(note), target.path)
-    skipped = byte_size(sum(note.end - note.start for note in damage))
+    skipped = size_text(sum(note.end - note.start for note in damage))
     lost = f"Left out {skipped} in {counted(len(damage), 'damaged place')}."
     wrote = f"Wrote {counted(written.count, 'record')} to {redact(target.path)}."
     say_done(f"{wrote} {lost if damage else 'Nothing was lost.'}", target.path)

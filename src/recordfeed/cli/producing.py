@@ -9,8 +9,8 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import say_done, say_json, say_written
+from recordfeed.core.progress import size_text
 from recordfeed.tools.terminal import warn
-from recordfeed.tools.text import byte_size
 
 if TYPE_CHECKING:
     from recordfeed.core.pool import Map
@@ -109,7 +109,7 @@ def view(reading: Reading, out: str, count: int, seed: int, as_json: bool) -> No
     if as_json:
         say_json({"path": page.path, "bytes": page.tell()})
     else:
-        say_done(f"Wrote {page.path} ({byte_size(page.tell())}).", out)
+        say_done(f"Wrote {page.path} ({size_text(page.tell())}).", out)
 
 
 COMMANDS = [convert, sample, view]

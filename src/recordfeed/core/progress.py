@@ -26,8 +26,8 @@ def progress(description: str, total_bytes: int) -> Iterator[Callable[[int], Non
 
 
 def size_text(nbytes: float) -> str:
-    """A size as people read it, such as "1.2 GB"."""
-    units = ["bytes", "kB", "MB", "GB", "TB", "PB"]
+    """A size as people read it, such as "512 B" or "1.2 GB"."""
+    units = ["B", "kB", "MB", "GB", "TB", "PB"]
     while nbytes >= 999.95 and len(units) > 1:
         nbytes, units = nbytes / 1000, units[1:]
-    return f"{nbytes:.0f} bytes" if units[0] == "bytes" else f"{nbytes:.1f} {units[0]}"
+    return f"{nbytes:.0f} B" if units[0] == "B" else f"{nbytes:.1f} {units[0]}"

@@ -6,7 +6,7 @@ import re
 import struct
 from typing import NamedTuple
 
-from recordfeed.tools.text import byte_size
+from recordfeed.core.progress import size_text
 
 IMAGE_KINDS = ("JPEG", "PNG", "GIF", "WebP", "BMP")
 
@@ -73,7 +73,7 @@ def summary(data: bytes) -> str:
         kind += f" {size.width}x{size.height}"
     elif kind == "npy" and (header := _NPY_HEADER.search(data[:256])):
         kind += f" {_dtype_name(header[1].decode())} {header[2].decode()}"
-    return f"{kind}, {byte_size(len(data))}"
+    return f"{kind}, {size_text(len(data))}"
 
 
 def _dtype_name(code: str) -> str:

@@ -6,9 +6,9 @@ import struct
 from collections.abc import Iterator
 from itertools import islice
 
+from recordfeed.core.progress import size_text
 from recordfeed.tools import content
 from recordfeed.tools.preview import preview
-from recordfeed.tools.text import byte_size
 
 _MAX_DEPTH = 12
 # A message with this many well-formed fields is taken for one, unread to its end.
@@ -28,7 +28,7 @@ def outline(payload: bytes, width: int = 100, lines: int | None = None) -> list[
     if not fields:
         return [preview(payload, width)]
     every = _lines(fields, width, depth=0, brief=lines is not None)
-    shown = [f"<protobuf, {byte_size(len(payload))}>", *islice(every, lines)]
+    shown = [f"<protobuf, {size_text(len(payload))}>", *islice(every, lines)]
     return shown if next(every, None) is None else [*shown, "…"]
 
 

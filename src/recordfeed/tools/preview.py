@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from recordfeed.core.progress import size_text
 from recordfeed.tools import content
-from recordfeed.tools.text import byte_size, printable
+from recordfeed.tools.text import printable
 
 _NARROWEST = 24
 _HEX_BYTES = 16
@@ -72,7 +73,7 @@ def _bytes(data: bytes, width: int) -> str:
     if kind != "binary":
         return f"<{content.summary(data)}>"
     count = min(_HEX_BYTES, max((width - 16) // 3, 4))
-    return f"<{byte_size(len(data))}: {data[:count].hex(' ')}{' …' if len(data) > count else ''}>"
+    return f"<{size_text(len(data))}: {data[:count].hex(' ')}{' …' if len(data) > count else ''}>"
 
 
 def _quoted(text: str, width: int) -> str:

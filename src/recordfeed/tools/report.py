@@ -6,11 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfeed.core.progress import size_text
 from recordfeed.tools.describe import Column
 from recordfeed.tools.preview import preview
 from recordfeed.tools.sketches import Numbers
 from recordfeed.tools.stats import FeatureStats
-from recordfeed.tools.text import byte_size, number, percent, printable, shortened
+from recordfeed.tools.text import number, percent, printable, shortened
 
 _COMMONEST_IN_JSON = 20
 
@@ -30,7 +31,7 @@ def facts(feature: FeatureStats) -> list[tuple[str, str]]:
     if kinds := [kind for kind, _ in feature.kinds.most_common() if kind not in ("text", "binary")]:
         found.append(("holds", ", ".join(kinds)))
     if feature.sizes:
-        found.append(("size", _spread(feature.sizes, byte_size)))
+        found.append(("size", _spread(feature.sizes, size_text)))
     if (commonest := feature.commonest) and commonest.exact and len(commonest.counts) > 1:
         found.append(("distinct", f"{len(commonest.counts):,}"))
     counts = (("NaN", feature.nans), ("infinite", feature.infinities))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from recordfeed.core.progress import size_text
-
 # C0 and C1 controls, what reorders or breaks a line, and the surrogates of undecodable names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,11 +19,6 @@ def shortened(text: str, width: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def byte_size(size: float) -> str:
-    """512 B, 53.2 kB, 1.4 GB."""
-    return size_text(size).replace("bytes", "B")
 
 
 def number(value: object) -> str:

@@ -6,13 +6,14 @@ import os
 
 import jinja2
 
+from recordfeed.core.progress import size_text
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.formats.protocol import Source
 from recordfeed.tools.describe import describe
 from recordfeed.tools.records import records_at
 from recordfeed.tools.sample import choose
 from recordfeed.tools.stats import stats
-from recordfeed.tools.text import byte_size, counted, printable, shortened
+from recordfeed.tools.text import counted, printable, shortened
 from recordfeed.tools.view.cards import Card, card_of
 from recordfeed.tools.view.panels import panel_of
 
@@ -41,7 +42,7 @@ def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
             ("features", f"{len(summary.features):,}"),
             (
                 f"in {counted(len(source.files), 'file')}",
-                byte_size(sum(f.size for f in source.files)),
+                size_text(sum(f.size for f in source.files)),
             ),
             ("format", description.format),
             *([("split", printable(description.split))] if description.split else []),
@@ -55,7 +56,7 @@ def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
         panels=[panel_of(f, description.column_of(f), summary.records) for f in features],
         surveyed=_share(len(features), len(summary.features), "the first {} of {}")
         or "over all records",
-        files=[(printable(file.path), byte_size(file.size)) for file in files],
+        files=[(printable(file.path), size_text(file.size)) for file in files],
         listed=_share(len(files), len(source.files), "the first {} of {}"),
     )
 

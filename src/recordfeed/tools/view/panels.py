@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from recordfeed.core.progress import size_text
 from recordfeed.tools.describe import Column
 from recordfeed.tools.report import facts, value_text
 from recordfeed.tools.sketches import Numbers
 from recordfeed.tools.stats import FeatureStats
-from recordfeed.tools.text import byte_size, number, percent, printable
+from recordfeed.tools.text import number, percent, printable
 from recordfeed.tools.view import charts
 
 _RANKED = 6
@@ -42,7 +43,7 @@ def panel_of(feature: FeatureStats, column: Column, records: int) -> Panel:
         return replace(panel, caption=caption, ranked=bars)
     measures: list[tuple[str, Numbers | None, Callable[[Any], str]]] = [
         ("", feature.numbers, number),
-        ("size", feature.sizes, byte_size),
+        ("size", feature.sizes, size_text),
         ("length", feature.lengths, number),
     ]
     known = [(caption, numbers, show) for caption, numbers, show in measures if numbers]
