@@ -20,9 +20,8 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.mix import Mix, mix
 from recordfeed.dataset.open import open
 from recordfeed.dataset.write import Writer, Written, write
-from recordfeed.feed.collate import Pad
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.ragged import Ragged
+from recordfeed.feed.ragged import Pad, Ragged
 from recordfeed.formats.parquet.npy import NpyArray
 from recordfeed.formats.tfrecord.reader import RecordReader, parse_example
 

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from recordfeed.core.damage import Place
 from recordfeed.core.decoders import Apply, RawArray
 from recordfeed.core.errors import DecodeError, SchemaError
-from recordfeed.feed.collate import CollateOptions, Collator, Pad, Ragged, Spec
+from recordfeed.feed.collate import CollateOptions, Collator, Spec
+from recordfeed.feed.ragged import Pad, Ragged
 from recordfeed.feed.rows import to_rows
 
 

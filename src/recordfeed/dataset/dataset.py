@@ -16,9 +16,9 @@ from recordfeed.core.decoders import Decoder
 from recordfeed.core.options import check_count
 from recordfeed.dataset.access import Access, Row, record_numbers
 from recordfeed.dataset.splits import split_sizes
-from recordfeed.feed.collate import Pad
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.ragged import Pad
 from recordfeed.formats import stream, subset
 from recordfeed.formats.filtered import Filtered
 from recordfeed.formats.protocol import Projection, Source

@@ -20,8 +20,6 @@ from recordfeed.feed.leaves import plain, to_numpy
 from recordfeed.feed.ragged import Pad, Ragged
 from recordfeed.feed.rows import needed_values, nest
 
-__all__ = ["VALID", "CollateOptions", "Collator", "Pad", "Ragged", "Spec", "to_torch"]
-
 VALID = "_valid"
 
 

@@ -15,10 +15,11 @@ import torch.utils.data
 from recordfeed.core.arrays import objects
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
-from recordfeed.feed.collate import Ragged, to_torch
+from recordfeed.feed.collate import to_torch
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Batches, Feed, Produced
 from recordfeed.feed.order import derive_key
+from recordfeed.feed.ragged import Ragged
 from recordfeed.feed.steps import Finisher, Steps, Trouble
 
 __all__ = ["DataLoader", "collate"]
