@@ -19,14 +19,14 @@ from recordfeed.core.errors import CorruptRecordError, Error
 from recordfeed.formats.arrays import numbers
 from recordfeed.formats.tfrecord.encode import bytes_and_offsets
 from recordfeed.formats.tfrecord.reader import RecordReader
-from recordfeed.formats.tfrecord.types import Column, Kind
+from recordfeed.formats.tfrecord.survey import KINDS
+from recordfeed.formats.tfrecord.types import Column
 from recordfeed.storage.urls import redact
 
 __all__ = ["ReadError", "TfRecordReader"]
 
 Example: TypeAlias = dict[str, Any]
 
-_KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
 _AHEAD_RECORDS = 1024
 _AHEAD_BYTES = 1 << 20
 _LARGE_RECORD_BYTES = 16 << 10  # above this, decoding many at once only adds copies
@@ -169,7 +169,7 @@ def _decode_alike(payloads: Sequence[bytes]) -> Iterator[Example]:
     found, examples, _, _ = _native.survey([piece.data], piece.starts, False)
     columns = []
     for name, is_feature_list, first_rows, records, *_ in found:
-        kinds = [kind for kind, row in zip(_KINDS, first_rows, strict=True) if row >= 0]
+        kinds = [kind for kind, row in zip(KINDS, first_rows, strict=True) if row >= 0]
         if not is_feature_list:
             if len(kinds) != 1 or records != len(payloads):
                 return

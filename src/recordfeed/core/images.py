@@ -18,7 +18,7 @@ from recordfeed.core.arrays import Array, check_size
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
-_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 # Named, because some of Pillow's other readers start programs on what the data holds.
 _PILLOW_FORMATS = ("JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
 _DEEP_CODECS = {"TIFF": "tiff_decode", "JPEG2000": "jpeg2k_decode"}
@@ -113,7 +113,7 @@ def _jpeg_header(data: bytes) -> tuple[int, int, int] | None:
         marker = data[at + 1]
         if marker == 0xDA:
             return header if data.rfind(b"\xff\xd9", at) >= 0 else None
-        if marker in _JPEG_FRAMES:
+        if marker in JPEG_FRAMES:
             depth, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
             if header or channels not in (1, 3):
                 return None

@@ -6,6 +6,7 @@ import re
 import struct
 from typing import NamedTuple
 
+from recordfeed.core.images import JPEG_FRAMES
 from recordfeed.core.progress import size_text
 
 IMAGE_KINDS = ("JPEG", "PNG", "GIF", "WebP", "BMP")
@@ -20,7 +21,6 @@ _NPY_HEADER = re.compile(rb"'descr': '[<>|=]?(\w+)'.*?'shape': (\([\d, ]*\))")
 _NPY_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 # An escape or a bell may stray into prose, but the lowest codes mean packed numbers.
 _BINARY = re.compile(rb"[\0-\x06]")
-_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MAX_JPEG_SEGMENTS = 1000
 
 
@@ -88,7 +88,7 @@ def _jpeg_size(data: bytes) -> Size | None:
         lead, marker, length = struct.unpack_from(">BBH", data, position)
         if lead != 0xFF:
             break
-        if marker in _JPEG_FRAMES:
+        if marker in JPEG_FRAMES:
             height, width = struct.unpack_from(">HH", data, position + 5)
             return Size(width, height)
         position += 1 if marker == 0xFF else 2 + length

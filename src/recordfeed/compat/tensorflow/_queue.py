@@ -13,7 +13,7 @@ from recordfeed import _native
 from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import CancelledError, OutOfRangeError
 from recordfeed.core.options import check_count
-from recordfeed.formats.protocol import digest
+from recordfeed.feed.order import derive_key
 
 Name: TypeAlias = str | bytes | os.PathLike[str]
 
@@ -127,7 +127,7 @@ class FilenameQueue:
             return
         order: Iterable[int] = range(len(self._names))
         if self._seed is not None:
-            key = int(digest(self._seed, self._epoch)[:16], 16)
+            key = derive_key(self._seed, self._epoch)
             order = _native.shuffled(len(self._names), key).tolist()
         self._waiting.extend(self._names[number] for number in order)
         self._epoch += 1

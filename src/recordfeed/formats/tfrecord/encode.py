@@ -25,7 +25,7 @@ from recordfeed.formats.tfrecord.features import (
     too_deep,
     too_large,
 )
-from recordfeed.formats.tfrecord.types import FEATURE_KEY, Kind
+from recordfeed.formats.tfrecord.types import Kind, feature_of
 
 if TYPE_CHECKING:
     from recordfeed._native import _Column, _Level
@@ -90,7 +90,7 @@ def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
         levels.append((None, np.zeros(1, np.int64)))
     if form.kind == "none" and array.null_count < len(array):
         log.warn_kindless(name)
-    stored = (field.metadata or {}).get(FEATURE_KEY, name.encode()).decode()
+    stored = feature_of(field)
     if form.kind == "bytes":
         return stored, form.kind, levels, *bytes_and_offsets(values)
     data = log.numbers(name, numbers(values)).view(np.uint8) if len(values) else b""

@@ -43,9 +43,14 @@ class Column(NamedTuple):
         return pa.list_(leaf) if self.shape == "list" else leaf
 
 
+def feature_of(field: pa.Field) -> str:
+    """The name that the column has in an Example."""
+    return str((field.metadata or {}).get(FEATURE_KEY, field.name.encode()).decode())
+
+
 def column_of(field: pa.Field) -> Column:
     """The column to decode in order to fill `field`."""
-    feature = (field.metadata or {}).get(FEATURE_KEY, field.name.encode()).decode()
+    feature = feature_of(field)
     sizes, leaf = _unwrap(field.type)
     kind = _kind_of(leaf)
     if kind is not None:
