@@ -144,10 +144,11 @@ class Collator:
             steps = [convert(array[cut], rule, replace(site, first=cut.start)) for cut in slices]
         outputs = {name: steps}
         if rule.pad is not None and steps:
+            for step in steps:
+                _check_paddable(step, array.type)
             padded = [
                 pad_column(name, step, array.type, rule.pad, replace(site, first=cut.start))
                 for step, cut in zip(steps, slices, strict=True)
-                if _check_paddable(name, step, array.type)
             ]
             outputs = {key: [step[key] for step in padded] for key in padded[0]}
         if rule.masked:
@@ -218,13 +219,12 @@ def _rules(
     }
 
 
-def _check_paddable(name: str, column: Any, kind: pa.DataType) -> bool:
+def _check_paddable(column: Any, kind: pa.DataType) -> None:
     values = column
     while isinstance(values, Ragged):
         values = values.values
     if values is column or isinstance(values, dict):
         raise ValueError(f"it is {kind}, and only a variable list of plain values is padded")
-    return True
 
 
 def _cut(column: Any, slices: _Slices) -> list[Any]:

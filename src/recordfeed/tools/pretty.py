@@ -97,13 +97,9 @@ def _line(value: Any, width: int) -> str:
 def _first_text(value: Any) -> str | None:
     if isinstance(value, list) and value:
         value = value[0]
+    if isinstance(value, str):
+        return value
     try:
-        return (
-            value.decode()
-            if isinstance(value, bytes)
-            else value
-            if isinstance(value, str)
-            else None
-        )
+        return value.decode() if isinstance(value, bytes) else None
     except UnicodeDecodeError:
         return None

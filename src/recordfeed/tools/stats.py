@@ -86,10 +86,8 @@ class Stats:
 def stats(dataset: Dataset) -> Stats:
     """Summarise every column of `dataset`. Each block is summed up on the thread that read it."""
     source, projection = dataset._source, dataset._projection(exact=True)
-    records, features = (
-        0,
-        [leaf for f in projection.schema for leaf in _leaves(f.name, pa.nulls(0, f.type))],
-    )
+    features = [leaf for f in projection.schema for leaf in _leaves(f.name, pa.nulls(0, f.type))]
+    records = 0
     least = min(len(features) * _TASK_BYTES_PER_FEATURE, _MOST_TASK_BYTES)
     threads = min(source.options.workers, _MOST_THREADS)
     results = ordered_map(_summarise, _joined(source.stream(projection), least), threads, threads)

@@ -55,12 +55,10 @@ def _numbers(value: Any) -> npt.NDArray[np.float64]:
 
 def _labels(value: Any) -> list[str]:
     values = value if isinstance(value, list | np.ndarray) else [] if value is None else [value]
-    texts = (
-        v.decode(errors="replace")
-        if isinstance(v, bytes)
-        else v.name
-        if isinstance(v, Label)
-        else v
-        for v in values
-    )
-    return [printable(shortened(str(text), 40)) for text in texts]
+    return [printable(shortened(_name(each), 40)) for each in values]
+
+
+def _name(label: Any) -> str:
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return label.name if isinstance(label, Label) else str(label)
