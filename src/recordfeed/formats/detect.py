@@ -17,6 +17,7 @@ from recordfeed.formats.tfrecord import content
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.storage.files import File
 from recordfeed.storage.patterns import list_files, list_folder
+from recordfeed.storage.urls import PathLike, locate, redact
 
 # Names that people keep beside their data. Such a file still counts if its content is data.
 _SIDE_FILE = re.compile(
@@ -52,7 +53,8 @@ def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = No
 
         if options.index:
             raise FormatError("Parquet has no index, as its footers stand in. Leave index= out.")
-        _warn_of_table(files[0], options)
+        if files[0].root and isinstance(source, str | os.PathLike):
+            _warn_of_table(source, options)
         return open_parquet(files, options, damage)
     return TFRecordSource([content.Part(file) for file in files], options, damage)
 
@@ -71,14 +73,14 @@ def _warn_of_tfds(files: Sequence[File]) -> None:
             return
 
 
-def _warn_of_table(file: File, options: ReadOptions) -> None:
+def _warn_of_table(source: PathLike, options: ReadOptions) -> None:
     """A table format keeps superseded files beside the current ones, and only its log tells."""
-    listing = list_folder(file.root, options) if file.root else None
+    listing = list_folder(source, options)
     for folder in listing[1] if listing else ():
-        if kind := _TABLE_LOGS.get(os.path.basename(folder)):
+        if kind := _TABLE_LOGS.get(os.path.basename(redact(folder))):
             message = (
-                f"{file.root} is a {kind} table, and recordfeed does not follow its log: deleted "
-                "rows and old versions are read too. Pass a list of its current files instead."
+                f"{redact(locate(source))} is a {kind} table, and recordfeed does not follow its "
+                "log: deleted rows and old versions are read too. Pass a list of its current files."
             )
             warnings.warn(message, DataWarning, stacklevel=4)
 
