@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -211,3 +212,15 @@ def test_damaged_data_is_indexed_only_with_skip(shards):
     assert run("index", "data", "--out", "i").status == 1
     assert not Path("i").exists()
     assert ok("index", "data", "--out", "i", "--on-damage", "skip", "--json").json["records"] == 29
+
+
+@pytest.mark.parametrize("after", [0, 3])
+def test_a_broken_gzip_member_is_reported_at_its_true_size(after):
+    member = gzip.compress(frames(*(b"%d" % 7**n for n in range(200))))
+    unreadable = member[:10] + b"\x07" + member[11:]  # a block of a type that does not exist
+    Path("in.gz").write_bytes(unreadable + member * after)
+    report = ok("repair", "in.gz", "out").out
+    said = re.search(r"about ([\d,]+) compressed bytes after it are unreadable", report)
+    assert len(member) - 20 <= int(said[1].replace(",", "")) <= len(member)
+    assert f"Wrote {200 * after} records" in report
+    assert "and all that the unreadable compressed bytes held" in report

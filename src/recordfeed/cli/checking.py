@@ -10,6 +10,7 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import damage_line, say, say_done, say_json
+from recordfeed.core.damage import UNREADABLE
 from recordfeed.core.progress import size_text
 from recordfeed.storage.urls import redact
 from recordfeed.tools.terminal import BAD_DATA
@@ -108,6 +109,8 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
     for note in damage:
         say_done(damage_line(note), target.path)
     skipped = size_text(sum(note.end - note.start for note in damage))
+    if any(UNREADABLE in note.reason for note in damage):
+        skipped += " and all that the unreadable compressed bytes held,"
     lost = f"Left out {skipped} in {counted(len(damage), 'damaged place')}."
     wrote = f"Wrote {counted(written.count, 'record')} to {redact(target.path)}."
     say_done(f"{wrote} {lost if damage else 'Nothing was lost.'}", target.path)

@@ -10,6 +10,8 @@ from recordfeed.core.errors import CorruptRecordError, DataWarning, Error
 
 _REMEDY = 'Run "recordfeed verify" to see all damage, or open with on_damage="skip".'
 _MAX_WARNINGS = 20
+# In the reason of a note whose range understates the loss: these bytes have no uncompressed size.
+UNREADABLE = "compressed bytes after it are unreadable"
 
 
 class Place(NamedTuple):

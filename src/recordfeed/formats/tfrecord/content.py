@@ -109,11 +109,13 @@ class Window:
     Attributes:
         ended: No bytes follow `end`, unless the stream is `broken` and can `resume`.
         broken: Why a compressed stream stopped short.
+        abandoned: How many compressed bytes `resume` has passed over.
     """
 
     def __init__(self, part: Part, options: ReadOptions) -> None:
         self._part = part
         self.codec = options.compression or codec_of(read_head(part.file))
+        self.abandoned = 0
         self._earlier: list[Member] = []
         self._open(part.start, part.member or Member(0, 0))
 
@@ -190,7 +192,12 @@ class Window:
 
     def resume(self) -> bool:
         """After a break, go on at the next member if there is one."""
-        if not (self.broken and isinstance(self._stream, Inflater) and self._stream.resume()):
+        if not (self.broken and isinstance(self._stream, Inflater)):
+            return False
+        resumed = self._stream.resume()
+        landed = self._stream.packed_position if resumed else self._part.file.size
+        self.abandoned += max(landed - self.broken.packed, 0)
+        if not resumed:
             return False
         self._dismiss_scout()
         self.ended, self.broken = False, None

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.damage import UNREADABLE, Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats import foreign
@@ -36,6 +36,7 @@ __all__ = ["Part", "Scanner", "scan"]
 # cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.
 _GUESS_BYTES = 64 << 20
 _GUESS_RATIO = 4
+_TRAILER = 8  # of a gzip member, which holds no records
 
 
 def scan(part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
@@ -156,7 +157,10 @@ class Scanner:
             return self._lose(None, reason)
         if length is None and (end := self._mend_header(data)) is not None:
             return self._lose(end, reason)
+        before = self.window.abandoned
         end = self._search(min(self._at + 1, self.window.end))
+        if (abandoned := self.window.abandoned - before) > _TRAILER:
+            reason += f"; about {abandoned:,} {UNREADABLE}"
         return self._lose(end, reason, searched=end < self.window.end)
 
     def _describe(self, data: Bytes, length: int | None) -> str:
