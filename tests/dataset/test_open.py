@@ -92,6 +92,7 @@ def test_side_files_in_a_folder_are_left_out(tmp_path):
     [
         (b"<!DOCTYPE html><html>", "an HTML page"),
         (b"a,b\n1,2\n", "a CSV file"),
+        (b"some notes\n", "text.* Name only the data files"),
         (gzip.compress(b"a,b\n1,2\n" * 9), "a CSV file"),
         (gzip.compress(gzip.compress(examples([1]))), "compressed twice"),
         (b'\xef\xbb\xbf{"a": 1}\n', "JSON"),

@@ -56,7 +56,7 @@ _TEXTS = [
     (rb"[^\n]*\t", Guess("tab-separated text", _convert("pyarrow.csv", _TSV.format("\t")))),
     (rb"[^\n,]*;", Guess("a CSV file", _convert("pyarrow.csv", _TSV.format(";")))),
     (rb"[^\n]*,", Guess("a CSV file", _convert("pyarrow.csv", _CSV))),
-    (rb"", Guess("text", "If it is CSV: " + _convert("pyarrow.csv", _CSV))),
+    (rb"", Guess("text", f"{_LEAVE_OUT} Is it CSV? {_convert('pyarrow.csv', _CSV)}")),
 ]
 _SNAPPY = Guess("compressed with Snappy", _UNPACK)
 UNKNOWN = Guess(

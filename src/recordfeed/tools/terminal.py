@@ -36,6 +36,7 @@ _FLAGS = {
         f"{name}= ": f"--{name} " for name in ("compression", "format", "index", "split", "strings")
     },
     'split="': '--split "',
+    "split=,": "--split,",
     "index=URL": "--index URL",
 }
 
