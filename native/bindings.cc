@@ -230,6 +230,43 @@ void bind_frames(nb::module_& m) {
       "data"_a, "offsets"_a);
 }
 
+// Makes one bytes object at a time, so that the allocator can reuse the last one's memory.
+class PayloadIterator {
+ public:
+  PayloadIterator(nb::handle buffers, Ints refs) : refs_(refs.begin(), refs.end()) {
+    for (nb::handle buffer : buffers) views_.push_back(pins_.emplace_back(buffer).bytes());
+  }
+  PayloadIterator(PayloadIterator&&) = default;
+
+  // A raw slot, since dispatching a bound method costs as much as copying a small record.
+  static PyObject* next(PyObject* object) noexcept {
+    if (!nb::inst_ready(object)) return nullptr;
+    PayloadIterator& self = *nb::inst_ptr<PayloadIterator>(object);
+    if (self.row_ == self.refs_.size()) return nullptr;
+    const auto frame = Frames(self.views_, self.refs_).next(self.row_++);
+    if (!frame) return PyErr_Format(PyExc_ValueError, "Row %zu has no whole frame.", self.row_ - 1);
+    return PyBytes_FromStringAndSize(as_text(frame->payload).data(), frame->payload.size());
+  }
+
+ private:
+  std::vector<Pinned> pins_;
+  std::vector<Bytes> views_;
+  std::vector<int64_t> refs_;
+  size_t row_ = 0;
+};
+
+void bind_payload_iterator(nb::module_& m) {
+  static const PyType_Slot slots[] = {
+      {Py_tp_iter, reinterpret_cast<void*>(PyObject_SelfIter)},
+      {Py_tp_iternext, reinterpret_cast<void*>(PayloadIterator::next)},
+      {0, nullptr}};
+  nb::class_<PayloadIterator>(m, "_PayloadIterator", nb::type_slots(slots));
+  m.def(
+      "iter_payloads",
+      [](nb::handle buffers, IntArray refs) { return PayloadIterator(buffers, ints(refs)); },
+      "buffers"_a, "refs"_a);
+}
+
 using SpecTuple = std::tuple<std::string, std::string, std::string, int64_t>;
 
 void make_decoder(Decoder* self, const std::vector<SpecTuple>& columns, bool whole, bool check) {
@@ -387,6 +424,7 @@ void bind(nb::module_& m) {
   bind_bytes(m);
   bind_headers(m);
   bind_frames(m);
+  bind_payload_iterator(m);
   bind_permutations(m);
   nb::class_<Decoder>(m, "Decoder")
       .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a)

@@ -5,7 +5,7 @@ take `buffers` and `refs`: each ref is `buffer number << 40 | offset of the fram
 length comes from the header there. A frame that does not fit its buffer is a "bounds" failure.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -59,6 +59,8 @@ def gather_frames(data: _Bytes, starts: _Ints) -> tuple[npt.NDArray[np.uint8], _
     """The frames at `starts`, copied back to back, and their new offsets."""
 
 def payloads(data: _Bytes, starts: _Ints) -> list[bytes]: ...
+def iter_payloads(buffers: Sequence[_Bytes], refs: _Ints) -> Iterator[bytes]:
+    """The payloads, unchecked, copied one at a time. A frame out of bounds is a ValueError."""
 
 class Decoder:
     """Decodes Examples and SequenceExamples into columns. Immutable, so threads may share it.

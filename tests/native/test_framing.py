@@ -134,3 +134,13 @@ def test_a_daemon_thread_inside_the_core_does_not_spoil_the_exit():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_payloads_come_lazily_from_buffers_that_stay_pinned():
+    refs = np.array([1 << 40, *STARTS * 5, 1])
+    found = _native.iter_payloads([bytearray(DATA), frames(b"other")], refs)
+    refs[:] = -1
+    assert [next(found) for _ in range(16)] == [b"other", *[b"foo", b"", b"x" * 300] * 5]
+    with pytest.raises(ValueError, match="Row 16 has no whole frame"):
+        next(found)
+    assert list(found) == []
