@@ -17,8 +17,8 @@ import workloads
 import recordfeed as rf
 
 ROUNDS = min(harness.ROUNDS, 3)
-# Ray's reader takes minutes over the whole workload, so its rate is taken on this much of it.
-PEER_RECORDS = 20_000
+# Ray's reader would take far too long over the whole workload, so its rate is taken on a part.
+PEER_RECORDS = 2_000
 FILES, FILE_BYTES, RANKS = 100_000, 10**9, 1024
 
 
