@@ -285,3 +285,13 @@ def test_a_table_with_a_log_warns_that_old_files_are_read():
     rf.write([{"add": 1}], "table/_delta_log/0.jsonl")
     with pytest.warns(rf.DataWarning, match="table is a Delta Lake table"):
         assert ids(rf.open("table")) == [1]
+
+
+def test_tfds_shards_that_were_compressed_afterwards_read_the_same(corpus):
+    folder = corpus / "octo-rlds/bridge_dataset/1.0.0"
+    for file in folder.iterdir():
+        data = file.read_bytes()
+        put(file.name, gzip.compress(data, 0) if "val.tfrecord" in file.name else data)
+    plain, packed = (rf.open(f, split="val").select(["steps/action"]) for f in (folder, "."))
+    assert packed.to_arrow() == plain.to_arrow()
+    assert packed[20:].to_arrow() == plain[20:].to_arrow()

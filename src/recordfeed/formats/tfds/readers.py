@@ -22,7 +22,14 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.protocol import Ints, Reader
 from recordfeed.formats.tfds.folder import INFO
-from recordfeed.formats.tfrecord.content import FRAMING, Bytes, Part, threads_for
+from recordfeed.formats.tfrecord.content import (
+    FRAMING,
+    Bytes,
+    Part,
+    codec_of,
+    read_head,
+    threads_for,
+)
 from recordfeed.formats.tfrecord.decode import Decoding
 from recordfeed.formats.tfrecord.frames import Frames, Piece
 from recordfeed.formats.tfrecord.index import Index
@@ -45,7 +52,9 @@ class Walk:
         self.offset = self.number = 0
         self.loss: CorruptRecordError | None = None
         self._file, self._count = part.file, part.count or 0
-        self._options = replace(options, compression=options.compression or "none")
+        # TFDS never compresses, though people do afterwards. A remote look is not worth a request.
+        codec = "none" if part.file.remote else codec_of(read_head(part.file))
+        self._options = replace(options, compression=options.compression or codec)
 
     def pieces(self, wanted: int | None = None) -> Generator[Piece, None, None]:
         """Pieces from here up to the record `wanted`, or to the end, with damage as lost ones."""

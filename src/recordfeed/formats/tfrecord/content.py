@@ -91,7 +91,7 @@ def check_codec(file: File, claimed: str) -> None:
         what = "not compressed" if found == "none" else f"compressed with {found}"
         raise FormatError(
             f"{file.path} is {what}, but is being read as {claimed!r}. "
-            "Leave compression= out, and it is told from the content."
+            f"Leave compression= out, or make it {found!r}."
         )
 
 
