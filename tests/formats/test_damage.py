@@ -244,6 +244,8 @@ def test_checksums_can_be_ignored(put):
     data = b"".join(len(p).to_bytes(8, "little") + bytes(4) + p + bytes(4) for p in PAYLOADS)
     ds = rf.open(put(data), check_crc=False)
     assert (list(ds.records()), len(ds), ds[3]["id"]) == (PAYLOADS, 6, 3)
+    good, error = until_error(rf.open(put(data[:-1]), check_crc=False).records())
+    assert (good, error.index) == (PAYLOADS[:5], 5)
 
 
 def test_record_reader_repeats_an_error_or_skips(put):

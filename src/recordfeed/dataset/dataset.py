@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
@@ -79,9 +78,7 @@ class Dataset:
 
     def records(self) -> Iterator[bytes]:
         """Every TFRecord payload in order, whatever it holds."""
-        raw = self._source.raw()
-        chunks = stream.batches(raw, stream.projection_of(raw, None, exact=False), None)
-        return chain.from_iterable(batch.column(0).to_pylist() for batch in chunks)
+        return stream.payloads(self._source)
 
     def batches(self, batch_size: int = 1024) -> Iterator[pa.RecordBatch]:
         """Every record in order, in Arrow batches that are all full but the last."""

@@ -120,6 +120,10 @@ class Block(ABC):
         """The faults that the stored checksums reveal, as cheaply as the format can find them."""
         return self.decode().faults
 
+    def payloads(self) -> Iterator[bytes]:
+        """The records of a block from a raw source, in which `check` has found no fault."""
+        return iter(self.decode().batch.column(0).to_pylist())
+
     @abstractmethod
     def locate(self, row: int) -> Place:
         """Where a row came from, for messages."""

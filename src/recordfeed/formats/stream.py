@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -53,6 +53,26 @@ def batches(
     with closing(map_blocks(source, projection, lambda b: b.decode(), batch_size)) as results:
         good = (batch for decoded in results for batch in settle(decoded, source.damage))
         yield from good if batch_size is None else _rebatch(good, batch_size)
+
+
+def payloads(source: Source) -> Iterator[bytes]:
+    """Every good record in order, unparsed. Each is copied only when it is asked for."""
+    raw = source.raw()
+
+    def runs() -> Iterator[Iterator[bytes]]:
+        checked = map_blocks(raw, projection_of(raw, None, exact=False), lambda b: (b, b.check()))
+        with closing(checked):
+            for block, faults in checked:
+                start = 0
+                for row, error in faults:
+                    if start < row:
+                        yield block.slice(start, row).payloads()
+                    raw.damage.report(error)
+                    start = row + 1
+                if start < len(block):
+                    yield (block.slice(start, len(block)) if start else block).payloads()
+
+    return chain.from_iterable(runs())
 
 
 def map_blocks(

@@ -38,6 +38,7 @@ class Decoding:
     ) -> None:
         self._schema = schema = projection.schema
         self._remedy = remedy
+        self.check_crc = check_crc
         columns = [Column(f.name, "bytes", "payload") if raw else column_of(f) for f in schema]
         self._native = _native.Decoder(columns, projection.whole and not raw, check_crc)
         self._types = {column.feature: f.type for column, f in zip(columns, schema, strict=True)}

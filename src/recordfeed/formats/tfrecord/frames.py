@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -118,8 +118,15 @@ class Frames(Block):
         return self._decoding.decode(self)
 
     def check(self) -> Sequence[Fault]:
-        rows = _native.bad_payloads(self.buffers, self.refs).tolist()
-        return [Fault(row, self.damage(row)) for row in rows]
+        if self._decoding.check_crc:
+            rows = _native.bad_payloads(self.buffers, self.refs)
+        else:
+            is_lost = np.array([piece.error is not None for piece in self.pieces])
+            rows = np.flatnonzero(is_lost[self.refs >> PIECE_SHIFT])
+        return [Fault(row, self.damage(row)) for row in rows.tolist()]
+
+    def payloads(self) -> Iterator[bytes]:
+        return _native.iter_payloads(self.buffers, self.refs)
 
     def locate(self, row: int) -> Place:
         piece, row = self._find(row)
