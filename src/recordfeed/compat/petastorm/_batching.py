@@ -11,13 +11,14 @@ import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import Array
-from recordfeed.formats.protocol import Ints, digest
+from recordfeed.feed.order import derive_key
+from recordfeed.formats.protocol import Ints
 
 Columns = dict[str, Array]
 
 
 def shuffled(size: int, *key: Any) -> Ints:
-    return _native.shuffled(size, int(digest(*key)[:16], 16))
+    return _native.shuffled(size, derive_key(*key))
 
 
 def key_of(reader: Any) -> str:

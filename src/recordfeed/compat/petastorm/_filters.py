@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.compat.petastorm._store import OpenStore
+from recordfeed.formats.predicate import matching_rows
 from recordfeed.formats.protocol import Ints
 
 _Term = tuple[str, str, Any]
@@ -58,19 +59,13 @@ class Filters:
         terms = [[term for term in terms if term[0] in partitions] for terms in self._terms]
         if not all(terms):
             return np.arange(len(self._store.groups))
-        return _matches(self._store.partition_values().batch, _expression(terms))
+        return matching_rows(_expression(terms), self._store.partition_values().batch)
 
     def matches(self, batch: pa.RecordBatch) -> Ints:
-        return _matches(batch, self.expression)
+        return matching_rows(self.expression, batch)
 
 
 def _expression(terms: list[list[_Term]]) -> Any:
     import pyarrow.parquet as pq
 
     return pq.filters_to_expression(terms)
-
-
-def _matches(batch: pa.RecordBatch, expression: Any) -> Ints:
-    name = "#" * (1 + max(map(len, batch.schema.names)))  # longer than any column's
-    numbered = pa.table(batch).append_column(name, pa.array(np.arange(len(batch))))
-    return np.sort(numbered.filter(expression).column(name).to_numpy())

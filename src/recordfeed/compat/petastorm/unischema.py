@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from recordfeed.compat.petastorm import spark_types
 from recordfeed.compat.petastorm.codecs import ScalarCodec
+from recordfeed.core.arrays import is_list
 
 __all__ = [
     "Unischema",
@@ -143,10 +144,6 @@ def _row_type(schema_name: str, names: tuple[str, ...]) -> Any:
 
 def _row(schema_name: str, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     return _row_type(schema_name, names)._make(values)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _numpy_form(kind: pa.DataType) -> tuple[Any, tuple[int | None, ...]]:
