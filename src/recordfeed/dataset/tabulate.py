@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.arrays import as_ndarray
+from recordfeed.formats.arrays import as_ndarray, serialized
 
 _BATCH_BYTES = 8 << 20
 _IN_MEMORY_BYTES = 64 << 20
@@ -40,10 +40,7 @@ def spooled(items: Iterable[Any]) -> Iterator[tuple[pa.Schema, int, Iterator[pa.
         for batch in _batches(items):
             schema = _unified(schema, batch.schema)
             count += len(batch)
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, batch.schema) as stream:
-                stream.write_batch(batch)
-            sizes.append(file.write(sink.getvalue()))
+            sizes.append(file.write(serialized(batch)))
         if count and not schema.names:
             raise SchemaError("The rows have no keys, and Parquet needs at least one column.")
         file.seek(0)

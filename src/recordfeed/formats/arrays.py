@@ -1,4 +1,4 @@
-"""Taking Arrow arrays apart for the writers, without the conversions that import pandas."""
+"""Arrow data as the formats take it apart, without the conversions that import pandas."""
 
 from __future__ import annotations
 
@@ -83,6 +83,18 @@ def numbers(array: pa.Array) -> npt.NDArray[Any]:
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def no_columns(rows: int) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])
+
+
+def serialized(batch: pa.RecordBatch) -> pa.Buffer:
+    """An Arrow stream of this batch alone, with its schema and dictionaries."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as stream:
+        stream.write_batch(batch)
+    return sink.getvalue()
 
 
 def as_ndarray(value: Any) -> npt.NDArray[Any]:

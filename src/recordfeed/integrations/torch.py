@@ -21,6 +21,7 @@ from recordfeed.feed.feed import Batches, Feed, Produced
 from recordfeed.feed.order import derive_key
 from recordfeed.feed.ragged import Ragged
 from recordfeed.feed.steps import Finisher, Steps, Trouble
+from recordfeed.formats.arrays import serialized
 
 __all__ = ["DataLoader", "collate"]
 
@@ -134,10 +135,7 @@ class _Failed:
 def _pack(steps: Steps) -> Iterator[tuple[_Job, Steps]]:
     for step in steps.each():
         # Pickling a slice would copy all the steps that it was cut from.
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, step.batch.schema) as writer:
-            writer.write_batch(step.batch)
-        yield _Job(sink.getvalue().to_pybytes(), step.origins[0]), step
+        yield _Job(serialized(step.batch).to_pybytes(), step.origins[0]), step
 
 
 class _Jobs:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from recordfeed import _native
 from recordfeed.core.errors import DataWarning
+from recordfeed.formats.arrays import serialized
 from recordfeed.storage.cache import Cache, CacheFull
 
 __all__ = ["LocalDiskCache"]
@@ -45,7 +46,7 @@ class LocalDiskCache:
         def fill(file: BinaryIO) -> None:
             loaded.append(load())
             self._keys.add(key)
-            data = _packed(loaded[0])
+            data = memoryview(serialized(loaded[0])).cast("B")
             file.write(data)
             file.write(_CHECKSUM.pack(_native.crc32c(data)))
 
@@ -62,13 +63,6 @@ class LocalDiskCache:
             self._cache.drop(key)
             return load()
         return batch
-
-
-def _packed(batch: pa.RecordBatch) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as stream:
-        stream.write_batch(batch)
-    return memoryview(sink.getvalue()).cast("B")
 
 
 def _unpacked(entry: bytes) -> pa.RecordBatch | None:

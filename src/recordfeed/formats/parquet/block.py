@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.parquet.columns import no_columns
+from recordfeed.formats.arrays import no_columns
 from recordfeed.formats.parquet.pieces import Piece, take
 from recordfeed.formats.protocol import Block, Decoded, Fault, Ints
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import is_list
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.arrays import gatherable
+from recordfeed.formats.arrays import gatherable, no_columns
 from recordfeed.formats.parquet.hive import Values
 
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
@@ -98,10 +98,6 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, values: Values, path: str)
             )
         columns.append(column)
     return pa.RecordBatch.from_arrays(columns, schema=schema)
-
-
-def no_columns(rows: int) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])
 
 
 def partition_value(values: Values, field: pa.Field, path: str) -> pa.Scalar:

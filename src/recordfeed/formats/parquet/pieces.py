@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.parquet.columns import no_columns
+from recordfeed.formats.arrays import no_columns
 from recordfeed.formats.protocol import Ints
 
 # Gathering from one batch beats gathering from several by about three times for narrow rows, so

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
+from recordfeed.formats.arrays import no_columns
 from recordfeed.formats.protocol import Block, Decoded, Fault, Ints
 from recordfeed.formats.steps.options import MASK
 
@@ -91,7 +92,7 @@ class Windows(Block):
             values = pa.array((rows == wanted).ravel()) if is_mask else steps.column(field.name)
             arrays.append(pa.FixedSizeListArray.from_arrays(values, type=field.type))
         if not arrays:
-            return Decoded(pa.record_batch({"": pa.nulls(len(windows))}).select([]), faults)
+            return Decoded(no_columns(len(windows)), faults)
         return Decoded(pa.RecordBatch.from_arrays(arrays, schema=self._form.schema), faults)
 
     def locate(self, row: int) -> Place:
