@@ -103,8 +103,9 @@ def test_block_cache_serves_again_until_forgotten(web):
     assert drain(file.stream()) == DATA
     web.reset_counts()
     assert (file.read(0, len(DATA)), web.requests) == (DATA, [])
-    file.forget(0, 10)
-    assert (file.read(0, len(DATA)), len(web.requests)) == (DATA, 1)
+    file.forget()
+    assert file.read(0, len(DATA)) == DATA
+    assert len(web.requests) == -(-len(DATA) // (512 << 10))  # a block is a quarter of the cache
 
 
 def test_block_cache_keeps_its_limit(web, cache_folder):

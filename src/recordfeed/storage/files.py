@@ -86,8 +86,8 @@ class File(ABC):
         """A seekable binary file that pyarrow can read. The caller closes it."""
 
     @abstractmethod
-    def forget(self, start: int = 0, stop: int | None = None) -> None:
-        """Drop cached copies of these bytes, so that the next read fetches them again."""
+    def forget(self) -> None:
+        """Drop cached copies of its bytes, so that the next read fetches them again."""
 
     def refreshed(self) -> File:
         """The file that lies at this place now."""

@@ -66,7 +66,7 @@ class LocalFile(File):
         self._check(True)
         return file
 
-    def forget(self, start: int = 0, stop: int | None = None) -> None:
+    def forget(self) -> None:
         """Nothing is cached."""
 
     def _stat_again(self) -> File:

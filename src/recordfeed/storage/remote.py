@@ -78,11 +78,11 @@ class RemoteFile(File):
     def open(self) -> Any:
         return _Seekable(self)
 
-    def forget(self, start: int = 0, stop: int | None = None) -> None:
+    def forget(self) -> None:
         ahead.drop_head(self.key)
         if self._cache_bytes:
             cache = Cache("blocks", self._cache_bytes)
-            for block in self._blocks(*self._clip(start, stop)):
+            for block in self._blocks(0, self.size):
                 cache.drop(f"{self.key}|{block}")
 
     def from_store(self, start: int, stop: int) -> bytes:
@@ -130,7 +130,7 @@ class _WholeFile(RemoteFile):
 
     __slots__ = ()
 
-    def forget(self, start: int = 0, stop: int | None = None) -> None:
+    def forget(self) -> None:
         ahead.drop_head(self.key)
         self._downloads().drop(self._download_key())
 
