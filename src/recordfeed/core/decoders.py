@@ -16,15 +16,7 @@ from recordfeed.core import images, tensors
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, is_binary, packed_values
 from recordfeed.core.options import check_choice, check_count
 
-__all__ = [
-    "MAX_DECODED_BYTES",
-    "Apply",
-    "Decoder",
-    "Image",
-    "RawArray",
-    "SerializedTensor",
-    "as_decoder",
-]
+__all__ = ["Apply", "Decoder", "Image", "RawArray", "SerializedTensor"]
 
 Shape: TypeAlias = tuple[int | None, ...]
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, packed_values
 from recordfeed.core.decoders import Decoder
 
-__all__ = ["NpyArray", "load_array"]
+__all__ = ["NpyArray"]
 
 _MAGIC = b"\x93NUMPY"
 _MAX_HEADER_BYTES = 10_000  # NumPy's own limit
