@@ -2,6 +2,9 @@
 
 The cuts are found by search, and a payload that holds frames can fool that. But then the stretch
 before a false cut ends inside a record, so if every stretch is whole, the file is.
+
+Unlike a partition's, this search gives up after a few megabytes. Looking through records of 16 MB
+to their ends, from both sides of each cut, more than doubled the work.
 """
 
 from __future__ import annotations
