@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 from pyspark.sql.datasource import CaseInsensitiveDict
+from pyspark.sql.types import IntegerType, StringType, StructType
 from wire import example, frames
 
 import recordfeed as rf
@@ -48,6 +49,15 @@ def test_asking_for_it_or_for_the_exact_schema_finds_it(late, options):
         {"id": 1, "late": None},
         {"id": 2, "late": 3},
     ]
+
+
+def test_a_given_schema_may_leave_features_out_but_not_contradict_them(late):
+    data_source = TFRecordDataSource(CaseInsensitiveDict({"path": str(late)}))
+    reader = data_source.reader(StructType().add("id", IntegerType()))
+    assert rows_of(reader, reader.partitions())[-2:] == [{"id": 1}, {"id": 2}]
+    reader = data_source.reader(StructType().add("id", StringType()))
+    with pytest.raises(rf.SchemaError, match="Correct the schema"):
+        rows_of(reader, reader.partitions())
 
 
 def test_large_data_is_cut_only_by_an_index_which_no_task_needs(late, tmp_path, monkeypatch):

@@ -11,10 +11,10 @@ from pyspark import TaskContext
 from pyspark.sql.datasource import DataSource, DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from recordfeed.core.arrays import is_list
 from recordfeed.core.errors import SchemaError
 from recordfeed.dataset.encoding import TFRecordEncoding
 from recordfeed.dataset.target import Target
-from recordfeed.formats.arrays import is_list
 from recordfeed.integrations.spark import _reading
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
 from recordfeed.integrations.staging import FolderJob, Staged
