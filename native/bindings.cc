@@ -128,6 +128,35 @@ nb::tuple to_python(Framed framed) {
                         to_python(std::move(framed.offsets)));
 }
 
+// Large values are allocated first and filled without the GIL, so threads copy side by side.
+nb::object bytes_objects(nb::handle data, IntArray offset_array) {
+  const Pinned pin(data);
+  const Ints offsets = ints(offset_array);
+  if (offsets.empty() || offsets.front() < 0 || !std::is_sorted(offsets.begin(), offsets.end()) ||
+      static_cast<size_t>(offsets.back()) > pin.size()) {
+    throw std::invalid_argument("The offsets do not fit the data.");
+  }
+  const size_t count = offsets.size() - 1, total = offsets.back() - offsets.front();
+  const bool copies_later = total > count * 4096;
+  nb::object array = nb::module_::import_("numpy").attr("empty")(count, "O");
+  const Pinned slots(array, PyBUF_CONTIG | PyBUF_FORMAT);
+  PyObject** const objects = reinterpret_cast<PyObject**>(slots.data());
+  const char* const text = reinterpret_cast<const char*>(pin.data());
+  for (size_t i = 0; i < count; ++i) {
+    PyObject* value = PyBytes_FromStringAndSize(copies_later ? nullptr : text + offsets[i],
+                                                offsets[i + 1] - offsets[i]);
+    if (!value) throw nb::python_error();
+    Py_XDECREF(std::exchange(objects[i], value));
+  }
+  if (!copies_later) return array;
+  without_gil(total, [&] {
+    for (size_t i = 0; i < count; ++i) {
+      std::copy(text + offsets[i], text + offsets[i + 1], PyBytes_AS_STRING(objects[i]));
+    }
+  });
+  return array;
+}
+
 void bind_bytes(nb::module_& m) {
   m.def("cpu_path", [] { return kernels.name; });
   m.def(
@@ -265,6 +294,7 @@ void bind_payload_iterator(nb::module_& m) {
       "iter_payloads",
       [](nb::handle buffers, IntArray refs) { return PayloadIterator(buffers, ints(refs)); },
       "buffers"_a, "refs"_a);
+  m.def("bytes_objects", bytes_objects, "data"_a, "offsets"_a);
 }
 
 using SpecTuple = std::tuple<std::string, std::string, std::string, int64_t>;

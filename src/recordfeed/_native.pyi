@@ -62,6 +62,9 @@ def payloads(data: _Bytes, starts: _Ints) -> list[bytes]: ...
 def iter_payloads(buffers: Sequence[_Bytes], refs: _Ints) -> Iterator[bytes]:
     """The payloads, unchecked, copied one at a time. A frame out of bounds is a ValueError."""
 
+def bytes_objects(data: _Bytes, offsets: _Ints) -> npt.NDArray[np.object_]:
+    """An object array in which the i-th is `bytes(data[offsets[i]:offsets[i + 1]])`."""
+
 class Decoder:
     """Decodes Examples and SequenceExamples into columns. Immutable, so threads may share it.
 

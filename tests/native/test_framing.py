@@ -144,3 +144,11 @@ def test_payloads_come_lazily_from_buffers_that_stay_pinned():
     with pytest.raises(ValueError, match="Row 16 has no whole frame"):
         next(found)
     assert list(found) == []
+
+
+@pytest.mark.parametrize("values", [[], [b"", b"a", b"b\0"], [b"", b"a", b"xy" * 50_000]])
+def test_bytes_objects_are_the_slices(values):
+    offsets = np.cumsum([2, *map(len, values)])
+    assert _native.bytes_objects(b".." + b"".join(values), offsets).tolist() == values
+    with pytest.raises(ValueError, match="do not fit"):
+        _native.bytes_objects(b"." + b"".join(values), offsets)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Array, bits, borrow, is_binary, objects
+from recordfeed import _native
+from recordfeed.core.arrays import Array, bits, borrow, is_binary, objects, offsets_of
 
 _OBJECT = np.dtype(object)
+_BYTES = (pa.large_binary(), pa.binary())
 
 
 def plain(array: pa.Array) -> pa.Array:
@@ -48,6 +50,9 @@ def to_numpy(array: pa.Array) -> Array:
     """A writable array, on Arrow's own memory if possible. A null is None or else undefined."""
     kind = array.type
     dtype = dtype_of(kind)
+    if dtype is _OBJECT and kind in _BYTES and len(array) and not array.null_count:
+        offsets = offsets_of(array).astype(np.int64, copy=False)
+        return _native.bytes_objects(array.buffers()[2] or b"", offsets)
     if dtype is _OBJECT:
         return objects(array.to_pylist())
     data = array.buffers()[1]
