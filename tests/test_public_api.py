@@ -1,0 +1,83 @@
+"""The public names, signatures and flags. Programs depend on each line of the fixture.
+
+A line may be added or gain optional keywords, but never go. `python tests/test_public_api.py`
+prints the present list.
+"""
+
+import importlib
+import inspect
+import pkgutil
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import recordfeed as rf
+from recordfeed.cli.main import program
+
+ROOT = Path(__file__).parents[1]
+# Users get these from functions, and never make them.
+NOT_CONSTRUCTED = {"Dataset", "Feed", "Mix", "Reader", "SparkDatasetConverter"}
+
+
+def public_modules():
+    yield rf
+    for package in ("integrations", "compat"):
+        path, prefix = [str(Path(rf.__file__).parent / package)], f"recordfeed.{package}."
+        for found in pkgutil.walk_packages(path, prefix):
+            if "._" not in found.name:
+                yield importlib.import_module(found.name)
+
+
+def signature(function):
+    bare = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name not in ("self", "cls")
+    ]
+    return re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(bare)))
+
+
+def describe(path, value):
+    if not inspect.isclass(value):
+        yield path + (signature(value) if inspect.isfunction(value) else "")
+        return
+    ours = [base for base in value.__mro__ if base.__module__.startswith("recordfeed")]
+    is_made = any({"__init__", "__new__"} & vars(base).keys() for base in ours)
+    yield path + (signature(value) if is_made and value.__name__ not in NOT_CONSTRUCTED else "")
+    members = {n for base in ours for n in [*vars(base), *vars(base).get("__annotations__", ())]}
+    for name in sorted(name for name in members if not name.startswith("_")):
+        member = getattr(value, name, None)
+        yield f"{path}.{name}" + (signature(member) if inspect.isroutine(member) else "")
+
+
+def public_api():
+    seen = set()
+    for module in public_modules():
+        for name in sorted(getattr(module, "__all__", ())):
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield from [path] if id(value) in seen else describe(path, value)
+            seen.add(id(value))
+    for name, command in sorted(program.commands.items()):
+        flags = [flag for p in command.params for flag in [*p.opts, *p.secondary_opts]]
+        yield f"$ recordfeed {name} {' '.join(flags)}"
+
+
+def test_public_api_is_the_pinned_one():
+    assert list(public_api()) == (ROOT / "tests/fixtures/public-api.txt").read_text().splitlines()
+
+
+def test_reference_names_all_of_the_top_level():
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in rf.__all__ if not re.search(rf"`rf\.{name}\b", reference)] == []
+
+
+def test_import_loads_no_framework():
+    code = "import sys, recordfeed.cli.main; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    heavy = "PIL fsspec google imagecodecs jax pandas pyspark ray rich tensorflow torch"
+    assert loaded & set(heavy.split()) == set()
+
+
+if __name__ == "__main__":
+    print(*public_api(), sep="\n")
