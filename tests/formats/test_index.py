@@ -100,7 +100,7 @@ def test_shared_index_serves_a_copy_and_refuses_other_data(data, tmp_path, monke
 
 def test_newer_index_asks_for_an_upgrade(data, tmp_path):
     (tmp_path / "new").write_bytes(b"RFINDEX\0" + struct.pack("<I", 2) + bytes(40))
-    with pytest.raises(rf.StateError, match="version 2. Upgrade"):
+    with pytest.raises(rf.StateError, match=r"version 2\. Upgrade"):
         len(rf.open(data, index=tmp_path / "new"))
 
 

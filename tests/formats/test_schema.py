@@ -129,7 +129,7 @@ def test_file_of_other_records_among_examples_is_named(tmp_path):
 
 
 def test_wrong_column_name_gets_a_suggestion(opened):
-    with pytest.raises(rf.SchemaError, match="no column 'lable'. Did you mean 'label'"):
+    with pytest.raises(rf.SchemaError, match=r"no column 'lable'\. Did you mean 'label'"):
         opened({"label": 1}).select(["lable"])
     with pytest.raises(rf.SchemaError, match="no column 'lable'"):
         opened({"label": b""}, decode={"lable": len})[0]

@@ -109,7 +109,7 @@ class Dataset:
         """One record as a dict, or a slice as a view. A damaged record raises, even with "skip"."""
         if isinstance(key, slice):
             return self._with(subset.sliced(self._source, range(len(self))[key]))
-        if not hasattr(key, "__index__") or getattr(key, "ndim", 0):
+        if not hasattr(key, "__index__") or getattr(key, "ndim", None):
             raise TypeError(
                 f"A Dataset takes a number or a slice, not {type(key).__name__}. "
                 "Use select() for columns, and take() for several records."

@@ -122,7 +122,8 @@ class Block(ABC):
 
     def payloads(self) -> Iterator[bytes]:
         """The records of a block from a raw source, in which `check` has found no fault."""
-        return iter(self.decode().batch.column(0).to_pylist())
+        records: list[bytes] = self.decode().batch.column(0).to_pylist()
+        return iter(records)
 
     @abstractmethod
     def locate(self, row: int) -> Place:

@@ -143,7 +143,7 @@ class Index:
             raise self._damaged()
         try:
             summary = json.loads(isal_zlib.decompress(data))
-        except IsalError:
+        except IsalError:  # type: ignore[misc]
             raise self._damaged() from None
         self.entries = [Entry(*entry) for entry in summary["files"]]
         for entry in self.entries:

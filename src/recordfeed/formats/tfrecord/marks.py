@@ -77,7 +77,7 @@ class Marks:
         """Raises ValueError unless `data` came from `to_bytes`."""
         try:
             numbers = np.frombuffer(isal_zlib.decompress(data), "<i8")
-        except IsalError as error:
+        except IsalError as error:  # type: ignore[misc]
             raise ValueError(str(error)) from None
         if not len(numbers) or numbers.min() < 0 or numbers.sum(dtype=float) > 2**60:
             raise ValueError("marks are out of range")

@@ -30,8 +30,6 @@ from recordfeed.formats.tfrecord.content import (
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.storage.files import File
 
-__all__ = ["Part", "Scanner", "scan"]
-
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
 # cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.
 _GUESS_BYTES = 64 << 20
