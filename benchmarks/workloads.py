@@ -23,10 +23,9 @@ SCHEMAS = {
         **{f"dense_{i}": ("float", 1) for i in range(13)},
         **{f"cat_{i}": ("int", 1) for i in range(26)},
     },
-    "text": {
-        k: ("bytes", 1)
-        for k in ("context", "response", "context/0", "context/1", "subreddit", "thread_id")
-    },
+    "text": dict.fromkeys(
+        ("context", "response", "context/0", "context/1", "subreddit", "thread_id"), ("bytes", 1)
+    ),
     "tokens": {
         "input_ids": ("int", 512),
         "input_mask": ("int", 512),
