@@ -1,6 +1,6 @@
-"""The shuffled feed: speed against tf.data, starting, resuming, memory, reads and planning.
+"""The shuffled feed: speed against tf.data, starting, resuming, memory and reads.
 
-python benchmarks/feed.py [speed] [start] [memory] [ranks] [planning]
+python benchmarks/feed.py [speed] [start] [memory] [ranks]
 """
 
 import os
@@ -12,13 +12,9 @@ from pathlib import Path
 from unittest import mock
 
 import harness
-import numpy as np
 import workloads
 
 import recordfeed as rf
-from recordfeed.formats.tfrecord.index import FileIndex, write_index
-from recordfeed.formats.tfrecord.indexing import version_of
-from recordfeed.storage.files import stat
 
 TARGETS = {"tabular": 10, "text": 6, "tokens": 5, "images": 3}
 
@@ -144,51 +140,8 @@ def ranks():
     )
 
 
-PLAN = """
-import time, recordfeed as rf
-started = time.perf_counter()
-dataset = rf.open({folder!r} + "/data", index={folder!r} + "/index")
-opened = time.perf_counter()
-feed = dataset.feed(256, shuffle=True, rank=1023, world_size=1024)
-state = feed.state_dict()
-feed.load_state_dict(state | dict(position=state["records"] * 9 // 10))
-lane = feed._stock.order(feed.epoch, 1024).lane(1023)
-window = lane.window_at(lane.size * 9 // 10)
-with open({folder!r} + "/seconds", "w") as out:
-    print(opened - started, time.perf_counter() - opened, file=out)
-"""
-
-
-def hundred_terabytes(folder):
-    """100,000 links to one sparse file of 1 GB, and an index that gives each a million records."""
-    shard = folder / "shard.tfrecord"
-    rf.write({"x": np.arange(10_000)}, shard)
-    index = rf.open(shard)._source.index()
-    os.truncate(shard, 10**9)
-    entry = index.entries[0]._replace(size=10**9, nbytes=10**9, records=10**6)
-    entry = entry._replace(version=version_of(stat(shard)), marks_bytes=0, marks_crc=0)
-    (folder / "data").mkdir()
-    for number in range(100_000):
-        (folder / "data" / f"{number:06}.tfrecord").symlink_to(shard)
-    with open(folder / "index", "wb") as out:
-        write_index(out.write, [FileIndex(entry, b"", index.survey)] * 100_000)
-
-
-def planning():
-    with tempfile.TemporaryDirectory() as folder:
-        hundred_terabytes(Path(folder))
-        _, megabytes = harness.peak_memory(PLAN.format(folder=folder))
-        opening, ordering = map(float, Path(folder, "seconds").read_text().split())
-    harness.table(
-        "One of 1,024 ranks finds the records of its first window, 90% into 100 TB in 100,000 "
-        "indexed files (target: under 5 s and 500 MB)",
-        ["rf.open, s", "index and order, s", "in all, s", "peak MB"],
-        [(f"{opening:.2f}", f"{ordering:.2f}", f"{opening + ordering:.2f}", f"{megabytes:.0f}")],
-    )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, start, memory, ranks, planning)}
+    parts = {part.__name__: part for part in (speed, start, memory, ranks)}
     print(harness.machine())
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
