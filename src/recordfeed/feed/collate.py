@@ -17,6 +17,7 @@ from recordfeed.core.options import check_choice
 from recordfeed.feed.columns import NO_FILL, Rule, convert, null_error, pad_column
 from recordfeed.feed.decoding import Site, check_decodable
 from recordfeed.feed.leaves import plain, to_numpy
+from recordfeed.feed.postponed import Postponed, makers
 from recordfeed.feed.ragged import Pad, Ragged
 from recordfeed.feed.rows import needed_values, nest
 
@@ -99,12 +100,16 @@ class Collator:
             raise null_error(f"Some records have no value for {name!r}", name)
 
     def split(
-        self, batch: pa.RecordBatch, bounds: Sequence[int], locate: Callable[[int], Place]
+        self,
+        batch: pa.RecordBatch,
+        bounds: Sequence[int],
+        locate: Callable[[int], Place],
+        postpone: bool = False,
     ) -> list[Any]:
         """A batch for the rows between each two `bounds`; a `_valid` column passes through.
 
         The results are writable views of `batch`, so nothing else may hold the memory of those
-        rows. A batch decoded from `Block.take` qualifies.
+        rows. A batch decoded from `Block.take` qualifies. With `postpone`, some may be `Postponed`.
         """
         cuts = list(itertools.pairwise(map(int, bounds)))
         extra = [VALID] if VALID in batch.schema.names and VALID not in self._rules else []
@@ -113,8 +118,14 @@ class Collator:
             return [batch.slice(start, stop - start) for start, stop in cuts]
         slices = _Slices.of(cuts)
         outputs: dict[str, list[Any]] = {}
-        for name in self._rules:
-            outputs.update(self._column(batch, name, slices, locate))
+        postponed = []
+        for name, rule in self._rules.items():
+            may_wait = postpone and not (self._nested or rule.decoder or rule.masked)
+            if may_wait and (later := makers(batch.column(name), cuts)):
+                outputs[name] = later
+                postponed.append(name)
+            else:
+                outputs.update(self._column(batch, name, slices, locate))
         for name in extra:
             outputs[name] = _cut(to_numpy(batch.column(name)), slices)
         if self._output == "torch":
@@ -122,6 +133,8 @@ class Collator:
         steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(cuts)
         names = list(outputs)
         batches = [dict(zip(names, step, strict=False)) for step in steps]
+        if postponed:
+            return [Postponed(each, postponed) for each in batches]
         return [nest(flat) for flat in batches] if self._nested else batches
 
     def specs(self) -> dict[str, Any]:

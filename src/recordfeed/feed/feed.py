@@ -18,6 +18,7 @@ from recordfeed.feed.blend import Blend, BlendStock
 from recordfeed.feed.collate import VALID, CollateOptions, Collator
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.postponed import Postponed
 from recordfeed.feed.schedule import Schedule
 from recordfeed.feed.state import Progress
 from recordfeed.feed.steps import Assembler, Finisher, Trouble
@@ -92,7 +93,8 @@ class Feed:
         return len(self._schedule(self._origin._replace(position=0)))
 
     def __iter__(self) -> Batches:
-        return self._iterate(lambda epoch: epoch.run(self._finisher.batches), self._heavy)
+        finish = partial(self._finisher.batches, postpone=not self._heavy)
+        return self._iterate(lambda epoch: epoch.run(finish), self._heavy)
 
     def repeat(self, epochs: int | None = None) -> Batches:
         """Epoch after epoch, without end or `epochs` of them. A resumed epoch counts as one."""
@@ -185,7 +187,7 @@ class Feed:
                     log.report(error)
                 self._origin = origin
                 self._progress = Progress(origin.epoch, schedule.position(step), origin.lanes)
-                yield batch
+                yield batch.finish() if type(batch) is Postponed else batch
         if self._moves == moves:
             self._origin = self._progress = self._start_of(origin.epoch + 1, origin.lanes)
 

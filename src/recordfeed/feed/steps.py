@@ -143,12 +143,12 @@ class Finisher:
     collator: Collator
     options: FeedOptions
 
-    def batches(self, steps: Steps) -> Iterator[Any]:
+    def batches(self, steps: Steps, postpone: bool = False) -> Iterator[Any]:
         """Each step's batch, up to the step that fails."""
         if len(steps.bounds) == 1:
             return
         try:
-            batches = self.collator.split(steps.batch, steps.bounds, steps.locate)
+            batches = self.collator.split(steps.batch, steps.bounds, steps.locate, postpone)
         except Error:
             if len(steps.bounds) == 2:
                 raise
