@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.cc native/*.h)
 BENCH ?= read
+# Packages are installed uncompiled, so what the tests import is compiled once, on first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench fuzz release-test clean
 
