@@ -15,7 +15,9 @@ sys.path.insert(0, str(harness.ROOT / "tests"))
 from stores import WebServer
 
 ROWS, COLUMNS = 400_000, 40
-LAYOUTS = (1, 64)
+LAYOUTS = (1, 4, 64)
+# Each file is named this many times, so that a run is long beside its first few round trips.
+PASSES = 4
 
 
 def serve(path, pipe):
@@ -38,15 +40,15 @@ def measure(table, shards):
         urls = ours.recv()
 
     def reader(url):
-        dataset = rf.open(f"{url}/a@{shards}", schema=table.schema)
+        dataset = rf.open([f"{url}/a@{shards}"] * PASSES, schema=table.schema)
         return lambda: sum(batch.num_rows for batch in dataset.batches(1024))
 
     try:
-        near, far = harness.rates({url: reader(url) for url in urls}, ROWS).values()
+        near, far = harness.rates({url: reader(url) for url in urls}, ROWS * PASSES).values()
     finally:
         ours.send(None)
         server.join()
-    layout = f"{shards} x {size / shards / 1e6:.0f} MB"
+    layout = f"{shards * PASSES} x {size / shards / 1e6:.0f} MB"
     return layout, harness.rate_text(near), harness.rate_text(far), f"{far / near:.0%}"
 
 

@@ -7,6 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
 from recordfeed.storage.files import Buffer, File
@@ -14,12 +15,13 @@ from recordfeed.storage.files import Buffer, File
 T = TypeVar("T")
 Fetch: TypeAlias = Callable[[int, int], bytes]
 
-# At 50 ms a request, 48 MiB under way keeps up with about 1 GB/s.
-_AHEAD = 48 << 20
+# At 50 ms a request, 64 MiB under way keeps up with over 1 GB/s.
+_AHEAD = 64 << 20
 _ALL_STREAMS = 128 << 20
 _LEAST, _MOST = 256 << 10, 4 << 20
-_NEXT_FILES = 16
-_HEAD = 8 << 20
+_NEXT_FILES = 24
+# Of the next file: enough to read from while its own read-ahead gets going.
+_HEAD = 40 << 20
 _REQUESTS = 32
 
 
@@ -37,7 +39,7 @@ class _Shared:
     def reset(self) -> None:
         self.threads = ThreadPoolExecutor(_REQUESTS, "recordfeed-fetch")
         self.streams: weakref.WeakSet[AheadStream] = weakref.WeakSet()
-        self.heads: dict[str, tuple[int, int, Future[bytes]]] = {}
+        self.heads: dict[str, tuple[int, list[Future[bytes]]]] = {}
 
 
 _shared = _Shared()
@@ -87,7 +89,7 @@ class AheadStream:
     def _plan(self, needed: int, consumed: int) -> None:
         _shared.streams.add(self)
         share = min(_AHEAD, _ALL_STREAMS // max(1, len(_shared.streams)))
-        reach = max(min(needed, _AHEAD), min(16 * consumed, share), _LEAST)
+        reach = max(min(needed, _AHEAD), min(64 * consumed, share), _LEAST)
         size = min(_MOST, max(_LEAST, min(needed, reach), reach // 4))
         while self._planned < self._stop and (
             not self._coming or self._planned + size <= self.position + reach
@@ -130,16 +132,22 @@ def _fetch_head(file: File, start: int, stop: int | None) -> tuple[str, int]:
         return "", 0
     start, stop = file._clip(start, stop)
     stop = min(stop, start + _HEAD)
-    _shared.heads[file.key] = start, stop, _shared.threads.submit(from_store, start, stop)
+    blocks = pairwise([*range(start, stop, _MOST), stop])
+    _shared.heads[file.key] = start, [_shared.threads.submit(from_store, *b) for b in blocks]
     return file.key, stop - start
 
 
 def from_head(key: str, start: int, stop: int) -> bytes:
     """As many bytes from `start` on as `with_heads` has fetched: often none."""
-    head = _shared.heads.get(key)
-    if head is None or not head[0] <= start < head[1]:
+    first, blocks = _shared.heads.get(key, (0, []))
+    if start < first:
         return b""
-    return head[2].result()[start - head[0] : stop - head[0]]
+    start, stop = start - first, stop - first
+    numbers = range(len(blocks))[start // _MOST : -(-stop // _MOST)]
+    return b"".join(
+        memoryview(blocks[n].result())[max(start - n * _MOST, 0) : stop - n * _MOST]
+        for n in numbers
+    )
 
 
 def drop_head(key: str) -> None:

@@ -52,9 +52,14 @@ class Part:
     searches: bool = False
 
     @property
+    def entrance(self) -> int:
+        """The stored offset at which reading begins."""
+        return self.member.packed if self.member else self.start
+
+    @property
     def size(self) -> int:
         """About how many stored bytes it takes."""
-        rest = self.file.size - (self.member.packed if self.member else self.start)
+        rest = self.file.size - self.entrance
         return rest if self.stop is None else min(self.stop - self.start, rest)
 
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import Map, ordered_map
+from recordfeed.core.pool import Map
 from recordfeed.formats.protocol import Layout, Projection, Source, digest
 from recordfeed.formats.strings import with_strings
 from recordfeed.formats.tfrecord import catalog, partitions
-from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
+from recordfeed.formats.tfrecord.content import Part, codec_of, read_head
 from recordfeed.formats.tfrecord.decode import GIVEN, SAMPLED, Decoding
 from recordfeed.formats.tfrecord.frames import Frames, Piece
 from recordfeed.formats.tfrecord.index import Index
@@ -25,6 +25,7 @@ from recordfeed.formats.tfrecord.load import IndexedReader
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.formats.tfrecord.survey import Survey
 from recordfeed.formats.tfrecord.types import PAYLOAD_SCHEMA, column_of
+from recordfeed.storage.ahead import with_heads
 
 # Data up to this size is read whole for its schema.
 EXACT_BYTES = 256 << 20
@@ -162,16 +163,11 @@ class TFRecordSource(Source):
         return (Frames.of(piece, decoding) for piece in self._pieces())
 
     def _pieces(self) -> Generator[Piece, None, None]:
-        def start(part: Part) -> Iterator[Piece]:
-            pieces = scan(part, self.options)
-            return chain(list(islice(pieces, 1)), pieces)
-
-        # Opening a remote file takes a few round trips, so the next ones are opened meanwhile.
-        first = self.files[0]
-        ahead = threads_for(first, self.options) if first.remote and len(self.parts) > 1 else 0
-        with closing(ordered_map(start, self.parts, ahead, ahead)) as started:
-            for pieces in started:
-                yield from pieces
+        # Later files are fetched ahead only once the first is done, so that a peek stays cheap.
+        later = with_heads(self.parts[1:], lambda part: (part.file, part.entrance, part.stop))
+        with closing(later):
+            for part in chain(self.parts[:1], later):
+                yield from scan(part, self.options)
 
     def reader(self, projection: Projection, random: bool = False) -> IndexedReader:
         self.layout()
