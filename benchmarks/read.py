@@ -3,6 +3,7 @@
 python benchmarks/read.py [peers] [scaling] [memory]
 """
 
+import multiprocessing
 import subprocess
 import sys
 import tempfile
@@ -54,7 +55,8 @@ def bare_read(name: str, gzip: bool) -> Callable[[], int]:
     return run
 
 
-def slow_peers(name: str, gzip: bool) -> dict[str, Callable[[], int]]:
+def slow_peers(name: str, gzip: bool) -> dict[str, float]:
+    """Run this in a process with no TensorFlow, whose protos `tfrecord` registers again."""
     import tfrecord
     import tfrecord_lite
 
@@ -70,14 +72,15 @@ def slow_peers(name: str, gzip: bool) -> dict[str, Callable[[], int]]:
     }
     if not gzip:  # it reads no gzip
         peers["tfrecord-lite"] = lambda: count(tfrecord_lite.tf_record_iterator(path))
-    return peers
+    return rates(peers, rounds=1)
 
 
 def peer_rows() -> Iterator[list[str]]:
     for name, gzip in CASES:
         contenders = {"us": ours(name, gzip), "tf": tf_data(name, gzip)}
         found = rates(contenders | {"read": bare_read(name, gzip)}, workloads.SIZES[name][0])
-        found |= rates(slow_peers(name, gzip), rounds=1)
+        with multiprocessing.get_context("spawn").Pool(1) as apart:
+            found |= apart.apply(slow_peers, (name, gzip))
         command = [TFX_PYTHON, ROOT / "benchmarks/tfx_peer.py", name, "GZIP" if gzip else ""]
         found["tfx"] = float(subprocess.run(command, capture_output=True, check=True).stdout)
         peers = [found.get(peer) for peer in ("us", "tf", "tfx", "tfrecord", "tfrecord-lite")]

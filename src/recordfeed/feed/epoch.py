@@ -88,7 +88,8 @@ class Epoch:
         demand = Demand(self._number, schedule.lanes, schedule.needs, self._ahead)
         with closing(self._assembler.stock.open(demand)) as supply:
             while first < len(schedule):
-                stop = first + self._chunk_steps
+                # The first batch must not wait for later ones, which may need the next window.
+                stop = first + self._chunk_steps if first else 1
                 # Padding repeats rows of the step before, so the last two steps stay together.
                 if stop >= len(schedule) - (schedule.tail == "pad"):
                     stop = len(schedule)
