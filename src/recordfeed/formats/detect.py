@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from recordfeed.core.bulk import in_bulk
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, FormatError
 from recordfeed.core.options import ReadOptions
@@ -56,7 +57,8 @@ def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = No
         if files[0].root and isinstance(source, str | os.PathLike):
             _warn_of_table(source, options)
         return open_parquet(files, options, damage)
-    return TFRecordSource([content.Part(file) for file in files], options, damage)
+    with in_bulk():
+        return TFRecordSource([content.Part(file) for file in files], options, damage)
 
 
 def _warn_of_tfds(files: Sequence[File]) -> None:

@@ -21,6 +21,7 @@ from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
 from recordfeed import _native
+from recordfeed.core.bulk import in_bulk
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, StateError
 from recordfeed.core.lazy import lazy
@@ -124,7 +125,8 @@ class Index:
         self._held = 0
         self._lock = threading.Lock()
         try:
-            self._load_summary()
+            with in_bulk():
+                self._load_summary()
         except _NONSENSE as error:
             raise self._damaged() from error
 
