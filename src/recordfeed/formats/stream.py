@@ -23,6 +23,8 @@ _LEAST_TASK_BYTES = 64 << 10
 _MOST_JOINED = 64
 # A null takes room too, so wide and sparse data is decoded fewer rows at a time.
 _MOST_CELLS = 4 << 20
+# Packed numbers grow up to eightfold, and results that outgrow the recycled memory are slow.
+_MOST_FIXED_VALUES = 1 << 20
 
 
 def projection_of(source: Source, columns: Sequence[str] | None, exact: bool) -> Projection:
@@ -87,7 +89,8 @@ def map_blocks(
     Each block but the last has a multiple of `rows`, and no more than `most` if that allows.
     """
     rows = rows or 1
-    most = min(most, _MOST_CELLS // max(len(projection.schema), 1))
+    widths = [getattr(field.type, "list_size", 0) for field in projection.schema]
+    most = min(most, _MOST_CELLS // max(len(widths), 1), _MOST_FIXED_VALUES // max(sum(widths), 1))
     blocks = _regroup(
         source.stream(projection), rows, max(most - most % rows, rows), source.columnar
     )
