@@ -1,6 +1,6 @@
 """The shuffled feed: speed against tf.data, starting, resuming, memory and reads.
 
-python benchmarks/feed.py [speed] [start] [memory] [ranks]
+python benchmarks/feed.py [speed] [epochs] [start] [memory] [ranks]
 """
 
 import os
@@ -17,6 +17,7 @@ import workloads
 import recordfeed as rf
 
 TARGETS = {"tabular": 10, "text": 6, "tokens": 5, "images": 3}
+EPOCHS = 4
 
 
 def drain(batches):
@@ -62,6 +63,26 @@ def speed():
         "Records a second over one shuffled epoch to NumPy, opening included",
         ["workload", "B", "tf.data", "shuffle=True", "target", "with no index", '"global"'],
         (speed_row(name, size) for name in TARGETS for size in (workloads.batch_size(name), 32)),
+    )
+
+
+def epochs():
+    def row(name):
+        size, buffer = workloads.batch_size(name), 1_000 if name == "images" else 10_000
+        theirs = workloads.tf_dataset(name, shuffle=buffer).repeat(EPOCHS)
+        contenders = {
+            "tf.data": lambda: drain(theirs.as_numpy_iterator()),
+            "ours": lambda: drain(
+                rf.open(workloads.path(name)).feed(size, shuffle=True).repeat(EPOCHS)
+            ),
+        }
+        peer, own = harness.rates(contenders, workloads.SIZES[name][0] * EPOCHS).values()
+        return name, *map(harness.rate_text, (peer, own)), f"{own / peer:.1f}x", f"{TARGETS[name]}x"
+
+    harness.table(
+        f"Records a second over {EPOCHS} shuffled epochs, which dilutes the start of each side",
+        ["workload", "tf.data", "shuffle=True", "ratio", "target"],
+        map(row, TARGETS),
     )
 
 
@@ -141,7 +162,7 @@ def ranks():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, start, memory, ranks)}
+    parts = {part.__name__: part for part in (speed, epochs, start, memory, ranks)}
     print(harness.machine())
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
