@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from recordfeed import _native
 from recordfeed.feed.blend import tickets
-from recordfeed.feed.order import Order, cut_strands, derive_key
+from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.schedule import Schedule
-from recordfeed.formats.protocol import Layout, digest
+from recordfeed.formats.protocol import Layout, derive_key, digest
 
 KEYS = st.integers(0, 2**64 - 1)
 SPANS = st.lists(

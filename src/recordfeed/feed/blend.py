@@ -16,9 +16,9 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import bounds_of
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.order import derive_key, ranges
+from recordfeed.feed.order import ranges
 from recordfeed.feed.supply import Demand, Draw, SourceStock, Supply, invert, runs
-from recordfeed.formats.protocol import Block, Ints, Projection, Source, digest
+from recordfeed.formats.protocol import Block, Ints, Projection, Source, derive_key, digest
 from recordfeed.storage.files import File
 
 

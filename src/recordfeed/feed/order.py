@@ -20,7 +20,7 @@ import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import bounds_of
-from recordfeed.formats.protocol import Ints, Layout, digest
+from recordfeed.formats.protocol import Ints, Layout, derive_key
 
 VERSION = 1
 
@@ -33,11 +33,6 @@ _SHORT_STRAND_RUNS = 4
 _MAX_STRANDS = 1 << 20
 # Holding a record costs at least its bookkeeping, however small its columns are.
 _MIN_RECORD_BYTES = 16
-
-
-def derive_key(*parts: object) -> int:
-    """A 64-bit key. Hashing keeps (seed 1, epoch 0) unrelated to (seed 0, epoch 1)."""
-    return int(digest(*parts)[:16], 16)
 
 
 def lane_start(total: int | Ints, lanes: int, lane: int | Ints) -> Ints:

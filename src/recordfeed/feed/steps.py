@@ -16,10 +16,9 @@ from recordfeed.core.errors import CorruptRecordError, Error
 from recordfeed.core.lazy import lazy
 from recordfeed.feed.collate import VALID, Collator
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.order import derive_key
 from recordfeed.feed.schedule import Share
 from recordfeed.feed.supply import Draw, Stock
-from recordfeed.formats.protocol import Bools, Ints
+from recordfeed.formats.protocol import Bools, Ints, derive_key
 
 _SEARCH_BYTES = 4 << 20
 _LOST = -1

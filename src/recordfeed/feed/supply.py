@@ -12,9 +12,9 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.errors import DataWarning
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.order import Order, cut_strands, derive_key
+from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.windows import Cursor
-from recordfeed.formats.protocol import Block, Bools, Ints, Projection, Source, digest
+from recordfeed.formats.protocol import Block, Bools, Ints, Projection, Source, derive_key, digest
 
 # Without a shuffle, a window is only a unit of I/O: large enough to hide a store's latency.
 _LOCAL_LOAD_BYTES = 8 << 20

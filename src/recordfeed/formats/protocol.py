@@ -233,3 +233,8 @@ def digest(*parts: Any) -> str:
         data = data if isinstance(data, bytes) else str(data).encode(errors="surrogateescape")
         state.update(len(data).to_bytes(8, "little") + data)
     return state.hexdigest()
+
+
+def derive_key(*parts: object) -> int:
+    """A 64-bit key. Hashing keeps (seed 1, epoch 0) unrelated to (seed 0, epoch 1)."""
+    return int(digest(*parts)[:16], 16)

@@ -18,6 +18,7 @@ from recordfeed.formats.protocol import (
     Projection,
     Reader,
     Source,
+    derive_key,
     digest,
 )
 from recordfeed.formats.selection import Bits, Selection, Strided
@@ -155,7 +156,7 @@ def masked(source: Source, mask: Bools) -> Subset:
 
 def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Subset]:
     """Subsets of exactly these sizes. Stored feed states depend on who their members are."""
-    total, key = sum(sizes), int(digest("split", seed)[:16], 16)
+    total, key = sum(sizes), derive_key("split", seed)
     bounds = np.cumsum([0, *sizes])
     packed = np.zeros((len(sizes), -(-total // 8)), np.uint8)
     for start in range(0, total, 1 << 20):

@@ -18,10 +18,10 @@ from recordfeed.core.errors import Error
 from recordfeed.feed.collate import to_torch
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Batches, Feed, Produced
-from recordfeed.feed.order import derive_key
 from recordfeed.feed.ragged import Ragged
 from recordfeed.feed.steps import Finisher, Steps, Trouble
 from recordfeed.formats.arrays import serialized
+from recordfeed.formats.protocol import derive_key
 
 __all__ = ["DataLoader", "collate"]
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import Array
-from recordfeed.feed.order import derive_key
-from recordfeed.formats.protocol import Ints
+from recordfeed.formats.protocol import Ints, derive_key
 
 Columns = dict[str, Array]
 

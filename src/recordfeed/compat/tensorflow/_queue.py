@@ -13,7 +13,7 @@ from recordfeed import _native
 from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import CancelledError, OutOfRangeError
 from recordfeed.core.options import check_count
-from recordfeed.feed.order import derive_key
+from recordfeed.formats.protocol import derive_key
 
 Name: TypeAlias = str | bytes | os.PathLike[str]
 

@@ -17,7 +17,7 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.protocol import Ints, digest
+from recordfeed.formats.protocol import Ints, derive_key
 from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of, read_head
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.formats.tfrecord.index import FileIndex
@@ -121,7 +121,7 @@ def read(text: File, file: File) -> FileIndex:
     starts, marker = offsets(text, file), Marker(file.size)
     if len(starts):
         marker.add(starts, file.size)
-    return file_index(file, "none", marker.finish(), Survey(), [], int(digest(starts)[:16], 16))
+    return file_index(file, "none", marker.finish(), Survey(), [], derive_key(starts))
 
 
 def write(file: File, path: str, options: ReadOptions) -> int:
