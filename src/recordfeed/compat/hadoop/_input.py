@@ -16,7 +16,7 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.protocol import Projection
-from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of, read_head
+from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of_file
 from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.formats.tfrecord.types import PAYLOAD_SCHEMA
@@ -62,7 +62,7 @@ class TFRecordFileInputFormat:
     def is_splitable(self, conf: Conf, path: str | os.PathLike[str]) -> bool:
         """True for a plain file, and for gzip in short members, as recordfeed writes it."""
         file = stat(path, read_options(conf))
-        if (codec := codec_of(read_head(file))) == "none":
+        if (codec := codec_of_file(file)) == "none":
             return True
         with closing(Inflater(file, codec)) as stream:
             with suppress(BrokenStream):  # it is the record reader that reports damage
@@ -154,7 +154,7 @@ def _searching(split: FileSplit, options: ReadOptions) -> Part:
         raise ValueError(f"{split} has a negative start or length.")
     if not split.start and stop >= file.size:
         return Part(file)
-    if codec_of(read_head(file)) != "none":
+    if codec_of_file(file) != "none":
         raise FormatError(f"{file.path} is compressed, so only get_splits can cut it.")
     start, first = min(split.start, file.size), None if split.start else 0
     return Part(file, start, stop if stop < file.size else None, first=first, searches=True)
@@ -168,4 +168,4 @@ def _payloads(batches: Generator[pa.RecordBatch, None, None]) -> Iterator[bytes]
 def _unpacked_size(part: Part) -> int:
     if part.stop is not None:
         return part.stop - part.start
-    return part.size * (1 if codec_of(read_head(part.file)) == "none" else TYPICAL_RATIO)
+    return part.size * (1 if codec_of_file(part.file) == "none" else TYPICAL_RATIO)

@@ -26,8 +26,7 @@ from recordfeed.formats.tfrecord.content import (
     FRAMING,
     Bytes,
     Part,
-    codec_of,
-    read_head,
+    codec_of_file,
     threads_for,
 )
 from recordfeed.formats.tfrecord.decode import Decoding
@@ -53,7 +52,7 @@ class Walk:
         self.loss: CorruptRecordError | None = None
         self._file, self._count = part.file, part.count or 0
         # TFDS never compresses, though people do afterwards. A remote look is not worth a request.
-        codec = "none" if part.file.remote else codec_of(read_head(part.file))
+        codec = "none" if part.file.remote else codec_of_file(part.file)
         self._options = replace(options, compression=options.compression or codec)
 
     def pieces(self, wanted: int | None = None) -> Generator[Piece, None, None]:

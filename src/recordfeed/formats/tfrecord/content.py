@@ -87,6 +87,11 @@ def codec_of(head: bytes) -> str:
     return "zlib" if len(head) >= 2 and inflate_head(head) is not None else "none"
 
 
+def codec_of_file(file: File, options: ReadOptions | None = None) -> str:
+    """The codec that `options` name, or else the one that the file's first bytes show."""
+    return (options and options.compression) or codec_of(read_head(file))
+
+
 def check_codec(file: File, claimed: str) -> None:
     """Raise if the file is sound TFRecord under another codec: skipping it would lose it all."""
     head = read_head(file)
@@ -119,7 +124,7 @@ class Window:
 
     def __init__(self, part: Part, options: ReadOptions) -> None:
         self._part = part
-        self.codec = options.compression or codec_of(read_head(part.file))
+        self.codec = codec_of_file(part.file, options)
         self.abandoned = 0
         self._earlier: list[Member] = []
         self._open(part.start, part.member or Member(0, 0))

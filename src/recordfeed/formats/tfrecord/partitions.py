@@ -13,7 +13,11 @@ import numpy as np
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, ordered_map
-from recordfeed.formats.tfrecord.content import Part, codec_of, read_head, threads_for
+from recordfeed.formats.tfrecord.content import (
+    Part,
+    codec_of_file,
+    threads_for,
+)
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
 
@@ -45,7 +49,7 @@ def by_search(parts: Sequence[Part], options: ReadOptions, limit: int) -> list[l
     """Cuts plain files anywhere, and leaves it to each part to find its records."""
 
     def cut(part: Part) -> list[Part]:
-        if part.size <= limit or (options.compression or codec_of(read_head(part.file))) != "none":
+        if part.size <= limit or codec_of_file(part.file, options) != "none":
             return [part]
         if part.start or part.stop is not None:
             return [part]

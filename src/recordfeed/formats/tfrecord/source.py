@@ -16,7 +16,7 @@ from recordfeed.core.pool import Map
 from recordfeed.formats.protocol import Layout, Projection, Source, digest
 from recordfeed.formats.strings import with_strings
 from recordfeed.formats.tfrecord import catalog, partitions
-from recordfeed.formats.tfrecord.content import Part, codec_of, read_head
+from recordfeed.formats.tfrecord.content import Part, codec_of_file
 from recordfeed.formats.tfrecord.decode import GIVEN, SAMPLED, Decoding
 from recordfeed.formats.tfrecord.frames import Frames, Piece
 from recordfeed.formats.tfrecord.index import Index
@@ -128,7 +128,7 @@ class TFRecordSource(Source):
         if total * TYPICAL_RATIO <= EXACT_BYTES or total > EXACT_BYTES:
             return total <= EXACT_BYTES
         largest = max(self.files, key=lambda file: file.size)
-        return (self.options.compression or codec_of(read_head(largest))) == "none"
+        return codec_of_file(largest, self.options) == "none"
 
     def layout(self) -> Layout:
         index = self.index()

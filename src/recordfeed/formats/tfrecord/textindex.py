@@ -18,7 +18,7 @@ from recordfeed import _native
 from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.protocol import Ints, derive_key
-from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of, read_head
+from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of_file
 from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.formats.tfrecord.index import FileIndex
 from recordfeed.formats.tfrecord.indexing import file_index
@@ -108,7 +108,7 @@ def _parse(text: File) -> tuple[Ints, Ints]:
 
 
 def _mismatch(text: File, file: File, why: str) -> StateError:
-    if (codec := codec_of(read_head(file))) != "none":
+    if (codec := codec_of_file(file)) != "none":
         why = f"a text index is for plain files, and this one is {codec}"
     return StateError(
         f"The index {text.path} does not match {file.path}: {why}. "
@@ -126,7 +126,7 @@ def read(text: File, file: File) -> FileIndex:
 
 def write(file: File, path: str, options: ReadOptions) -> int:
     """Write the text index of one whole, plain file. Returns the number of records."""
-    if (codec := options.compression or codec_of(read_head(file))) != "none":
+    if (codec := codec_of_file(file, options)) != "none":
         raise FormatError(
             f"{file.path} is {codec}, and a text index is for plain files. "
             'Unpack it with "recordfeed convert" first.'
