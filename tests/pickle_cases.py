@@ -12,8 +12,8 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from recordfeed.formats.parquet import unischema
-from recordfeed.formats.parquet.pickles import Refused
+from recordfeed.formats.petastorm import unischema
+from recordfeed.formats.petastorm.pickles import Refused
 
 _CLASSES = {
     "petastorm.unischema": ["Unischema"],

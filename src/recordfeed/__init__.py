@@ -5,8 +5,8 @@ import recordfeed as rf
 for batch in rf.open("data/train-*").feed(256, shuffle=True): ...
 """
 
+from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.core.damage import Damage
-from recordfeed.core.decoders import Apply, Decoder, Image, RawArray, SerializedTensor
 from recordfeed.core.errors import (
     CorruptRecordError,
     DataWarning,
@@ -20,9 +20,9 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.mix import Mix, mix
 from recordfeed.dataset.open import open
 from recordfeed.dataset.write import Writer, Written, write
+from recordfeed.decoders.base import Apply, Decoder, Image, RawArray, SerializedTensor
+from recordfeed.decoders.npy import NpyArray
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.ragged import Pad, Ragged
-from recordfeed.formats.parquet.npy import NpyArray
 from recordfeed.formats.tfrecord.reader import RecordReader, parse_example
 
 __version__ = "0.1.0"

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recordfeed as rf
-from recordfeed.formats.selection import Bits
 from recordfeed.formats.tfrecord import extents
+from recordfeed.source.views.selection import Bits
 
 COUNT = 3000
 ALL = list(range(COUNT))

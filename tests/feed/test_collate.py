@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recordfeed.collate.batches import CollateOptions, Collator, Spec
+from recordfeed.collate.ragged import Pad, Ragged
+from recordfeed.collate.rows import to_rows
 from recordfeed.core.damage import Place
-from recordfeed.core.decoders import Apply, RawArray
 from recordfeed.core.errors import DecodeError, SchemaError
-from recordfeed.feed.collate import CollateOptions, Collator, Spec
-from recordfeed.feed.ragged import Pad, Ragged
-from recordfeed.feed.rows import to_rows
+from recordfeed.decoders.base import Apply, RawArray
 
 
 def locate(row):

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recordfeed import _native
-from recordfeed.feed.blend import tickets
+from recordfeed.core.keys import derive_key, digest
+from recordfeed.feed.mix import tickets
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.schedule import Schedule
-from recordfeed.formats.protocol import Layout, derive_key, digest
+from recordfeed.source.protocol import Layout
 
 KEYS = st.integers(0, 2**64 - 1)
 SPANS = st.lists(

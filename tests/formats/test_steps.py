@@ -8,7 +8,7 @@ import wire
 from tfds_data import features, image, sequence, tensor, write
 
 import recordfeed as rf
-from recordfeed.formats.steps import reader
+from recordfeed.source.views.steps import reader
 
 TREE = features(
     name=tensor("int64"),

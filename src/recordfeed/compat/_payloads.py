@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from recordfeed.formats.protocol import Decoded, Projection
-from recordfeed.formats.tfrecord.decode import Decoding
-from recordfeed.formats.tfrecord.encode import bytes_and_offsets, frame_bytes
-from recordfeed.formats.tfrecord.frames import Frames, Piece
-from recordfeed.formats.tfrecord.types import Column
+from recordfeed.formats.example.decode import Decoding
+from recordfeed.formats.example.encode import bytes_and_offsets, frame_bytes
+from recordfeed.formats.example.types import Column
+from recordfeed.formats.records.block import Frames, Piece
+from recordfeed.source.protocol import Decoded, Projection
 
 
 def as_piece(payloads: Sequence[bytes]) -> Piece:

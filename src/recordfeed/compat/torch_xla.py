@@ -15,12 +15,12 @@ import torch
 
 from recordfeed import _native
 from recordfeed.compat._payloads import as_piece, decode
+from recordfeed.core.arrow import numbers
 from recordfeed.core.errors import CorruptRecordError, Error
-from recordfeed.formats.arrays import numbers
-from recordfeed.formats.tfrecord.encode import bytes_and_offsets
+from recordfeed.formats.example.encode import bytes_and_offsets
+from recordfeed.formats.example.survey import KINDS
+from recordfeed.formats.example.types import Column
 from recordfeed.formats.tfrecord.reader import RecordReader
-from recordfeed.formats.tfrecord.survey import KINDS
-from recordfeed.formats.tfrecord.types import Column
 from recordfeed.storage.urls import redact
 
 __all__ = ["ReadError", "TfRecordReader"]

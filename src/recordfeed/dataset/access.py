@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.decoders import Decoder
+from recordfeed.collate.rows import to_rows
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import DecodeError
 from recordfeed.core.pool import map_all
-from recordfeed.feed.rows import to_rows
-from recordfeed.formats import stream
-from recordfeed.formats.protocol import Block, Decoded, Ints, Projection, Reader, Source
+from recordfeed.decoders.base import Decoder
+from recordfeed.source import stream
+from recordfeed.source.protocol import Block, Decoded, Projection, Reader, Source
 
 Row: TypeAlias = dict[str, Any]
 

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.ragged import Pad
 from recordfeed.core.damage import Damage
-from recordfeed.core.decoders import Decoder
 from recordfeed.core.options import check_count
 from recordfeed.dataset.access import Access, Row, record_numbers
 from recordfeed.dataset.splits import split_sizes
+from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.ragged import Pad
-from recordfeed.formats import stream, subset
-from recordfeed.formats.filtered import Filtered
-from recordfeed.formats.protocol import Projection, Source
+from recordfeed.source import stream
+from recordfeed.source.protocol import Projection, Source
+from recordfeed.source.views import subset
+from recordfeed.source.views.filtered import Filtered
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -63,7 +64,7 @@ class Dataset:
     @property
     def labels(self) -> dict[str, tuple[str, ...]]:
         """The names of the classes in each label column of TFDS data."""
-        from recordfeed.formats.tfds.metadata import labels
+        from recordfeed.source.metadata import labels
 
         return labels(self.schema)
 
@@ -179,7 +180,7 @@ class Dataset:
         No window crosses an episode. With `pad`, windows may reach past its edges, and `_mask`
         marks the real steps. A per-episode column that is selected comes with each window.
         """
-        from recordfeed.formats.steps import StepOptions, Steps
+        from recordfeed.source.views.steps import StepOptions, Steps
 
         options = StepOptions(length, stride, pad)
         source = Steps(self._source, self._columns, self._decoders, options)

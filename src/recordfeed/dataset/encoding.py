@@ -13,9 +13,9 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.inputs import Item
 from recordfeed.formats import jsonl
-from recordfeed.formats.tfrecord.encode import encode_batch, frame_payloads
-from recordfeed.formats.tfrecord.encode_rows import RowEncoder
-from recordfeed.formats.tfrecord.features import FeatureLog
+from recordfeed.formats.example.encode import encode_batch, frame_payloads
+from recordfeed.formats.example.encode_rows import RowEncoder
+from recordfeed.formats.example.features import FeatureLog
 
 _PIECE_BYTES = 1 << 20
 _PIECE_ROWS = 1 << 15

@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrow import gatherable
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.tabulate import from_columns, spooled
 from recordfeed.dataset.target import Target
 from recordfeed.feed.feed import Feed
-from recordfeed.formats.arrays import gatherable
-from recordfeed.formats.stream import batches
+from recordfeed.source.stream import batches
 from recordfeed.storage.files import File
 
 Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"

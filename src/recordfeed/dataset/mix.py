@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from recordfeed.core.arrays import is_list
-from recordfeed.core.decoders import Decoder
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.feed.blend import Blend
+from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
+from recordfeed.feed.mix import Blend
 from recordfeed.feed.options import FeedOptions
-from recordfeed.formats.protocol import Projection
+from recordfeed.source.protocol import Projection
 
 __all__ = ["Mix", "mix"]
 

@@ -8,14 +8,14 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from recordfeed.core.decoders import Decoder, as_decoder
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
+from recordfeed.decoders.base import Decoder, as_decoder
 from recordfeed.formats.detect import open_source
-from recordfeed.formats.protocol import Source
-from recordfeed.formats.stream import projection_of
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.protocol import Source
+from recordfeed.source.stream import projection_of
 from recordfeed.storage.output import Output
 
 PathLike: TypeAlias = str | os.PathLike[str]

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrow import as_ndarray, serialized
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.arrays import as_ndarray, serialized
 
 _BATCH_BYTES = 8 << 20
 _IN_MEMORY_BYTES = 64 << 20

@@ -10,21 +10,21 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
-from recordfeed.core.decoders import Decoder
+from recordfeed.collate.batches import VALID, CollateOptions, Collator
+from recordfeed.collate.lazy_bytes import Postponed
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
+from recordfeed.decoders.base import Decoder
 from recordfeed.feed import state
-from recordfeed.feed.blend import Blend, BlendStock
-from recordfeed.feed.collate import VALID, CollateOptions, Collator
 from recordfeed.feed.epoch import Epoch
+from recordfeed.feed.mix import Blend, BlendStock
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.postponed import Postponed
 from recordfeed.feed.schedule import Schedule
 from recordfeed.feed.state import Progress
 from recordfeed.feed.steps import Assembler, Finisher, Trouble
 from recordfeed.feed.supply import SourceStock
-from recordfeed.formats.nulls import column_with_null
-from recordfeed.formats.protocol import Projection, Source
+from recordfeed.source.protocol import Projection, Source
+from recordfeed.source.views.nulls import column_with_null
 
 __all__ = ["Feed"]
 

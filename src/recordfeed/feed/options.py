@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from recordfeed.collate.ragged import Pad
 from recordfeed.core.options import check_choice, check_count
-from recordfeed.feed.ragged import Pad
 
 _COUNTS = {"batch_size": 1, "seed": 0, "window_bytes": 1}
 _OPTIONAL_COUNTS = {"rank": 0, "world_size": 1, "lanes": 1}

@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import bounds_of
-from recordfeed.formats.protocol import Ints, Layout, derive_key
+from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.keys import derive_key
+from recordfeed.source.protocol import Layout
 
 VERSION = 1
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.lazy import lazy
 from recordfeed.feed.order import lane_start
-from recordfeed.formats.protocol import Bools, Ints
 
 
 class Share(NamedTuple):

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.batches import VALID, Collator
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import CorruptRecordError, Error
+from recordfeed.core.keys import derive_key
 from recordfeed.core.lazy import lazy
-from recordfeed.feed.collate import VALID, Collator
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Share
 from recordfeed.feed.supply import Draw, Stock
-from recordfeed.formats.protocol import Bools, Ints, derive_key
 
 _SEARCH_BYTES = 4 << 20
 _LOST = -1

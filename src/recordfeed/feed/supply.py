@@ -10,11 +10,13 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.errors import DataWarning
+from recordfeed.core.keys import derive_key, digest
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.windows import Cursor
-from recordfeed.formats.protocol import Block, Bools, Ints, Projection, Source, derive_key, digest
+from recordfeed.source.protocol import Block, Projection, Source
 
 # Without a shuffle, a window is only a unit of I/O: large enough to hide a store's latency.
 _LOCAL_LOAD_BYTES = 8 << 20

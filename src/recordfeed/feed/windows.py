@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.feed.order import Lane
-from recordfeed.formats.protocol import Block, Bools, Ints, Reader
+from recordfeed.source.protocol import Block, Reader
 
 
 class _Loaded(NamedTuple):

@@ -13,9 +13,9 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.formats.protocol import Source
 from recordfeed.formats.tfrecord import content
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
 from recordfeed.storage.patterns import list_files, list_folder
 from recordfeed.storage.urls import PathLike, locate, redact

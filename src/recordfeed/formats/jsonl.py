@@ -27,8 +27,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrow import as_ndarray, is_list, lengths, numbers, unwrapped, validity
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.arrays import as_ndarray, is_list, lengths, numbers, unwrapped, validity
 
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 # JSON lets these through raw, but terminals act on them, and some readers split lines at them.

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.progress import size_text
-from recordfeed.formats import stream
-from recordfeed.formats.protocol import Projection, Source
 from recordfeed.formats.tfrecord import partitions
 from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.source import EXACT_BYTES, TFRecordSource
+from recordfeed.source import stream
+from recordfeed.source.protocol import Projection, Source
 
 # A driver indexes this much local data in about the time that a cluster takes to start a job.
 CHEAP_BYTES = 8 << 30

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from recordfeed.feed.collate import VALID, Spec
+from recordfeed.collate.batches import VALID, Spec
+from recordfeed.collate.ragged import Ragged
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.ragged import Ragged
 
 __all__ = ["to_dataset"]
 

@@ -12,16 +12,16 @@ import pyarrow as pa
 import torch
 import torch.utils.data
 
+from recordfeed.collate.batches import to_torch
+from recordfeed.collate.ragged import Ragged
 from recordfeed.core.arrays import objects
+from recordfeed.core.arrow import serialized
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
-from recordfeed.feed.collate import to_torch
+from recordfeed.core.keys import derive_key
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Batches, Feed, Produced
-from recordfeed.feed.ragged import Ragged
 from recordfeed.feed.steps import Finisher, Steps, Trouble
-from recordfeed.formats.arrays import serialized
-from recordfeed.formats.protocol import derive_key
 
 __all__ = ["DataLoader", "collate"]
 

@@ -6,8 +6,8 @@ import re
 import struct
 from typing import NamedTuple
 
-from recordfeed.core.images import JPEG_FRAMES
 from recordfeed.core.progress import size_text
+from recordfeed.decoders.image.pixels import JPEG_FRAMES
 
 IMAGE_KINDS = ("JPEG", "PNG", "GIF", "WebP", "BMP")
 

@@ -18,8 +18,8 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.inputs import as_input
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written, write_to
-from recordfeed.formats.protocol import Source
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.protocol import Source
 from recordfeed.storage.deflate import codec_for_name
 from recordfeed.storage.output import hidden_name, move, remove
 from recordfeed.storage.urls import anchored, redact, split_query

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Damage
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.protocol import Ints
-from recordfeed.formats.tfrecord.frames import Frames, Piece
-from recordfeed.formats.tfrecord.survey import Survey
+from recordfeed.formats.example.survey import Survey
+from recordfeed.formats.records.block import Frames, Piece
 
 # Where most of a block is something else than Examples, it gets one note, not one a record.
 _LISTED_SINGLY = 64

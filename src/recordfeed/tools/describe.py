@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.tfds import metadata
 from recordfeed.formats.tfds.folder import find_folder
 from recordfeed.formats.tfds.info import read_info
+from recordfeed.source import metadata
 
 if TYPE_CHECKING:
-    from recordfeed.core.decoders import Decoder
+    from recordfeed.decoders.base import Decoder
     from recordfeed.tools.stats import FeatureStats
 
 _FORMATS = {"tfrecord": "TFRecord", "parquet": "Parquet", "tfds": "TFDS"}

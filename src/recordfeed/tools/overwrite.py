@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from recordfeed.formats.protocol import Source
+from recordfeed.source.protocol import Source
 from recordfeed.storage.overwrite import refuse_to_replace
 from recordfeed.storage.urls import locate, redact
 

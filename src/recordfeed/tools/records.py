@@ -12,14 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.collate.rows import to_rows
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
-from recordfeed.core.decoders import Image
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.feed.rows import to_rows
-from recordfeed.formats.protocol import Block, Ints, Projection
-from recordfeed.formats.stream import batches, good_rows, settle
-from recordfeed.formats.tfds.metadata import labels
-from recordfeed.formats.tfrecord.types import PAYLOAD_SCHEMA
+from recordfeed.decoders.base import Image
+from recordfeed.formats.example.types import PAYLOAD_SCHEMA
+from recordfeed.source.metadata import labels
+from recordfeed.source.protocol import Block, Projection
+from recordfeed.source.stream import batches, good_rows, settle
 
 # Features by name, or else a payload that is not an Example.
 Record: TypeAlias = Mapping[str, Any] | bytes

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from recordfeed.core.progress import progress
-from recordfeed.formats.protocol import Source
+from recordfeed.source.protocol import Source
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from recordfeed.core.arrays import Ints
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written
-from recordfeed.formats.protocol import Ints
-from recordfeed.formats.selection import Bits
-from recordfeed.formats.subset import Subset
+from recordfeed.source.views.selection import Bits
+from recordfeed.source.views.subset import Subset
 from recordfeed.tools.convert import Job, convert
 from recordfeed.tools.overwrite import refuse_to_overwrite
 from recordfeed.tools.size import damaged_numbers

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import write_index
-from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfds.source import TFDSSource
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.tools.overwrite import refuse_to_overwrite

@@ -12,7 +12,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordfeed.formats.protocol import Ints
+from recordfeed.core.arrays import Ints
 
 MAX_BINS = 2048
 MAX_COUNTED = 1000

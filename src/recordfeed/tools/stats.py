@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.protocol import Block, Decoded, Ints
+from recordfeed.source.protocol import Block, Decoded
 from recordfeed.tools import content
 from recordfeed.tools.running import reading
 from recordfeed.tools.sketches import Commonest, Numbers

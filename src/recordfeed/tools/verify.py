@@ -13,11 +13,11 @@ from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, ordered_map
 from recordfeed.core.progress import progress
-from recordfeed.formats.protocol import Block, Fault, Source
-from recordfeed.formats.stream import projection_of
+from recordfeed.formats.records.block import Frames
 from recordfeed.formats.tfrecord.content import Part, threads_for
-from recordfeed.formats.tfrecord.frames import Frames
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.protocol import Block, Fault, Source
+from recordfeed.source.stream import projection_of
 from recordfeed.storage.files import File
 from recordfeed.tools.deep import Parsed
 from recordfeed.tools.inventory import Expected, Inventory, inventory

@@ -22,7 +22,7 @@ from recordfeed.compat.petastorm.predicates import in_lambda, in_pseudorandom_sp
 from recordfeed.compat.petastorm.selectors import SingleIndexSelector
 from recordfeed.compat.petastorm.unischema import Unischema, UnischemaField
 from recordfeed.core.errors import CorruptRecordError, DataWarning, DecodeError, FormatError
-from recordfeed.formats.parquet.store import SCHEMA_KEY
+from recordfeed.formats.petastorm.store import SCHEMA_KEY
 
 ALL = list(range(40))
 

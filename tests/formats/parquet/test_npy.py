@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from recordfeed.formats.parquet.npy import NpyArray, load_array
+from recordfeed.decoders.npy import NpyArray, load_array
 
 ARRAYS = [
     np.arange(6, dtype="float32").reshape(2, 3),

@@ -10,9 +10,9 @@ from pickle_cases import (
     schema_pickle,
 )
 
-from recordfeed.formats.parquet import pickles
-from recordfeed.formats.parquet.pickles import Refused, read_pickle
-from recordfeed.formats.parquet.unischema import Codec, Field, read_indexes, read_schema
+from recordfeed.formats.petastorm import pickles
+from recordfeed.formats.petastorm.pickles import Refused, read_pickle
+from recordfeed.formats.petastorm.unischema import Codec, Field, read_indexes, read_schema
 
 PROTOCOLS = range(pickle.HIGHEST_PROTOCOL + 1)
 

@@ -10,7 +10,7 @@ import pytest
 
 import recordfeed as rf
 from recordfeed.formats.parquet import groups, reader, scan, schema, writer
-from recordfeed.formats.stream import projection_of
+from recordfeed.source.stream import projection_of
 
 TYPED = {
     "null": (pa.null(), None),

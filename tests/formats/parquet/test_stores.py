@@ -12,7 +12,7 @@ import pytest
 from pickle_cases import schema_pickle
 
 import recordfeed as rf
-from recordfeed.formats.parquet.store import INDEX_KEY, SCHEMA_KEY
+from recordfeed.formats.petastorm.store import INDEX_KEY, SCHEMA_KEY
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 small_row = runpy.run_path(str(BENCHMARKS / "petastorm_stores.py"))["small_row"]

@@ -15,12 +15,12 @@ from recordfeed.compat.hadoop._paths import input_files
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.protocol import Projection
+from recordfeed.formats.example.types import PAYLOAD_SCHEMA
 from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of_file
 from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO
 from recordfeed.formats.tfrecord.source import TFRecordSource
-from recordfeed.formats.tfrecord.types import PAYLOAD_SCHEMA
 from recordfeed.integrations import planning
+from recordfeed.source.protocol import Projection
 from recordfeed.storage.compression import BrokenStream, Inflater
 from recordfeed.storage.files import stat
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Array
-from recordfeed.formats.protocol import Ints, derive_key
+from recordfeed.core.arrays import Array, Ints
+from recordfeed.core.keys import derive_key
 
 Columns = dict[str, Array]
 

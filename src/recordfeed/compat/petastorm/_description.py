@@ -9,7 +9,7 @@ import numpy as np
 
 from recordfeed.compat.petastorm import codecs, spark_types
 from recordfeed.compat.petastorm.unischema import Unischema, UnischemaField
-from recordfeed.formats.parquet.unischema import Codec, Field, StoreSchema
+from recordfeed.formats.petastorm.unischema import Codec, Field, StoreSchema
 
 _OWN_CODECS = (
     codecs.ScalarCodec,

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.compat.petastorm._store import OpenStore
-from recordfeed.formats.predicate import matching_rows
-from recordfeed.formats.protocol import Ints
+from recordfeed.core.arrays import Ints
+from recordfeed.source.views.predicate import matching_rows
 
 _Term = tuple[str, str, Any]
 

@@ -21,8 +21,8 @@ from recordfeed.compat.petastorm._selection import Selection
 from recordfeed.compat.petastorm._store import OpenStore, Rows
 from recordfeed.compat.petastorm.errors import NoDataAvailableError
 from recordfeed.compat.petastorm.local_disk_cache import LocalDiskCache
+from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.protocol import Ints
 
 # Rows are decoded this many at a time, so that a large row group is never all decoded at once.
 _TASK_ROWS, _TASK_BYTES = 1024, 1 << 20

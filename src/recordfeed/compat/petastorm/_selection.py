@@ -15,7 +15,8 @@ from recordfeed.compat.petastorm.errors import NoDataAvailableError
 from recordfeed.compat.petastorm.local_disk_cache import LocalDiskCache
 from recordfeed.compat.petastorm.predicates import PredicateBase
 from recordfeed.compat.petastorm.unischema import check_names
-from recordfeed.formats.protocol import Ints, digest
+from recordfeed.core.arrays import Ints
+from recordfeed.core.keys import digest
 
 
 class Selection:

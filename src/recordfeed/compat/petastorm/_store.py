@@ -16,11 +16,12 @@ from recordfeed.compat.petastorm.etl.rowgroup_indexers import (
 )
 from recordfeed.compat.petastorm.local_disk_cache import LocalDiskCache
 from recordfeed.compat.petastorm.unischema import Unischema
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.parquet.source import open_parquet
-from recordfeed.formats.protocol import Ints, Projection
+from recordfeed.source.protocol import Projection
 from recordfeed.storage.patterns import list_files
 
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.rows import to_rows
+from recordfeed.collate.to_numpy import dtype_of, plain, to_numpy
 from recordfeed.compat.petastorm._description import has_custom_codec, is_encoded
 from recordfeed.compat.petastorm._store import Rows
 from recordfeed.compat.petastorm.codecs import CompressedImageCodec
 from recordfeed.compat.petastorm.unischema import UnischemaField
 from recordfeed.core.arrays import Array, is_list, nulls_of, objects, unnest
-from recordfeed.core.decoders import Image
 from recordfeed.core.errors import DecodeError
-from recordfeed.feed.decoding import Site, decode_each
-from recordfeed.feed.leaves import dtype_of, plain, to_numpy
-from recordfeed.feed.rows import to_rows
-from recordfeed.formats.parquet.npy import NpyArray
+from recordfeed.decoders.base import Image
+from recordfeed.decoders.npy import NpyArray
+from recordfeed.decoders.run import Site, decode_each
 
 # A NumPy string array pads every value to the longest. Past this, one of objects is used.
 _MAX_PADDING = 16 << 20

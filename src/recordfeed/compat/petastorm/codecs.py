@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recordfeed.compat.petastorm import spark_types
-from recordfeed.core.decoders import Image
-from recordfeed.formats.parquet.npy import load_array
+from recordfeed.decoders.base import Image
+from recordfeed.decoders.npy import load_array
 
 if TYPE_CHECKING:
     from recordfeed.compat.petastorm.unischema import UnischemaField

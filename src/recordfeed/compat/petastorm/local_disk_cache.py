@@ -11,8 +11,8 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.core.arrow import serialized
 from recordfeed.core.errors import DataWarning
-from recordfeed.formats.arrays import serialized
 from recordfeed.storage.cache import Cache, CacheFull
 
 __all__ = ["LocalDiskCache"]

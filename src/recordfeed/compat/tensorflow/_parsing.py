@@ -13,7 +13,7 @@ from recordfeed.compat._payloads import as_piece, decode
 from recordfeed.compat.tensorflow import _tensors
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec, settle
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
-from recordfeed.formats.tfrecord.types import Column
+from recordfeed.formats.example.types import Column
 
 Features: TypeAlias = Mapping[str, Any]
 Parsed: TypeAlias = dict[str, Any]

@@ -12,8 +12,8 @@ from typing import TypeAlias
 from recordfeed import _native
 from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import CancelledError, OutOfRangeError
+from recordfeed.core.keys import derive_key
 from recordfeed.core.options import check_count
-from recordfeed.formats.protocol import derive_key
 
 Name: TypeAlias = str | bytes | os.PathLike[str]
 

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
-from recordfeed.core.arrays import objects
-from recordfeed.formats.arrays import numbers, validity
-from recordfeed.formats.protocol import Ints
+from recordfeed.core.arrays import Ints, objects
+from recordfeed.core.arrow import numbers, validity
 
 
 def lengths(lists: pa.ListArray) -> Ints:

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, Self
 from recordfeed.compat.tensorflow._options import Options, codec
 from recordfeed.compat.tensorflow._queue import Name
 from recordfeed.compat.tensorflow.errors import FailedPreconditionError, NotFoundError, translated
-from recordfeed.formats.tfrecord.encode_rows import RowEncoder
-from recordfeed.formats.tfrecord.features import FeatureLog
+from recordfeed.formats.example.encode_rows import RowEncoder
+from recordfeed.formats.example.features import FeatureLog
 from recordfeed.formats.tfrecord.writer import RecordWriter
 from recordfeed.storage.output import Output
 from recordfeed.storage.urls import is_url, locate, redact

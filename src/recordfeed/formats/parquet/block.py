@@ -9,11 +9,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
+from recordfeed.core.arrow import no_columns
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.arrays import no_columns
 from recordfeed.formats.parquet.pieces import Piece, take
-from recordfeed.formats.protocol import Block, Decoded, Fault, Ints
+from recordfeed.source.protocol import Block, Decoded, Fault
 
 
 class Rows(Block):

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.lru import Recent
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.hive import Values
-from recordfeed.formats.parquet.recent import Recent
-from recordfeed.formats.protocol import Bools, Ints
 from recordfeed.storage.files import File
 
 T = TypeVar("T")

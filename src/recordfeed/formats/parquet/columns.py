@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from recordfeed.core.arrays import is_list
+from recordfeed.core.arrow import gatherable, no_columns
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.arrays import gatherable, no_columns
 from recordfeed.formats.parquet.hive import Values
 
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, FormatError
+from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.sizes import decoded_sizes, statistics_of
-from recordfeed.formats.protocol import Bools, Ints, digest
 from recordfeed.storage.files import File
 
 MAGIC = b"PAR1"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import FormatError
 from recordfeed.core.pool import checkpoint
 from recordfeed.formats.parquet.columns import conform
@@ -14,7 +15,6 @@ from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.pieces import Origin, Piece
 from recordfeed.formats.parquet.ranges import FileBytes
-from recordfeed.formats.protocol import Ints
 
 PIECE_BYTES = 8 << 20
 _BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward

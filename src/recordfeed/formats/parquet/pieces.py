@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
+from recordfeed.core.arrow import no_columns
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.arrays import no_columns
-from recordfeed.formats.protocol import Ints
 
 # Gathering from one batch beats gathering from several by about three times for narrow rows, so
 # those are joined up to a size that is still far from the 2 GiB of Arrow's 32-bit offsets. For

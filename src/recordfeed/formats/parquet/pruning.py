@@ -19,11 +19,11 @@ import pyarrow.compute as pc
 import pyarrow.dataset as pads
 import pyarrow.fs
 
+from recordfeed.core.arrays import Bools
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.columns import partition_value
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.predicate import inputs_of
-from recordfeed.formats.protocol import Bools
+from recordfeed.source.views.predicate import inputs_of
 
 _MAX_CASES = 27  # for one row group; a column that would make more is taken as unknown
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())

@@ -7,7 +7,7 @@ from bisect import bisect_right
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.formats.protocol import Ints
+from recordfeed.core.arrays import Ints
 from recordfeed.storage.files import File
 
 _NONE: Ints = np.zeros(0, np.int64)

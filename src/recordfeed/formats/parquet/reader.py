@@ -13,15 +13,17 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import CorruptRecordError, FormatError
+from recordfeed.core.keys import digest
+from recordfeed.core.lru import Recent
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.block import Rows
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
 from recordfeed.formats.parquet.pieces import Origin, Piece, joined
-from recordfeed.formats.parquet.recent import Recent
 from recordfeed.formats.parquet.scan import Columns, Task
-from recordfeed.formats.protocol import Ints, Layout, Reader, digest
+from recordfeed.source.protocol import Layout, Reader
 from recordfeed.storage.cache import Cache, CacheFull
 
 _SHORT_BYTES = 512 << 10  # a row group that is cheaper to decode again than to keep a place in

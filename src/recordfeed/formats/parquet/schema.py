@@ -11,9 +11,9 @@ from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import Groups
 from recordfeed.formats.parquet.hive import partition_schema
-from recordfeed.formats.parquet.store import as_declared
-from recordfeed.formats.parquet.unischema import StoreSchema
-from recordfeed.formats.strings import text_type, with_strings
+from recordfeed.formats.petastorm.store import as_declared
+from recordfeed.formats.petastorm.unischema import StoreSchema
+from recordfeed.source.strings import text_type, with_strings
 
 SAMPLE_FILES = 64
 _TEXT_FILES = 8

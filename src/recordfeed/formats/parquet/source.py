@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.decoders import Decoder
 from recordfeed.core.errors import DataWarning
+from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
+from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive
 from recordfeed.formats.parquet.block import Rows
 from recordfeed.formats.parquet.catalog import Catalog, Part, Summary
@@ -23,9 +25,9 @@ from recordfeed.formats.parquet.groups import Groups
 from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
 from recordfeed.formats.parquet.scan import Columns, scan
 from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
-from recordfeed.formats.parquet.store import Store, find_store
-from recordfeed.formats.parquet.unischema import StoreSchema
-from recordfeed.formats.protocol import Bools, Ints, Layout, Projection, Reader, Source, digest
+from recordfeed.formats.petastorm.store import Store, find_store
+from recordfeed.formats.petastorm.unischema import StoreSchema
+from recordfeed.source.protocol import Layout, Projection, Reader, Source
 from recordfeed.storage.files import File
 
 if TYPE_CHECKING:

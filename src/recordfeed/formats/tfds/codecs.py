@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core import images, tensors
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
-from recordfeed.core.decoders import Decoder, Shape
+from recordfeed.decoders import tensors
+from recordfeed.decoders.base import Decoder, Shape
+from recordfeed.decoders.image import pixels as images
 
 
 class FloatImage(Decoder):

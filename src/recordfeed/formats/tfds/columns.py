@@ -11,14 +11,14 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import borrow, bounds_of, is_list, nulls_of, unnest
+from recordfeed.core.arrays import Bools, Ints, borrow, bounds_of, is_list, nulls_of, unnest
 from recordfeed.core.damage import Place
-from recordfeed.core.decoders import Shape
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.protocol import Block, Bools, Decoded, Fault, Ints
-from recordfeed.formats.stream import good_rows
+from recordfeed.decoders.base import Shape
 from recordfeed.formats.tfds.features import FEATURES, Feature
-from recordfeed.formats.tfds.metadata import DECLARED_KEY, LABELS_KEY
+from recordfeed.source.metadata import DECLARED_KEY, LABELS_KEY
+from recordfeed.source.protocol import Block, Decoded, Fault
+from recordfeed.source.stream import good_rows
 
 
 class Column:

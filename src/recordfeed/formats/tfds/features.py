@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.decoders import Decoder, Image, RawArray, Shape
+from recordfeed.decoders.base import Decoder, Image, RawArray, Shape
 from recordfeed.formats.tfds.codecs import EncodedTensor, FloatImage
 from recordfeed.formats.tfds.folder import Folder
 

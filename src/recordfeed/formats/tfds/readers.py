@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.formats.protocol import Ints, Reader
+from recordfeed.formats.example.decode import Decoding
+from recordfeed.formats.records.block import Frames, Piece
 from recordfeed.formats.tfds.folder import INFO
 from recordfeed.formats.tfrecord.content import (
     FRAMING,
@@ -29,12 +31,11 @@ from recordfeed.formats.tfrecord.content import (
     codec_of_file,
     threads_for,
 )
-from recordfeed.formats.tfrecord.decode import Decoding
-from recordfeed.formats.tfrecord.frames import Frames, Piece
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.load import IndexedReader
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.protocol import Reader
 from recordfeed.storage.files import File
 
 if TYPE_CHECKING:

@@ -8,17 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog
+from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.protocol import Ints, Layout, Projection, Reader, Source, digest
-from recordfeed.formats.subset import View, sliced
+from recordfeed.formats.example.decode import Decoding
+from recordfeed.formats.records.block import Frames
 from recordfeed.formats.tfds.readers import Seeking, Walk, Walking
 from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.decode import Decoding
-from recordfeed.formats.tfrecord.frames import Frames
 from recordfeed.formats.tfrecord.indexing import probe
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.protocol import Layout, Projection, Reader, Source
+from recordfeed.source.views.subset import View, sliced
 
 _REMEDY = "That is not what features.json declares: leave it out with select(), or pass a schema."
 

@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_binary, is_list, leaf_type
+from recordfeed.core.arrays import Ints, is_binary, is_list, leaf_type
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.decoders import Decoder
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.protocol import Block, Ints, Projection, Reader, Source
-from recordfeed.formats.stream import unknown_column
-from recordfeed.formats.subset import View, masked, sliced
+from recordfeed.decoders.base import Decoder
 from recordfeed.formats.tfds.columns import Column, Examples, Shaping
 from recordfeed.formats.tfds.features import Feature, read_features
 from recordfeed.formats.tfds.folder import find_folder
 from recordfeed.formats.tfds.info import find_shards, read_info
-from recordfeed.formats.tfds.metadata import ABOUT_KEY, AS_STORED
 from recordfeed.formats.tfds.shards import Shards
 from recordfeed.formats.tfds.splits import parse_split
 from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.source.metadata import ABOUT_KEY, AS_STORED
+from recordfeed.source.protocol import Block, Projection, Reader, Source
+from recordfeed.source.stream import unknown_column
+from recordfeed.source.views.subset import View, masked, sliced
 
 
 def open_tfds(source: Any, options: ReadOptions, damage: DamageLog) -> TFDSSource | None:

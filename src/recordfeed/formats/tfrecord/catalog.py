@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from recordfeed.core.errors import DataWarning, StateError
+from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
-from recordfeed.formats.protocol import digest
 from recordfeed.formats.tfrecord import textindex
 from recordfeed.formats.tfrecord.content import Part, threads_for
 from recordfeed.formats.tfrecord.index import VERSION, Entry, FileIndex, Index, write_index

@@ -10,10 +10,10 @@ from typing import BinaryIO
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.progress import size_text
-from recordfeed.formats.protocol import Ints
 from recordfeed.formats.tfrecord.content import Bytes
 from recordfeed.formats.tfrecord.index import Entry
 from recordfeed.formats.tfrecord.marks import Marks

@@ -25,10 +25,10 @@ from recordfeed.core.bulk import in_bulk
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, StateError
 from recordfeed.core.lazy import lazy
-from recordfeed.formats.protocol import Layout
+from recordfeed.formats.example.survey import KINDS, Feature, Survey
 from recordfeed.formats.tfrecord.content import FRAMING
 from recordfeed.formats.tfrecord.marks import Marks
-from recordfeed.formats.tfrecord.survey import KINDS, Feature, Survey
+from recordfeed.source.protocol import Layout
 
 VERSION = 1
 _MAGIC = b"RFINDEX\0"

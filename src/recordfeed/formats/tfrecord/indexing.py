@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, ordered_map
-from recordfeed.formats.protocol import digest
+from recordfeed.formats.example.survey import Survey
+from recordfeed.formats.records.block import Piece
 from recordfeed.formats.tfrecord.content import Part, threads_for
-from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.formats.tfrecord.index import Entry, FileIndex, Note
 from recordfeed.formats.tfrecord.marks import Marker, Marks
 from recordfeed.formats.tfrecord.scan import Scanner, scan
-from recordfeed.formats.tfrecord.survey import Survey
 from recordfeed.storage.files import File
 
 _PROBE_BYTES = 1024

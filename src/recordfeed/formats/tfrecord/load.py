@@ -9,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import corrupt
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint, map_all
-from recordfeed.formats.protocol import Ints, Reader
+from recordfeed.formats.example.decode import Decoding
+from recordfeed.formats.records.block import PIECE_SHIFT, Frames, Piece
 from recordfeed.formats.tfrecord.catalog import confirm
 from recordfeed.formats.tfrecord.content import Bytes, Part, threads_for
-from recordfeed.formats.tfrecord.decode import Decoding
 from recordfeed.formats.tfrecord.extents import Forward, Random
-from recordfeed.formats.tfrecord.frames import PIECE_SHIFT, Frames, Piece
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
+from recordfeed.source.protocol import Reader
 
 _PIECE_BYTES = 4 << 20
 _REMOTE_PIECE_BYTES = 16 << 20

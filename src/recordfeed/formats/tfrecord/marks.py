@@ -13,8 +13,8 @@ import numpy as np
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.lazy import lazy
-from recordfeed.formats.protocol import Ints
 from recordfeed.storage.compression import Member
 
 # A read begins and ends on marks, so it takes about one spacing more than it needs.

@@ -13,11 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import UNREADABLE, Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats import foreign
-from recordfeed.formats.protocol import Ints
+from recordfeed.formats.records.block import Piece
+from recordfeed.formats.tfrecord import not_tfrecord
 from recordfeed.formats.tfrecord.content import (
     FRAMING,
     HEAD_BYTES,
@@ -27,7 +28,6 @@ from recordfeed.formats.tfrecord.content import (
     Window,
     check_codec,
 )
-from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.storage.files import File
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
@@ -186,7 +186,7 @@ class Scanner:
             return f"is cut short: the data ends {len(data)} bytes into its header"
         return f"is cut short: it claims {length:,} bytes, and the data ends first"
 
-    def _guess_format(self, data: Bytes, length: int | None) -> foreign.Guess | None:
+    def _guess_format(self, data: Bytes, length: int | None) -> not_tfrecord.Guess | None:
         """What the file is instead, unless it looks like TFRecord with a bad first header."""
         if len(data) >= HEADER:
             if _native.header_length(data, 0) is not None:
@@ -194,12 +194,12 @@ class Scanner:
             implied = _native.implied_length(data, 0).to_bytes(8, "little")
             if sum(a != b for a, b in zip(implied, bytes(data[:8]), strict=True)) <= 2:
                 return None
-        guess = foreign.guess(bytes(data[:HEAD_BYTES]))
+        guess = not_tfrecord.guess(bytes(data[:HEAD_BYTES]))
         could_be = len(data) < HEADER or _stated_length(data) <= _native.MAX_RECORD_BYTES
         has_records = _native.find_header(data, 0) is not None
         if guess or could_be or has_records or self.window.broken:
             return guess
-        return foreign.UNKNOWN
+        return not_tfrecord.UNKNOWN
 
     def _mend_header(self, data: Bytes) -> int | None:
         """Where a frame ends if only its length, or only that length's checksum, was hit.

@@ -11,20 +11,21 @@ from typing import Any
 import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog
+from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
-from recordfeed.formats.protocol import Layout, Projection, Source, digest
-from recordfeed.formats.strings import with_strings
+from recordfeed.formats.example.decode import GIVEN, SAMPLED, Decoding
+from recordfeed.formats.example.survey import Survey
+from recordfeed.formats.example.types import PAYLOAD_SCHEMA, column_of
+from recordfeed.formats.records.block import Frames, Piece
 from recordfeed.formats.tfrecord import catalog, partitions
 from recordfeed.formats.tfrecord.content import Part, codec_of_file
-from recordfeed.formats.tfrecord.decode import GIVEN, SAMPLED, Decoding
-from recordfeed.formats.tfrecord.frames import Frames, Piece
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO, sample
 from recordfeed.formats.tfrecord.load import IndexedReader
 from recordfeed.formats.tfrecord.scan import scan
-from recordfeed.formats.tfrecord.survey import Survey
-from recordfeed.formats.tfrecord.types import PAYLOAD_SCHEMA, column_of
+from recordfeed.source.protocol import Layout, Projection, Source
+from recordfeed.source.strings import with_strings
 from recordfeed.storage.ahead import with_heads
 
 # Data up to this size is read whole for its schema.

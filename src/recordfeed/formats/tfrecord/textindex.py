@@ -15,16 +15,17 @@ from contextlib import closing
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
+from recordfeed.core.keys import derive_key
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.protocol import Ints, derive_key
+from recordfeed.formats.example.survey import Survey
+from recordfeed.formats.records.block import Piece
 from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of_file
-from recordfeed.formats.tfrecord.frames import Piece
 from recordfeed.formats.tfrecord.index import FileIndex
 from recordfeed.formats.tfrecord.indexing import file_index
 from recordfeed.formats.tfrecord.marks import Marker
 from recordfeed.formats.tfrecord.scan import scan
-from recordfeed.formats.tfrecord.survey import Survey
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import list_files, list_folder

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.tfrecord.encode import bytes_and_offsets
+from recordfeed.formats.example.encode import bytes_and_offsets
 from recordfeed.storage.deflate import deflate_member, zlib_compressor
 
 # Deflate looks back 32 KiB, so members of this size cost about 1% of the file's size.

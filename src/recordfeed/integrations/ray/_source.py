@@ -15,10 +15,10 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import open as open_dataset
-from recordfeed.formats.protocol import Projection, Source
-from recordfeed.formats.tfrecord.decode import SAMPLED
+from recordfeed.formats.example.decode import SAMPLED
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.integrations import planning
+from recordfeed.source.protocol import Projection, Source
 
 
 class Datasource(ray.data.Datasource):  # type: ignore[misc]

@@ -14,12 +14,12 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.detect import open_source
 from recordfeed.formats.parquet import hive
-from recordfeed.formats.protocol import Projection
-from recordfeed.formats.stream import unknown_column
 from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.integrations import planning
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
+from recordfeed.source.protocol import Projection
+from recordfeed.source.stream import unknown_column
 from recordfeed.storage.files import File
 
 _BYTE_ARRAY_SCHEMA = pa.schema([("byteArray", pa.binary())])

@@ -8,7 +8,7 @@ import jinja2
 
 from recordfeed.core.progress import size_text
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.protocol import Source
+from recordfeed.source.protocol import Source
 from recordfeed.tools.describe import describe
 from recordfeed.tools.records import records_at
 from recordfeed.tools.sample import choose

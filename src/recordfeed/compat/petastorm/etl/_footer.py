@@ -11,8 +11,8 @@ from recordfeed.compat.petastorm._description import describe, has_custom_codec
 from recordfeed.compat.petastorm.etl._pickles import pickled_schema
 from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.parquet.pickles import Refused
-from recordfeed.formats.parquet.unischema import read_schema
+from recordfeed.formats.petastorm.pickles import Refused
+from recordfeed.formats.petastorm.unischema import read_schema
 from recordfeed.storage.files import File, stat
 from recordfeed.storage.output import Output, remove
 from recordfeed.storage.urls import PathLike, join

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from recordfeed.formats.parquet.unischema import Codec, Field, RowGroupIndex, StoreSchema
+from recordfeed.formats.petastorm.unischema import Codec, Field, RowGroupIndex, StoreSchema
 
 
 class _Code(bytes):

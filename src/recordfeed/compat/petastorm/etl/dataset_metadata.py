@@ -14,7 +14,7 @@ from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.errors import DataWarning, Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.formats.parquet.store import COUNTS_KEY, INDEX_KEY, SCHEMA_KEY
+from recordfeed.formats.petastorm.store import COUNTS_KEY, INDEX_KEY, SCHEMA_KEY
 from recordfeed.storage.patterns import list_files
 
 __all__ = [

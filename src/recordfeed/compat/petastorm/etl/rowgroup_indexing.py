@@ -19,9 +19,9 @@ from recordfeed.compat.petastorm.etl.rowgroup_indexers import (
 from recordfeed.compat.petastorm.unischema import check_names
 from recordfeed.core.options import usable_cores
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.parquet.pickles import Refused
-from recordfeed.formats.parquet.store import INDEX_KEY
-from recordfeed.formats.parquet.unischema import RowGroupIndex, read_indexes
+from recordfeed.formats.petastorm.pickles import Refused
+from recordfeed.formats.petastorm.store import INDEX_KEY
+from recordfeed.formats.petastorm.unischema import RowGroupIndex, read_indexes
 
 __all__ = ["ROWGROUPS_INDEX_KEY", "build_rowgroup_index"]
 

@@ -21,7 +21,7 @@ from recordfeed.compat.petastorm.unischema import (
     encode_row,
 )
 from recordfeed.core.options import ReadOptions, check_count
-from recordfeed.formats.parquet.store import COUNTS_KEY, SCHEMA_KEY
+from recordfeed.formats.petastorm.store import COUNTS_KEY, SCHEMA_KEY
 from recordfeed.storage.patterns import list_folder
 from recordfeed.storage.urls import PathLike, locate, redact
 

@@ -1,0 +1,1 @@
+"""From Arrow to what a model takes: arrays, tensors and rows."""

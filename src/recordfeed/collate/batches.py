@@ -1,0 +1,268 @@
+"""Batches of arrays from Arrow: many steps are converted at once, and handed out as slices."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error, pad_column
+from recordfeed.collate.lazy_bytes import Postponed, makers
+from recordfeed.collate.ragged import Pad, Ragged
+from recordfeed.collate.rows import needed_values, nest
+from recordfeed.collate.to_numpy import plain, to_numpy
+from recordfeed.core.arrays import Array, nulls_of
+from recordfeed.core.damage import Place
+from recordfeed.core.options import check_choice
+from recordfeed.decoders.base import Decoder, Shape
+from recordfeed.decoders.run import Site, check_decodable
+
+VALID = "_valid"
+
+
+class Spec(NamedTuple):
+    """An array in a batch, its first axis included. None is what only the data can tell."""
+
+    dtype: np.dtype[Any] | None
+    shape: Shape | None
+
+
+class _Slices(list[slice]):
+    """Adjacent slices. If all have one `size`, iterating over an axis is faster than slicing."""
+
+    size = 0
+
+    @classmethod
+    def of(cls, cuts: list[tuple[int, int]]) -> _Slices:
+        slices = cls(itertools.starmap(slice, cuts))
+        sizes = {stop - start for start, stop in cuts}
+        slices.size = sizes.pop() if len(sizes) == 1 and len(cuts) > 4 else 0
+        return slices
+
+
+@dataclass(frozen=True)
+class CollateOptions:
+    """See `Dataset.feed` for the meaning of each field."""
+
+    output: str = "numpy"
+    fill: Mapping[str, Any] | None = None
+    mask: Sequence[str] | None = None
+    pad: Mapping[str, Pad] | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("output", self.output, ("numpy", "torch", "arrow"))
+        if not isinstance(self.fill or {}, Mapping):
+            raise TypeError(f'fill must be like {{"name": value}}, not {self.fill!r}.')
+        pad = self.pad or {}
+        if not isinstance(pad, Mapping) or not all(isinstance(p, Pad) for p in pad.values()):
+            raise TypeError(f'pad must be like {{"name": rf.Pad(0)}}, not {self.pad!r}.')
+        if isinstance(self.mask, str):
+            object.__setattr__(self, "mask", (self.mask,))
+        if self.output == "arrow" and (self.fill or self.mask or self.pad):
+            raise ValueError('output="arrow" keeps nulls and lists: it takes no fill, mask or pad.')
+
+
+class Collator:
+    """Turns Arrow rows into batches. It checks all it can when made; threads may share it.
+
+    `schema` has the `columns` that are handed out and those that their decoders need.
+    """
+
+    def __init__(
+        self,
+        schema: pa.Schema,
+        columns: Sequence[str],
+        decoders: Mapping[str, Decoder],
+        options: CollateOptions,
+        nested: bool = False,
+    ) -> None:
+        self._schema = schema
+        self._output = options.output
+        self._nested = nested
+        self._rules = _rules(columns, {} if options.output == "arrow" else decoders, options)
+        if options.output != "arrow":
+            self._check()
+
+    @property
+    def decodes(self) -> bool:
+        """Whether decoders run, so that a step may take far more time and memory than it stores."""
+        return any(rule.decoder for rule in self._rules.values())
+
+    def refuse_nulls(self, find: Callable[[list[str]], str | None]) -> None:
+        """Raise if `find` names one of the columns that have no way to show a null."""
+        rules = {} if self._output == "arrow" else self._rules
+        strict = [n for n, r in rules.items() if not r.allows_nulls(self._schema.field(n).type)]
+        if (name := find(strict)) is not None:
+            raise null_error(f"Some records have no value for {name!r}", name)
+
+    def split(
+        self,
+        batch: pa.RecordBatch,
+        bounds: Sequence[int],
+        locate: Callable[[int], Place],
+        postpone: bool = False,
+    ) -> list[Any]:
+        """A batch for the rows between each two `bounds`; a `_valid` column passes through.
+
+        The results are writable views of `batch`, so nothing else may hold the memory of those
+        rows. A batch decoded from `Block.take` qualifies. With `postpone`, some may be `Postponed`.
+        """
+        cuts = list(itertools.pairwise(map(int, bounds)))
+        extra = [VALID] if VALID in batch.schema.names and VALID not in self._rules else []
+        if self._output == "arrow":
+            batch = batch.select([*self._rules, *extra])
+            return [batch.slice(start, stop - start) for start, stop in cuts]
+        slices = _Slices.of(cuts)
+        outputs: dict[str, list[Any]] = {}
+        postponed = []
+        for name, rule in self._rules.items():
+            may_wait = postpone and not (self._nested or rule.decoder or rule.masked)
+            if may_wait and (later := makers(batch.column(name), cuts)):
+                outputs[name] = later
+                postponed.append(name)
+            else:
+                outputs.update(self._column(batch, name, slices, locate))
+        for name in extra:
+            outputs[name] = _cut(to_numpy(batch.column(name)), slices)
+        if self._output == "torch":
+            outputs = {name: _all_to_torch(steps) for name, steps in outputs.items()}
+        steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(cuts)
+        names = list(outputs)
+        batches = [dict(zip(names, step, strict=False)) for step in steps]
+        if postponed:
+            return [Postponed(each, postponed) for each in batches]
+        return [nest(flat) for flat in batches] if self._nested else batches
+
+    def specs(self) -> dict[str, Any]:
+        """A batch with a `Spec` in place of each array, inside a `Ragged` too. `_valid` apart."""
+        specs = {}
+        for name, rule in self._rules.items():
+            for key, (empty,) in self._probe(name).items():
+                specs[key] = _describe(empty, rule if key == name else Rule(pad=rule.pad))
+        return nest(specs) if self._nested else specs
+
+    def _column(
+        self, batch: pa.RecordBatch, name: str, slices: _Slices, locate: Callable[[int], Place]
+    ) -> dict[str, list[Any]]:
+        """Each output of one column, step by step."""
+        array, rule = batch.column(name), self._rules[name]
+        site = Site(name, locate, needed_values(batch, rule.decoder))
+        if rule.decoder is None:
+            steps = _cut(convert(array, rule, site), slices)
+        else:  # a step at a time, so that what stacks does not depend on how much was read at once
+            steps = [convert(array[cut], rule, replace(site, first=cut.start)) for cut in slices]
+        outputs = {name: steps}
+        if rule.pad is not None and steps:
+            for step in steps:
+                _check_paddable(step, array.type)
+            padded = [
+                pad_column(name, step, array.type, rule.pad, replace(site, first=cut.start))
+                for step, cut in zip(steps, slices, strict=True)
+            ]
+            outputs = {key: [step[key] for step in padded] for key in padded[0]}
+        if rule.masked:
+            nulls = nulls_of(plain(array))
+            outputs[f"{name}_mask"] = _cut(
+                np.ones(len(array), bool) if nulls is None else ~nulls, slices
+            )
+        return outputs
+
+    def _probe(self, name: str) -> dict[str, list[Any]]:
+        """The outputs of a column with no rows: they show its form, and any wrong option."""
+        decoder = self._rules[name].decoder
+        names = list(dict.fromkeys([name, *(decoder.needs if decoder else ())]))
+        arrays = [pa.nulls(0, self._schema.field(each).type) for each in names]
+        return self._column(
+            pa.record_batch(arrays, names), name, _Slices.of([(0, 0)]), lambda _: Place("")
+        )
+
+    def _check(self) -> None:
+        for name, rule in self._rules.items():
+            kind = self._schema.field(name).type
+            if rule.decoder:
+                check_decodable(name, kind, rule.decoder)
+            if rule.fill is NO_FILL and not rule.masked and rule.pad is None:
+                continue
+            try:
+                added = self._probe(name).keys() - {name}
+            except ValueError as error:
+                raise ValueError(f"{name!r} cannot be filled or padded so: {error}.") from None
+            for taken in added & self._rules.keys():
+                raise ValueError(
+                    f"Padding or masking {name!r} adds {taken!r}, which is already a column. "
+                    "Leave that one out with select()."
+                )
+
+
+def to_torch(value: Any) -> Any:
+    """Numeric arrays as tensors on the same memory, in dicts and `Ragged` too. The rest stays."""
+    return _all_to_torch([value])[0]
+
+
+def _all_to_torch(steps: list[Any]) -> list[Any]:
+    import torch
+
+    # A tensor for each slice: views of one tensor would share autograd's version counter.
+    def one(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return torch.from_numpy(value) if value.dtype.kind in "biufc" else value
+        if isinstance(value, Ragged):
+            return Ragged(one(value.values), one(value.offsets))
+        return {k: one(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+    return [one(step) for step in steps]
+
+
+def _rules(
+    columns: Sequence[str], decoders: Mapping[str, Decoder], options: CollateOptions
+) -> dict[str, Rule]:
+    fill, mask, pad = options.fill or {}, options.mask or (), options.pad or {}
+    for option, names in (("fill", fill), ("mask", mask), ("pad", pad)):
+        for name in names:
+            if name not in columns:
+                shown = ", ".join(map(repr, columns[:20])) + (", ..." if len(columns) > 20 else "")
+                raise ValueError(f"{option} names {name!r}, but the columns are {shown}.")
+    return {
+        name: Rule(decoders.get(name), fill.get(name, NO_FILL), name in mask, pad.get(name))
+        for name in columns
+    }
+
+
+def _check_paddable(column: Any, kind: pa.DataType) -> None:
+    values = column
+    while isinstance(values, Ragged):
+        values = values.values
+    if values is column or isinstance(values, dict):
+        raise ValueError(f"it is {kind}, and only a variable list of plain values is padded")
+
+
+def _cut(column: Any, slices: _Slices) -> list[Any]:
+    if isinstance(column, dict):
+        fields = [_cut(field, slices) for field in column.values()]
+        return [{k: f[i] for k, f in zip(column, fields, strict=True)} for i in range(len(slices))]
+    if not isinstance(column, Ragged):
+        if not slices.size:
+            return list(map(column.__getitem__, slices))
+        rows = column[slices[0].start : slices[-1].stop]
+        return list(rows.reshape(len(slices), slices.size, *column.shape[1:]))
+    offsets: Array = column.offsets
+    parts = [offsets[cut.start : cut.stop + 1] for cut in slices]
+    values = _cut(column.values, _Slices(slice(p.item(0), p.item(-1)) for p in parts))
+    return [Ragged(each, part - part[0]) for each, part in zip(values, parts, strict=True)]
+
+
+def _describe(empty: Any, rule: Rule) -> Any:
+    """The specs of an output, from its form when it has no rows."""
+    if isinstance(empty, dict):
+        return {name: _describe(field, rule) for name, field in empty.items()}
+    if isinstance(empty, Ragged):
+        return Ragged(_describe(empty.values, rule), Spec(np.dtype(np.int64), (None,)))
+    # With no rows, an axis that only the data can tell has come out as 0.
+    shape = tuple(axis or None for axis in empty.shape)
+    if rule.decoder and rule.decoder.stack:
+        return Spec(rule.decoder.dtype, None if rule.decoder.shape is None else shape)
+    return Spec(empty.dtype, shape)

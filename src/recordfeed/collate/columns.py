@@ -1,0 +1,191 @@
+"""One Arrow column as it appears in a batch: an array, a `Ragged` or a dict, without nulls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recordfeed.collate.ragged import Pad, Ragged
+from recordfeed.collate.to_numpy import dtype_of, exactly, plain, to_numpy, zero_of
+from recordfeed.core.arrays import Array, Bools, is_binary, is_list, leaf_type, nulls_of, unnest
+from recordfeed.core.errors import SchemaError
+from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.run import Site, decode_batch
+
+NO_FILL: Any = ...  # None is a value to fill with, and this keeps its identity when pickled
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """How one column is converted. With `masked` and no `fill`, a null becomes zero."""
+
+    decoder: Decoder | None = None
+    fill: Any = NO_FILL
+    masked: bool = False
+    pad: Pad | None = None
+
+    def allows_nulls(self, kind: pa.DataType) -> bool:
+        """Whether a null in a column of this type can be handed out."""
+        if self.fill is not NO_FILL or self.masked:
+            return True
+        if isinstance(kind, pa.BaseExtensionType):
+            return self.allows_nulls(kind.storage_type)
+        if pa.types.is_fixed_size_list(kind) or pa.types.is_dictionary(kind):
+            return self.allows_nulls(kind.value_type)
+        if pa.types.is_struct(kind) and not self.decoder:
+            return all(self.allows_nulls(field.type) for field in kind)
+        if is_list(kind) or pa.types.is_map(kind):
+            return True
+        if self.decoder:
+            return not self.decoder.stack
+        return is_binary(kind) or pa.types.is_null(kind)
+
+
+def null_error(where: str, name: str) -> SchemaError:
+    return SchemaError(
+        f"{where}, and an array cannot hold a null. Pass fill={{{name!r}: value}}, or "
+        f"mask=[{name!r}] to fill with zero and get {name}_mask, or leave it out with select()."
+    )
+
+
+def convert(array: pa.Array, rule: Rule, site: Site) -> Any:
+    """The column, on the array's own memory where that is possible."""
+    if rule.decoder is None and isinstance(rule.fill, list | tuple | np.ndarray):
+        return _convert(_with_whole_rows(array, rule.fill), replace(rule, fill=NO_FILL), site, None)
+    return _convert(array, rule, site, None)
+
+
+def pad_column(name: str, column: Any, kind: pa.DataType, pad: Pad, site: Site) -> dict[str, Any]:
+    """A `Ragged` as a dense array, with its lengths."""
+    levels, fixed = [], 0
+    while pa.types.is_fixed_size_list(kind):
+        kind, fixed = kind.value_type, fixed + 1
+    while isinstance(column, Ragged):
+        levels.append(column.offsets)
+        column = column.values
+    value = pad.value
+    if column.dtype.hasobject and isinstance(value, int) and value == 0:
+        value = zero_of(leaf_type(kind))
+    # Each level is made dense in turn, innermost first, and the lengths below it go along.
+    results = [column]
+    for level, offsets in reversed(list(enumerate(levels))):
+        lengths = np.diff(offsets)
+        width = int(lengths.max(initial=0))
+        if level == fixed and pad.length is not None:
+            if width > pad.length and not pad.truncate:
+                site = replace(site, levels=tuple(levels[:level]))
+                raise SchemaError(
+                    f"{site.describe(int(lengths.argmax()))} has {width} values, but is padded "
+                    f"to {pad.length}. Give Pad a greater length, or truncate=True to cut it."
+                )
+            width = pad.length
+        fills = [exactly(value, column.dtype), *[0] * (len(results) - 1)]
+        results = [_dense(r, offsets, width, f) for r, f in zip(results, fills, strict=True)]
+        if level >= fixed:
+            results.insert(1, np.minimum(lengths, width))
+    suffixes = ["", "_length", *(f"_length_{level}" for level in range(1, len(results) - 1))]
+    return {name + suffix: result for suffix, result in zip(suffixes, results, strict=True)}
+
+
+def _dense(values: Array, offsets: Array, width: int, fill: Any) -> Array:
+    lengths = np.diff(offsets)
+    dense = np.empty((len(lengths), width, *values.shape[1:]), values.dtype)
+    dense[...] = fill
+    present = np.arange(width) < lengths[:, None]
+    if lengths.max(initial=0) > width:
+        values = values[(offsets[:-1, None] + np.arange(width))[present]]
+    dense[present] = values
+    return dense
+
+
+def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> Any:
+    """`absent` marks the slots that are null because a struct or fixed list above them is."""
+    array = plain(array)
+    kind, nulls = array.type, nulls_of(array)
+    if nulls is not None:
+        absent = nulls if absent is None else nulls | absent
+    if isinstance(kind, pa.FixedSizeListType):
+        values, offsets = unnest(array)
+        below = None if absent is None else np.repeat(absent, kind.list_size)
+        return _fold(_convert(values, rule, site.inside(offsets), below), offsets, kind.list_size)
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.MapType):  # a map is a list of structs
+        values, offsets = unnest(array)
+        return Ragged(_convert(values, rule, site.inside(offsets), None), offsets)
+    if rule.decoder is not None:
+        return _decoded(array, rule, rule.decoder, site, absent)
+    if isinstance(kind, pa.StructType):
+        return {
+            field.name: _convert(child, _field_rule(rule, field.name), site, absent)
+            for field, child in zip(kind, array.flatten(), strict=True)
+        }
+    if pa.types.is_null(kind) and rule.fill is not NO_FILL and rule.fill is not None:
+        fill = np.array(rule.fill, object if isinstance(rule.fill, str | bytes) else None)
+        return np.full(len(array), fill)
+    fill = zero_of(kind) if rule.masked and rule.fill is NO_FILL else rule.fill
+    if fill is not NO_FILL:
+        fill = exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
+    if absent is None:
+        return to_numpy(array)
+    if fill is NO_FILL and not rule.allows_nulls(kind):
+        raise null_error(f"{site.describe(int(absent.argmax()))} is null", site.name)
+    values = to_numpy(array)
+    values[absent] = None if fill is NO_FILL else fill
+    return values
+
+
+def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: Any) -> Array:
+    if absent is None:
+        return decode_batch(decoder, array, site)
+    if not rule.allows_nulls(array.type):
+        raise null_error(f"{site.describe(int(absent.argmax()))} is null", site.name)
+    present = array.take(pa.array(np.arange(len(array)), mask=absent))
+    values = decode_batch(decoder, present, site)
+    if values.dtype.hasobject and values.ndim == 1 and not (decoder.stack and absent.all()):
+        for element in np.flatnonzero(absent) if rule.fill is not NO_FILL else ():
+            values[element] = np.copy(rule.fill) if isinstance(rule.fill, np.ndarray) else rule.fill
+        return values
+    fill = 0 if rule.fill is NO_FILL else rule.fill
+    if absent.all() and (decoder.shape is None or None in decoder.shape):
+        if not np.ndim(fill):
+            raise SchemaError(
+                f"{site.describe(0)} is null, as in its whole batch, so the shape to fill is not "
+                "known. Give the decoder a shape=, or fill with a whole array."
+            )
+        values = np.empty((len(array), *np.shape(fill)), decoder.dtype or np.asarray(fill).dtype)
+    values[absent] = exactly(fill, values.dtype)
+    return values
+
+
+def _fold(values: Any, offsets: Array, size: int) -> Any:
+    """Rows taken `size` at a time, as a new axis where the values are dense."""
+    if isinstance(values, dict):
+        return {name: _fold(field, offsets.copy(), size) for name, field in values.items()}
+    if isinstance(values, Ragged):
+        return Ragged(values, offsets)
+    return values.reshape(len(offsets) - 1, size, *values.shape[1:])
+
+
+def _field_rule(rule: Rule, name: str) -> Rule:
+    if not isinstance(rule.fill, Mapping):
+        return rule
+    return replace(rule, fill=rule.fill.get(name, NO_FILL))
+
+
+def _with_whole_rows(array: pa.Array, row: Any) -> pa.Array:
+    """The list array with `row` in place of each null."""
+    array = plain(array)
+    leaf = leaf_type(array.type)
+    try:
+        if dtype_of(leaf).kind in "biuf" and not isinstance(row, list):
+            row = exactly(row, dtype_of(leaf)).tolist()
+        stand_in = pa.array([list(row)], array.type)
+    except (pa.ArrowException, OverflowError, TypeError):
+        raise ValueError(f"{array.type} cannot hold {row!r}") from None
+    if (nulls := nulls_of(array)) is None:
+        return array
+    rows = np.where(nulls, len(array), np.arange(len(array)))
+    return pa.concat_arrays([array, stand_in]).take(rows)

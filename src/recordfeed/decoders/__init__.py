@@ -1,0 +1,1 @@
+"""Decoders: what turns a stored value, such as a JPEG, into an array."""

@@ -1,0 +1,1 @@
+"""Encoded images as arrays of pixels."""

@@ -1,0 +1,1 @@
+"""The Example and SequenceExample payload, to and from Arrow."""

@@ -1,0 +1,146 @@
+"""Arrow columns to framed records.
+
+Encoded records travel as a `large_binary` array with one whole frame in each value, so they
+are sliced and dealt to shards just as record batches are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from recordfeed import _native
+from recordfeed.core.arrays import Ints, bounds_of, is_binary
+from recordfeed.core.arrow import is_list, lengths, numbers, unwrapped, validity
+from recordfeed.core.errors import SchemaError
+from recordfeed.formats.example.features import FeatureLog, Form, null_in_list, too_deep, too_large
+from recordfeed.formats.example.types import Kind, feature_of
+
+if TYPE_CHECKING:
+    from recordfeed._native import _Column, _Level
+
+
+def encode_batch(batch: pa.RecordBatch, log: FeatureLog) -> pa.LargeBinaryArray:
+    """One Example for each row, or a SequenceExample where a column holds lists of lists."""
+    columns: dict[tuple[str, int], _Column] = {}
+    for field, array in zip(batch.schema, batch.columns, strict=True):
+        if pa.types.is_null(field.type):
+            continue
+        column = _column(field, array, log)
+        if columns.setdefault((column[0], len(column[2])), column) is not column:
+            raise SchemaError(f"Two columns are named {column[0]!r}. Rename one of them.")
+    return encode_columns(list(columns.values()), len(batch))
+
+
+def encode_columns(columns: Sequence[_Column], rows: int) -> pa.LargeBinaryArray:
+    # Keys go in order of name, so equal values give equal bytes however they were passed.
+    try:
+        return _frames(*_native.encode(sorted(columns, key=lambda column: column[0]), rows))
+    except ValueError as error:  # the columns are well formed, which leaves only the size
+        raise too_large("A row") from error
+
+
+def frame_payloads(payloads: pa.Array) -> pa.LargeBinaryArray:
+    """Frames round the values of a binary array that has no nulls."""
+    try:
+        return _frames(*_native.frame(*bytes_and_offsets(payloads)))
+    except ValueError as error:
+        raise too_large("A payload") from error
+
+
+def frame_bytes(payloads: Sequence[bytes]) -> pa.LargeBinaryArray:
+    return _frames(*_native.frame(b"".join(payloads), bounds_of(list(map(len, payloads)))))
+
+
+def bytes_and_offsets(array: pa.Array) -> tuple[npt.NDArray[np.uint8], Ints]:
+    """The data of an array of strings or bytes, and each value's offset in it, then the end."""
+    if not len(array):
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    if array.type not in (pa.large_binary(), pa.large_string()):
+        array = array.cast(pa.large_binary())
+    _, offsets, data = array.buffers()
+    return (
+        np.frombuffer(data or b"", np.uint8),
+        np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8),
+    )
+
+
+def _frames(data: npt.NDArray[np.uint8], offsets: Ints) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
+    name = field.name
+    levels, values = _levels(name, array)
+    form = Form(_kind(name, values.type), len(levels))
+    log.forms[name] = form = log.merged(name, form)
+    if len(levels) < form.levels:  # nothing but `[]`, for what has been a feature list
+        levels.append((None, np.zeros(1, np.int64)))
+    if form.kind == "none" and array.null_count < len(array):
+        log.warn_kindless(name)
+    stored = feature_of(field)
+    if form.kind == "bytes":
+        return stored, form.kind, levels, *bytes_and_offsets(values)
+    data = log.numbers(name, numbers(values)).view(np.uint8) if len(values) else b""
+    return stored, form.kind, levels, data, None
+
+
+def _levels(name: str, array: pa.Array) -> tuple[list[_Level], pa.Array]:
+    """The validity and offsets of each level of lists, and the values at the bottom."""
+    levels: list[_Level] = []
+    while True:
+        if isinstance(array.type, pa.FixedShapeTensorType):
+            _check_row_major(name, array.type)
+        array = unwrapped(array)
+        if not is_list(array.type):
+            break
+        levels.append((validity(array), bounds_of(lengths(array))))
+        array = array.flatten()
+    if len(levels) > 2:
+        raise too_deep(name)
+    if levels and array.null_count:
+        raise null_in_list(name)
+    if levels:
+        return levels, array
+    valid = validity(array)
+    if valid is None:
+        return [(None, np.arange(len(array) + 1))], array
+    if is_binary(array.type):  # Arrow cannot filter its view types
+        array = array.cast(pa.large_binary())
+    return [(valid, bounds_of(valid))], array.drop_null()
+
+
+def _check_row_major(name: str, tensor: pa.FixedShapeTensorType) -> None:
+    if tensor.permutation and tensor.permutation != sorted(tensor.permutation):
+        raise SchemaError(
+            f"Column {name!r} is a permuted tensor, and TFRecord keeps no order of axes. "
+            "Build it from np.ascontiguousarray(array)."
+        )
+
+
+def _kind(name: str, type: pa.DataType) -> Kind:
+    if pa.types.is_integer(type) or pa.types.is_boolean(type):
+        return "int64"
+    if pa.types.is_floating(type):
+        return "float"
+    if is_binary(type):
+        return "bytes"
+    if pa.types.is_null(type):
+        return "none"
+    if pa.types.is_struct(type):
+        remedy = "Give each field a column of its own, as table.flatten() does"
+    elif pa.types.is_temporal(type):
+        remedy = "Cast it to an integer or a string"
+    elif pa.types.is_decimal(type):
+        remedy = "Cast it to a string"
+    else:
+        remedy = "Turn it into one of those"
+    raise SchemaError(
+        f"Column {name!r} holds {type}, and TFRecord has only integers, floats, bytes and lists "
+        f"of them. {remedy}, or write Parquet."
+    )

@@ -1,0 +1,168 @@
+"""What a set of records holds, and the schema that follows from it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from recordfeed import _native
+from recordfeed.core.arrays import Ints
+from recordfeed.core.damage import Place
+from recordfeed.core.errors import SchemaError
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats.example.types import FEATURE_KEY, PAYLOAD_SCHEMA, Column, Kind
+from recordfeed.formats.records.block import Piece
+
+KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
+
+
+@dataclass(slots=True)
+class Feature:
+    """One feature or feature list. `kinds` gives the first place at which each kind occurs."""
+
+    name: str
+    is_list: bool
+    kinds: dict[Kind, Place]
+    present: int
+    least: int
+    most: int
+    text: bool
+
+    def merge(self, other: Feature) -> None:
+        if other.present:
+            self.least = min(self.least, other.least) if self.present else other.least
+            self.most = max(self.most, other.most) if self.present else other.most
+        self.kinds = other.kinds | self.kinds
+        self.present += other.present
+        self.text &= other.text
+
+    def column(self, records: int) -> Column:
+        if len(self.kinds) > 1:
+            (one, here), (other, there) = list(self.kinds.items())[:2]
+            raise SchemaError(
+                f"The feature {self.name!r} has two kinds: {one} ({here}) and {other} ({there}). "
+                "Read those files apart, or pass a schema that leaves the feature out."
+            )
+        kind: Kind = next(iter(self.kinds), "none")
+        if self.is_list:
+            return Column(self.name, kind, "steps")
+        if kind == "none" or self.least == self.most == 1:
+            return Column(self.name, kind, "scalar")
+        if self.least == self.most > 1 and self.present == records:
+            return Column(self.name, kind, "fixed", self.least)
+        return Column(self.name, kind, "list")
+
+
+@dataclass
+class Survey:
+    """Counts over the records whose checksums hold. See `_native.survey` for the terms.
+
+    `files` names one file that holds Examples and one that holds something else, where met.
+    """
+
+    records: int = 0
+    examples: int = 0
+    foreign: int = 0
+    features: dict[tuple[str, bool], Feature] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, piece: Piece, check_crc: bool) -> tuple[Survey, Ints]:
+        """The survey of a piece, and its rows that fail their checksums."""
+        found, examples, foreign, bad = _native.survey([piece.data], piece.starts, check_crc)
+        survey = cls(len(piece.starts) - len(bad), examples, foreign)
+        places: dict[int, Place] = {}
+        for name, is_list, rows, *counts in found:
+            kinds = {}
+            for kind, row in zip(KINDS, rows, strict=True):
+                if row >= 0:
+                    if row not in places:
+                        places[row] = piece.place(row)._replace(path=os.path.basename(piece.path))
+                    kinds[kind] = places[row]
+            survey.features[name, is_list] = Feature(name, is_list, kinds, *counts)  # type: ignore[arg-type]
+        return survey, bad
+
+    def merge(self, other: Survey) -> None:
+        self.records += other.records
+        self.examples += other.examples
+        self.foreign += other.foreign
+        self.files = other.files | self.files
+        for key, feature in other.features.items():
+            if key in self.features:
+                self.features[key].merge(feature)
+            elif len(self.features) <= _native.MAX_FEATURES:
+                self.features[key] = replace(feature)
+
+    def sign(self, path: str) -> None:
+        """Note that this is the survey of one file."""
+        if self.examples or self.foreign:
+            self.files = {"examples" if self.holds_examples else "other": os.path.basename(path)}
+
+    @property
+    def holds_examples(self) -> bool:
+        # A vote, since another message can parse as an Example by chance, and the reverse.
+        return self.examples >= self.foreign and bool(self.features or not self.records)
+
+    def schema(self, options: ReadOptions) -> pa.Schema:
+        if len(self.files) > 1 and not options.skip:
+            raise SchemaError(
+                f"{self.files['examples']} holds Examples, but {self.files['other']} holds other "
+                "records. Name only one sort of file, or read the payloads with records()."
+            )
+        if len(self.features) > _native.MAX_FEATURES:
+            raise SchemaError(
+                f"The records have more than {_native.MAX_FEATURES:,} different features, which "
+                "is the limit for inference. Pass a schema with the ones that you need."
+            )
+        if not self.holds_examples:
+            _check_strings(options, ["record"])
+            as_text = options.strings == ("record",)
+            return pa.schema([("record", pa.large_string())]) if as_text else PAYLOAD_SCHEMA
+        fields = [
+            self._field(feature, options)
+            for feature in self.features.values()
+            if len(feature.kinds) < 2 or not options.needed or feature.name in options.needed
+        ]
+        if self.records:
+            may_be_text = (f for f in self.features.values() if f.kinds.keys() <= {"bytes"})
+            _check_strings(options, [feature.name for feature in may_be_text])
+        return pa.schema(sorted(fields, key=lambda field: field.name))
+
+    def _field(self, feature: Feature, options: ReadOptions) -> pa.Field:
+        column = feature.column(self.records)
+        wanted = feature.text if options.strings == "auto" else feature.name in options.strings
+        type_ = column.type(text=wanted and column.kind == "bytes")
+        if feature.is_list and (feature.name, False) in self.features:
+            return pa.field(f"{feature.name}[]", type_, metadata={FEATURE_KEY: feature.name})
+        return pa.field(feature.name, type_)
+
+    def has_all(self, names: Iterable[str]) -> bool:
+        known = {name for name, _ in self.features}
+        return not self.holds_examples or known.issuperset(names)
+
+    def is_ever_absent(self, column: Column) -> bool:
+        feature = self.features.get((column.feature, column.shape == "steps"))
+        return (feature.present if feature else 0) < self.records - self.foreign
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"features": [asdict(f) for f in self.features.values()]}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Survey:
+        features = [Feature(**feature) for feature in stored["features"]]
+        for feature in features:
+            feature.kinds = {kind: Place(*place) for kind, place in feature.kinds.items()}
+        stored["features"] = {(feature.name, feature.is_list): feature for feature in features}
+        return cls(**stored)
+
+
+def _check_strings(options: ReadOptions, candidates: list[str]) -> None:
+    if options.strings != "auto" and (unknown := set(options.strings) - set(candidates)):
+        raise SchemaError(
+            f"strings= names {min(unknown)!r}, which is not a bytes feature of this data. "
+            f"Those are: {', '.join(map(repr, sorted(candidates)[:50])) or 'none'}."
+        )

@@ -1,0 +1,1 @@
+"""What every format offers to the layers above, and the views that are built on it."""

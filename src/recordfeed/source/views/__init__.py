@@ -1,0 +1,1 @@
+"""Sources over sources: a subset of the records, a mapping of the columns, or a regrouping."""
