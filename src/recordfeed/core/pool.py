@@ -57,7 +57,7 @@ def ordered_map(
         pool.close()
 
 
-def map_all(function: Callable[[T], R], items: list[T], threads: int) -> list[R]:
+def map_all(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """`function` of every item, on threads unless there is nothing to share out."""
     threads = min(threads, len(items))
     return list(ordered_map(function, items, threads if threads > 1 else 0, len(items)))

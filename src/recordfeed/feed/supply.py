@@ -17,10 +17,8 @@ from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.windows import Cursor
 from recordfeed.source.protocol import Block, Projection, Source
+from recordfeed.storage.files import costs_of
 
-# Without a shuffle, a window is only a unit of I/O: large enough to hide a store's latency.
-_LOCAL_LOAD_BYTES = 8 << 20
-_REMOTE_LOAD_BYTES = 64 << 20
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15
 
@@ -78,10 +76,8 @@ class SourceStock:
         self.projections: Sequence[Projection] = [projection]
         self._options = options
         self._window_bytes = options.window_bytes
-        if not options.shuffle:
-            remote = any(file.remote for file in source.files)
-            load_bytes = _REMOTE_LOAD_BYTES if remote else _LOCAL_LOAD_BYTES
-            self._window_bytes = min(options.window_bytes, load_bytes)
+        if not options.shuffle:  # a window is then only a unit of I/O
+            self._window_bytes = min(options.window_bytes, costs_of(source.files).load_bytes)
         self._strands = strands = cut_strands(source.layout(), self._window_bytes)
         self.total = source.layout().total
         self.nbytes = int(strands.nbytes.sum())

@@ -111,7 +111,7 @@ def _without_side_files(files: list[File], options: ReadOptions) -> list[File]:
     suspects = [f for f in files if f.listed and _SIDE_FILE.search(os.path.basename(f.path))]
     if not suspects or len(suspects) == len(files) == 1:
         return files
-    formats = map_all(_format_of, suspects, content.threads_for(suspects[0], options))
+    formats = map_all(_format_of, suspects, suspects[0].costs.threads(options))
     side = {file.path for file, found in zip(suspects, formats, strict=True) if not found}
     # One that is named like a data file but for its number is a damaged shard, and must be loud.
     families = {_family(file.path) for file in files if file.path not in side}

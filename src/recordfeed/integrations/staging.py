@@ -16,13 +16,13 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import write
+from recordfeed.storage.files import costs_at
 from recordfeed.storage.output import Output, move, remove
 from recordfeed.storage.patterns import join, list_folder
 from recordfeed.storage.urls import is_url, redact
 
 SUCCESS = "_SUCCESS"
 _SUFFIXES = {"gzip": ".gz", "zlib": ".zlib"}
-_REQUESTS = 32
 
 
 class Staged(NamedTuple):
@@ -101,4 +101,4 @@ class FolderJob:
         remove(path, self.target.storage_options, recursive=True)
 
     def _each(self, action: Callable[[Any], None], items: Sequence[Any]) -> None:
-        map_all(action, list(items), _REQUESTS if is_url(self.target.path) else 1)
+        map_all(action, list(items), costs_at(self.target.path).requests)

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
-from recordfeed.storage.files import Buffer, File
+from recordfeed.storage.files import REMOTE, Buffer, File
 
 T = TypeVar("T")
 Fetch: TypeAlias = Callable[[int, int], bytes]
@@ -22,7 +22,6 @@ _LEAST, _MOST = 256 << 10, 4 << 20
 _NEXT_FILES = 24
 # Of the next file: enough to read from while its own read-ahead gets going.
 _HEAD = 40 << 20
-_REQUESTS = 32
 
 
 class _Shared:
@@ -37,7 +36,7 @@ class _Shared:
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.threads = ThreadPoolExecutor(_REQUESTS, "recordfeed-fetch")
+        self.threads = ThreadPoolExecutor(REMOTE.requests, "recordfeed-fetch")
         self.streams: weakref.WeakSet[AheadStream] = weakref.WeakSet()
         self.heads: dict[str, tuple[int, list[Future[bytes]]]] = {}
 

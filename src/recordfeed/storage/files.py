@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from recordfeed.storage.urls import PathLike, is_url, locate
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
     import numpy as np
     import numpy.typing as npt
@@ -17,6 +17,31 @@ if TYPE_CHECKING:
 
 Ints: TypeAlias = "npt.NDArray[np.int64]"
 Buffer: TypeAlias = "bytearray | memoryview | npt.NDArray[np.uint8]"
+
+
+class Costs(NamedTuple):
+    """How a store likes to be read."""
+
+    streams: int  # files to read at once however few the cores, since each mostly waits
+    requests: int  # small requests at once
+    read_bytes: int  # for one read
+    load_bytes: int  # for one load of records: enough to hide the latency
+    refetch: bool  # damage may be the network's, so it deserves a second fetch
+
+    def threads(self, options: ReadOptions) -> int:
+        return max(self.streams, options.workers)
+
+
+LOCAL = Costs(streams=1, requests=1, read_bytes=4 << 20, load_bytes=8 << 20, refetch=False)
+REMOTE = Costs(streams=8, requests=32, read_bytes=16 << 20, load_bytes=64 << 20, refetch=True)
+
+
+def costs_of(files: Iterable[File]) -> Costs:
+    return REMOTE if any(file.remote for file in files) else LOCAL
+
+
+def costs_at(location: str) -> Costs:
+    return REMOTE if is_url(location) else LOCAL
 
 
 class ByteStream(Protocol):
@@ -45,6 +70,7 @@ class File(ABC):
 
     __slots__ = ("listed", "path", "root", "size")
     remote = False
+    costs = LOCAL
 
     def __init__(self, path: str, size: int) -> None:
         self.path = path

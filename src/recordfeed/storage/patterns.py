@@ -15,9 +15,9 @@ from typing import Any
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.storage.files import File, Store, store_for
+from recordfeed.storage.files import File, Store, costs_at, store_for
 from recordfeed.storage.shards import missing_shards, rival_sets, shard_names
-from recordfeed.storage.urls import PathLike, is_http, is_url, join, locate, redact, split_query
+from recordfeed.storage.urls import PathLike, is_http, join, locate, redact, split_query
 
 __all__ = ["join", "list_files", "list_folder", "missing_shards", "shard_names"]
 
@@ -26,7 +26,6 @@ _SIDE_FILES = (".idx", ".index", ".tfindex", ".rfindex", "_$folder$")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _ABSENT = (FileNotFoundError, NotADirectoryError)
-_REMOTE_LOOKUPS = 32
 
 
 def list_files(source: Any, options: ReadOptions | None = None) -> list[File]:
@@ -72,7 +71,7 @@ def list_folder(
 
 
 def _lookups(name: object) -> int:
-    return _REMOTE_LOOKUPS if isinstance(name, str) and is_url(name) else 1
+    return costs_at(name).requests if isinstance(name, str) else 1
 
 
 def _expand(location: str, options: ReadOptions | None) -> list[File]:

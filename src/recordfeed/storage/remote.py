@@ -17,7 +17,7 @@ from recordfeed.core.pool import map_all
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
-from recordfeed.storage.files import Buffer, ByteStream, File, Ints
+from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File, Ints
 from recordfeed.storage.http import HttpClient
 from recordfeed.storage.urls import is_http, join, redact, split_query
 
@@ -31,6 +31,7 @@ _DOWNLOAD_LIMIT = 16 << 30
 class RemoteFile(File):
     __slots__ = ("_cache_bytes", "_client", "_version")
     remote = True
+    costs = REMOTE
 
     def __init__(self, client: Client, size: int, version: str, cache_bytes: int | None) -> None:
         super().__init__(redact(client.url), size)

@@ -11,7 +11,6 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.formats.tfrecord import textindex
-from recordfeed.formats.tfrecord.content import threads_for
 from recordfeed.storage.files import File
 from recordfeed.storage.urls import anchored, join, locate
 from recordfeed.tools.overwrite import refuse_to_overwrite
@@ -28,7 +27,7 @@ def write_text_indexes(dataset: Dataset, out: str, run: Map | None = None) -> Si
     refuse_to_overwrite(source, paths)
     write = partial(_write, source.options)
     pairs = list(zip(files, map(anchored, paths) if run else paths, strict=True))
-    threads = threads_for(files[0], source.options) if files else 0
+    threads = files[0].costs.threads(source.options) if files else 0
     counts = run(write, pairs) if run else map_all(write, pairs, threads)
     return Size(sum(counts), len(files), sum(file.size for file in files))
 

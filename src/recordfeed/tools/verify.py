@@ -14,7 +14,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, ordered_map
 from recordfeed.core.progress import progress
 from recordfeed.formats.records.block import Frames
-from recordfeed.formats.tfrecord.content import Part, threads_for
+from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.source.protocol import Block, Fault, Source
 from recordfeed.source.stream import projection_of
@@ -186,7 +186,7 @@ def _on_threads(checks: list[Check]) -> Iterator[FileReport]:
     shared = [
         replace(c, options=replace(options, threads=n)) for c, n in zip(checks, shares, strict=True)
     ]
-    threads = min(threads_for(checks[0].file, options), len(checks))
+    threads = min(checks[0].file.costs.threads(options), len(checks))
     with progress("Verifying", total) as advance:
         yield from ordered_map(partial(check_file, advance=advance), shared, threads, len(checks))
 

@@ -17,12 +17,11 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.hive import Values
-from recordfeed.storage.files import File
+from recordfeed.storage.files import File, costs_of
 
 T = TypeVar("T")
 
 _KEPT_FOOTER_BYTES = 8 << 20  # as stored; parsed, they take about ten times that
-_REMOTE_THREADS = 8
 _MAX_THREADS = 16  # each holds a row group, and memory should not grow with the machine
 _NONE: Ints = np.zeros(0, np.int64)
 
@@ -52,19 +51,13 @@ class Catalog:
     def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
         self.parts = parts
         self.options = options
+        self.costs = costs_of(part.file for part in parts[:1])
+        self.threads = min(self.costs.threads(options), _MAX_THREADS)
         self._footers: Recent[Footer] = Recent(_KEPT_FOOTER_BYTES)
         self._summaries: list[Summary] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.parts, self.options)
-
-    @property
-    def remote(self) -> bool:
-        return any(part.file.remote for part in self.parts[:1])
-
-    @property
-    def threads(self) -> int:
-        return min(max(_REMOTE_THREADS if self.remote else 1, self.options.workers), _MAX_THREADS)
 
     def footer(self, file: File) -> Footer:
         return self._footers.get(file.key, partial(_read, file))
@@ -77,7 +70,7 @@ class Catalog:
 
     def each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Map over footers, which when remote are all waiting and no work."""
-        return map_all(function, list(items), self.threads * (4 if self.remote else 1))
+        return map_all(function, items, max(self.threads, self.costs.requests))
 
     def summaries(self) -> list[Summary]:
         if self._summaries is None:
@@ -110,8 +103,8 @@ def _read(file: File) -> tuple[Footer, int]:
     try:
         footer = Footer(file)
     except CorruptRecordError:
-        if not file.remote:
+        if not file.costs.refetch:
             raise
         file.forget()
-        footer = Footer(file)  # the network may be what did the damage
+        footer = Footer(file)
     return footer, footer.nbytes

@@ -57,7 +57,7 @@ class Groups:
         """One row group in pieces, in bounded memory. Rows from any damage on come as lost."""
         file, first = self.footer.file, int(self.footer.firsts[group])
         done = first
-        for _ in range(2 if file.remote else 1):  # the network may be what did the damage
+        for _ in range(1 + file.costs.refetch):
             try:
                 for piece in self._pieces([group], piece_bytes, threads, whole):
                     if piece.stop > done:

@@ -41,9 +41,8 @@ def scan(catalog: Catalog, columns: Columns) -> Generator[Piece, None, None]:
 
 
 def _tasks(catalog: Catalog, columns: Columns) -> Iterator[Task]:
-    footers = ordered_map(
-        catalog.try_footer, catalog.parts, catalog.threads if catalog.remote else 0
-    )
+    streams = catalog.costs.streams
+    footers = ordered_map(catalog.try_footer, catalog.parts, streams if streams > 1 else 0)
     with closing(footers):
         for part, footer in zip(catalog.parts, footers, strict=True):
             if isinstance(footer, CorruptRecordError):

@@ -29,7 +29,6 @@ from recordfeed.formats.tfrecord.content import (
     Bytes,
     Part,
     codec_of_file,
-    threads_for,
 )
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.load import IndexedReader
@@ -105,7 +104,7 @@ class Walking(Reader):
         self._walks: dict[int, Walk] = {}
 
     def load(self, records: Ints) -> Frames:
-        threads = threads_for(self._shards.files[0], self._shards.options)
+        threads = self._shards.files[0].costs.threads(self._shards.options)
         loaded = map_all(lambda job: self._load(*job), self._shards.by_shard(records), threads)
         return Frames.concat([block for blocks in loaded for block in blocks])
 

@@ -18,7 +18,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
 from recordfeed.formats.tfrecord import textindex
-from recordfeed.formats.tfrecord.content import Part, threads_for
+from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.index import VERSION, Entry, FileIndex, Index, write_index
 from recordfeed.formats.tfrecord.indexing import index_part, probe, version_of
 from recordfeed.storage.cache import Cache
@@ -54,7 +54,7 @@ def shared_index(path: str, files: Sequence[File], options: ReadOptions) -> Inde
         if file.size != entry.size:
             raise _stale(index, f"{file.path} has {file.size} bytes, {entry.name} had {entry.size}")
     spread = pairs[:: -(-len(pairs) // _MOST_PROBES)]
-    map_all(lambda pair: confirm(index, *pair), spread, threads_for(files[0], options))
+    map_all(lambda pair: confirm(index, *pair), spread, files[0].costs.threads(options))
     return index
 
 
@@ -62,7 +62,7 @@ def _from_texts(texts: Sequence[File], files: Sequence[File], options: ReadOptio
     """Text has a line for each record, so it is read and checked once, and then cached."""
 
     def fill(write: Callable[[bytes], object]) -> None:
-        pairs, threads = zip(texts, files, strict=True), threads_for(files[0], options)
+        pairs, threads = zip(texts, files, strict=True), files[0].costs.threads(options)
         write_index(write, ordered_map(lambda pair: textindex.read(*pair), pairs, threads))
 
     parts = [Part(file, first=None) for file in (*texts, *files)]  # a key that no source has
@@ -111,7 +111,7 @@ def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
             size_text(total),
             len(parts),
         )
-    outer = min(threads_for(parts[0].file, options), len(parts))
+    outer = min(parts[0].file.costs.threads(options), len(parts))
     inner = options.workers // outer
 
     def one(part: Part) -> FileIndex:

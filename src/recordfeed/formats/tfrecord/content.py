@@ -29,7 +29,6 @@ _FIRST_READ = 128 << 10
 _LARGEST_READ = 4 << 20
 # A longer record in a compressed stream must be shown to exist before memory is taken for it.
 _TRUSTED_LENGTH = 64 << 20
-_REMOTE_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,6 @@ class Part:
         """About how many stored bytes it takes."""
         rest = self.file.size - self.entrance
         return rest if self.stop is None else min(self.stop - self.start, rest)
-
-
-def threads_for(file: File, options: ReadOptions) -> int:
-    """How many files like this one to work on at once. Remote ones mostly wait."""
-    return max(options.workers, _REMOTE_THREADS) if file.remote else options.workers
 
 
 def starts_with_header(head: bytes) -> bool:

@@ -15,7 +15,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, ordered_map
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.records.block import Piece
-from recordfeed.formats.tfrecord.content import Part, threads_for
+from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.index import Entry, FileIndex, Note
 from recordfeed.formats.tfrecord.marks import Marker, Marks
 from recordfeed.formats.tfrecord.scan import Scanner, scan
@@ -92,7 +92,7 @@ def sample(parts: Sequence[Part], options: ReadOptions) -> Survey:
         return survey
 
     merged = Survey()
-    for survey in map_all(one, picks.tolist(), threads_for(parts[0].file, options)):
+    for survey in map_all(one, picks.tolist(), parts[0].file.costs.threads(options)):
         merged.merge(survey)
     return merged
 

@@ -16,14 +16,12 @@ from recordfeed.core.pool import checkpoint, map_all
 from recordfeed.formats.example.decode import Decoding
 from recordfeed.formats.records.block import PIECE_SHIFT, Frames, Piece
 from recordfeed.formats.tfrecord.catalog import confirm
-from recordfeed.formats.tfrecord.content import Bytes, Part, threads_for
+from recordfeed.formats.tfrecord.content import Bytes, Part
 from recordfeed.formats.tfrecord.extents import Forward, Random
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
 from recordfeed.source.protocol import Reader
 
-_PIECE_BYTES = 4 << 20
-_REMOTE_PIECE_BYTES = 16 << 20
 # If the wanted records are less than this share of those read, they are copied out.
 _DENSE = 0.85
 
@@ -58,7 +56,7 @@ class IndexedReader(Reader):
         if len(records) == 1 and (frames := self._load_one(int(records[0]))):
             return frames
         bounds = self._index.bounds
-        threads = threads_for(self._parts[0].file, self._options)
+        threads = self._parts[0].file.costs.threads(self._options)
         if self._random and not self._parts[0].file.remote and len(records) < 4096:
             threads = 1  # a few short reads cost less than starting threads
         parts = np.searchsorted(bounds, records, "right") - 1
@@ -99,7 +97,7 @@ class IndexedReader(Reader):
         rows = _changes(intervals)
         needed = intervals[rows]
         sizes = marks.stops[needed] - marks.starts[needed]
-        limit = _REMOTE_PIECE_BYTES if file.remote else _PIECE_BYTES
+        limit = file.costs.read_bytes
         cuts = [*rows[_changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
         job: list[_Request] = []
         for start, stop in pairwise(cuts):
@@ -114,7 +112,7 @@ class IndexedReader(Reader):
         checkpoint()
         frames = self._read(request)
         file = self._parts[request.part].file
-        if file.remote and self._options.check_crc and self._has_new_damage(request, frames):
+        if file.costs.refetch and self._options.check_crc and self._has_new_damage(request, frames):
             file.forget()
             self._compressed.forget(file)
             frames = self._read(request)

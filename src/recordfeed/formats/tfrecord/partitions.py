@@ -12,17 +12,15 @@ from itertools import chain, pairwise
 import numpy as np
 
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import map_all, ordered_map
+from recordfeed.core.pool import map_all
 from recordfeed.formats.tfrecord.content import (
     Part,
     codec_of_file,
-    threads_for,
 )
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
 
 _Sized = tuple[Part, int]
-_MARKS_AT_ONCE = 32
 
 
 def by_index(parts: Sequence[Part], index: Index, limit: int) -> list[list[Part]]:
@@ -36,8 +34,8 @@ def by_index(parts: Sequence[Part], index: Index, limit: int) -> list[list[Part]
         return list(_at_marks(part, index.marks(number), limit))
 
     # The marks of a large shared index are fetched a file at a time, and it lies with the data.
-    threads = _MARKS_AT_ONCE if parts[0].file.remote and len(parts) > 1 else 0
-    return _pack(chain.from_iterable(ordered_map(cut, range(len(parts)), threads)), limit)
+    cuts = map_all(cut, range(len(parts)), parts[0].file.costs.requests)
+    return _pack(chain.from_iterable(cuts), limit)
 
 
 def by_file(parts: Sequence[Part], limit: int) -> list[list[Part]]:
@@ -60,7 +58,7 @@ def by_search(parts: Sequence[Part], options: ReadOptions, limit: int) -> list[l
             for start, stop in zip([0, *cuts], [*cuts, None], strict=True)
         ]
 
-    groups = map_all(cut, list(parts), threads_for(parts[0].file, options))
+    groups = map_all(cut, list(parts), parts[0].file.costs.threads(options))
     return _pack(((part, part.size) for group in groups for part in group), limit)
 
 

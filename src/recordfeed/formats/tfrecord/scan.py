@@ -85,7 +85,7 @@ class Scanner:
 
     def _take_frames(self, data: Bytes, starts: Ints, end: int) -> Generator[Piece, None, int]:
         """Yield the frames found, and return how many bytes the next look needs."""
-        if self._part.file.remote and self._options.check_crc:
+        if self._part.file.costs.refetch and self._options.check_crc:
             bad = starts[_native.bad_payloads([data], starts)]
             if len(bad := bad[bad + self._at >= self._confirmed_until]):
                 if bad[0] > 0:
@@ -135,7 +135,7 @@ class Scanner:
 
     def _fetch_again(self) -> bool:
         """Give remote bytes a second chance before they count as damage."""
-        if not self._part.file.remote or self._at < self._confirmed_until:
+        if not self._part.file.costs.refetch or self._at < self._confirmed_until:
             return False
         if self._at == self._refetched:
             # Reaching this place again costs as much as the member so far, so wait as long.

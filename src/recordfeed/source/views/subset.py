@@ -14,12 +14,12 @@ from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
 from recordfeed.source.protocol import Block, Layout, Projection, Reader, Source
 from recordfeed.source.views.selection import Bits, Selection, Strided
+from recordfeed.storage.files import costs_of
 
 if TYPE_CHECKING:
     from recordfeed.decoders.base import Decoder
 
-_LOAD_BYTES = 8 << 20
-_REMOTE_LOAD_BYTES = 64 << 20
+_FIRST_LOAD_BYTES = 512 << 10  # small, to keep a peek cheap
 _TASK_BYTES = 2 << 20
 
 
@@ -168,12 +168,12 @@ def stream_by_number(source: Source, projection: Projection) -> Iterator[Block]:
     if not layout.total:
         return
     reader = source.reader(projection)
-    is_remote = any(file.remote for file in source.files)
+    load_bytes = costs_of(source.files).load_bytes
     sizes = np.append(0, np.cumsum(np.maximum(layout.nbytes, layout.counts)))
-    start, reach, step = 0, 0, _LOAD_BYTES // 16  # a small first load keeps a peek cheap
+    start, reach, step = 0, 0, _FIRST_LOAD_BYTES
     while start < layout.total:
         reach += step
-        step = min(2 * step, _REMOTE_LOAD_BYTES if is_remote else _LOAD_BYTES)
+        step = min(2 * step, load_bytes)
         if (stop := int(np.interp(reach, sizes, layout.bounds))) > start:
             block = reader.load(np.arange(start, stop))
             rows = max(len(block) * _TASK_BYTES // max(block.nbytes, _TASK_BYTES), 1)

@@ -29,6 +29,7 @@ from recordfeed.source.views.steps.block import (
 )
 from recordfeed.source.views.steps.options import StepOptions
 from recordfeed.source.views.steps.survey import steps_in
+from recordfeed.storage.files import costs_of
 
 # Episodes are in memory twice while their steps are picked, so few are read at once.
 _GROUP_BYTES = 8 << 20
@@ -84,7 +85,7 @@ class StepsReader(Reader):
         cuts = firsts[np.unique((np.cumsum(sizes) - sizes) // _GROUP_BYTES, return_index=True)[1]]
         groups = [windows[start:stop] for start, stop in pairwise([*cuts, len(windows)])]
         source = self._episodes.source
-        threads = source.options.workers * (4 if any(file.remote for file in source.files) else 1)
+        threads = costs_of(source.files).threads(source.options)
         loaded = ordered_map(self._load, groups, threads if len(groups) > 1 else 0, threads + 1)
         pieces = list(_joined(loaded, groups))
         step_bytes = sum(p.steps.nbytes for p in pieces) / max(sum(len(p.steps) for p in pieces), 1)
