@@ -14,8 +14,8 @@ from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error, pad_c
 from recordfeed.collate.lazy_bytes import Postponed, makers
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import needed_values, nest
-from recordfeed.collate.to_numpy import plain, to_numpy
-from recordfeed.core.arrays import Array, nulls_of
+from recordfeed.core.arrays import Array
+from recordfeed.core.arrow import nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
 from recordfeed.core.options import check_choice
 from recordfeed.decoders.base import Decoder, Shape

@@ -10,8 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.ragged import Pad, Ragged
-from recordfeed.collate.to_numpy import dtype_of, exactly, plain, to_numpy, zero_of
-from recordfeed.core.arrays import Array, Bools, is_binary, is_list, leaf_type, nulls_of, unnest
+from recordfeed.core.arrays import Array, Bools
+from recordfeed.core.arrow import (
+    dtype_of,
+    is_binary,
+    is_list,
+    leaf_type,
+    nulls_of,
+    plain,
+    to_numpy,
+    unnest,
+)
 from recordfeed.core.errors import SchemaError
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Site, decode_batch
@@ -69,7 +78,7 @@ def pad_column(name: str, column: Any, kind: pa.DataType, pad: Pad, site: Site) 
         column = column.values
     value = pad.value
     if column.dtype.hasobject and isinstance(value, int) and value == 0:
-        value = zero_of(leaf_type(kind))
+        value = _zero_of(leaf_type(kind))
     # Each level is made dense in turn, innermost first, and the lengths below it go along.
     results = [column]
     for level, offsets in reversed(list(enumerate(levels))):
@@ -83,7 +92,7 @@ def pad_column(name: str, column: Any, kind: pa.DataType, pad: Pad, site: Site) 
                     f"to {pad.length}. Give Pad a greater length, or truncate=True to cut it."
                 )
             width = pad.length
-        fills = [exactly(value, column.dtype), *[0] * (len(results) - 1)]
+        fills = [_exactly(value, column.dtype), *[0] * (len(results) - 1)]
         results = [_dense(r, offsets, width, f) for r, f in zip(results, fills, strict=True)]
         if level >= fixed:
             results.insert(1, np.minimum(lengths, width))
@@ -112,7 +121,7 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
         values, offsets = unnest(array)
         below = None if absent is None else np.repeat(absent, kind.list_size)
         return _fold(_convert(values, rule, site.inside(offsets), below), offsets, kind.list_size)
-    if isinstance(kind, pa.ListType | pa.LargeListType | pa.MapType):  # a map is a list of structs
+    if is_list(kind) or pa.types.is_map(kind):  # a map is a list of structs
         values, offsets = unnest(array)
         return Ragged(_convert(values, rule, site.inside(offsets), None), offsets)
     if rule.decoder is not None:
@@ -125,9 +134,9 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
     if pa.types.is_null(kind) and rule.fill is not NO_FILL and rule.fill is not None:
         fill = np.array(rule.fill, object if isinstance(rule.fill, str | bytes) else None)
         return np.full(len(array), fill)
-    fill = zero_of(kind) if rule.masked and rule.fill is NO_FILL else rule.fill
+    fill = _zero_of(kind) if rule.masked and rule.fill is NO_FILL else rule.fill
     if fill is not NO_FILL:
-        fill = exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
+        fill = _exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
     if absent is None:
         return to_numpy(array)
     if fill is NO_FILL and not rule.allows_nulls(kind):
@@ -156,7 +165,7 @@ def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: 
                 "known. Give the decoder a shape=, or fill with a whole array."
             )
         values = np.empty((len(array), *np.shape(fill)), decoder.dtype or np.asarray(fill).dtype)
-    values[absent] = exactly(fill, values.dtype)
+    values[absent] = _exactly(fill, values.dtype)
     return values
 
 
@@ -181,7 +190,7 @@ def _with_whole_rows(array: pa.Array, row: Any) -> pa.Array:
     leaf = leaf_type(array.type)
     try:
         if dtype_of(leaf).kind in "biuf" and not isinstance(row, list):
-            row = exactly(row, dtype_of(leaf)).tolist()
+            row = _exactly(row, dtype_of(leaf)).tolist()
         stand_in = pa.array([list(row)], array.type)
     except (pa.ArrowException, OverflowError, TypeError):
         raise ValueError(f"{array.type} cannot hold {row!r}") from None
@@ -189,3 +198,28 @@ def _with_whole_rows(array: pa.Array, row: Any) -> pa.Array:
         return array
     rows = np.where(nulls, len(array), np.arange(len(array)))
     return pa.concat_arrays([array, stand_in]).take(rows)
+
+
+def _zero_of(kind: pa.DataType) -> Any:
+    """What a mask or the default padding fills a column of this type with."""
+    if is_binary(kind):
+        return "" if "string" in str(kind) else b""
+    if pa.types.is_decimal(kind):
+        return pa.scalar(0, kind).as_py()
+    return None if dtype_of(kind).hasobject else 0
+
+
+def _exactly(value: Any, dtype: np.dtype[Any]) -> Any:
+    """`value` in `dtype`. Raises ValueError if that changes it by more than a float's rounding."""
+    if dtype.hasobject:
+        return value
+    try:
+        given = np.asarray(value)
+        with np.errstate(invalid="raise", over="raise"):
+            cast = given.astype(dtype)
+        is_number = given.dtype.kind in "biuf"
+        if dtype.kind in "mM" or (is_number and (dtype.kind in "fc" or (cast == given).all())):
+            return cast
+    except (ArithmeticError, TypeError, ValueError):
+        pass
+    raise ValueError(f"{dtype} cannot hold {value!r}")

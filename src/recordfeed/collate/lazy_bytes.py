@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import offsets_of
+from recordfeed.core.arrow import offsets_of
 
 # A call for each column and step only pays for steps this large.
 _LEAST_ROWS = 256

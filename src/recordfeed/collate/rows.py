@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.collate.to_numpy import dtype_of, plain, to_numpy
-from recordfeed.core.arrays import Array, is_list, nulls_of, objects, unnest
+from recordfeed.core.arrays import Array, objects
+from recordfeed.core.arrow import dtype_of, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.damage import Place
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Site, check_decodable, decode_each

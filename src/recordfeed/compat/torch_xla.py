@@ -15,7 +15,7 @@ import torch
 
 from recordfeed import _native
 from recordfeed.compat._payloads import as_piece, decode
-from recordfeed.core.arrow import numbers
+from recordfeed.core.arrow import to_numpy
 from recordfeed.core.errors import CorruptRecordError, Error
 from recordfeed.formats.example.encode import bytes_and_offsets
 from recordfeed.formats.example.survey import KINDS
@@ -184,9 +184,9 @@ def _decode_alike(payloads: Sequence[bytes]) -> Iterator[Example]:
 
 
 def _tensors(lists: pa.ListArray) -> Iterator[Any]:
-    offsets = numbers(lists.offsets)
+    offsets = to_numpy(lists.offsets)
     if not pa.types.is_large_binary(lists.type.value_type):
-        return _cut(numbers(lists.values), offsets)
+        return _cut(to_numpy(lists.values), offsets)
     data, starts = bytes_and_offsets(lists.values)
     tensors = _cut(data.view(np.int8), starts)
     counts = np.diff(offsets).tolist()

@@ -1,36 +1,54 @@
-"""Arrow data as the formats take it apart, without the conversions that import pandas."""
+"""Arrow arrays taken apart and gathered, without pyarrow's conversions, which import pandas."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
-from recordfeed.core import arrays
-from recordfeed.core.arrays import Bools, Ints
+from recordfeed import _native
+from recordfeed.core.arrays import Array, Bools, Ints, bounds_of, objects
+
+_OBJECT = np.dtype(object)
+_BYTES = (pa.large_binary(), pa.binary())
 
 
-def is_list(type: pa.DataType) -> bool:
-    """Unlike the readers, which never make one, the writers take a list view too."""
-    return arrays.is_list(type) or isinstance(type, pa.ListViewType | pa.LargeListViewType)
+def is_binary(kind: pa.DataType) -> bool:
+    """Whether values of this type are bytes or text."""
+    return kind.id in _BINARY
 
 
-def unwrapped(array: pa.Array) -> pa.Array:
-    """The plain values behind a dictionary, run-end or extension array."""
-    if isinstance(array, pa.DictionaryArray):
-        values = array.dictionary
-        if pa.types.is_string_view(values.type):  # as Polars gives; Arrow cannot take from it
-            values = values.cast(pa.large_string())
-        return unwrapped(values.take(array.indices))
-    if isinstance(array, pa.RunEndEncodedArray):
-        import pyarrow.compute as pc
+def is_list(kind: pa.DataType) -> bool:
+    """Whether values of this type are lists, of fixed size or not."""
+    return kind.id in _LISTS
 
-        return unwrapped(pc.run_end_decode(array))
-    if isinstance(array, pa.ExtensionArray):
-        return unwrapped(array.storage)
-    return array
+
+def leaf_type(kind: pa.DataType) -> pa.DataType:
+    """The type under all levels of lists, dictionaries and extensions."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return leaf_type(kind.storage_type)
+    return leaf_type(kind.value_type) if is_list(kind) or pa.types.is_dictionary(kind) else kind
+
+
+@functools.lru_cache(maxsize=256)
+def dtype_of(kind: pa.DataType) -> np.dtype[Any]:
+    """The dtype that holds this type exactly; object if NumPy has none."""
+    types = pa.types
+    if types.is_boolean(kind):
+        return np.dtype(bool)
+    if types.is_integer(kind) or types.is_floating(kind):
+        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        return np.dtype(f"{letter}{kind.byte_width}")
+    if types.is_timestamp(kind):
+        return np.dtype(f"M8[{kind.unit}]")
+    if types.is_date(kind):
+        return np.dtype("M8[D]" if types.is_date32(kind) else "M8[ms]")
+    if types.is_duration(kind) or types.is_time(kind):
+        return np.dtype(f"m8[{kind.unit}]")
+    return _OBJECT
 
 
 def gatherable(field: pa.Field, wide_indices: bool = False) -> pa.Field:
@@ -58,31 +76,129 @@ def gatherable(field: pa.Field, wide_indices: bool = False) -> pa.Field:
     return field.with_type(pa.large_list(changed[0])) if is_list(kind) else field
 
 
-def validity(array: pa.Array) -> Bools | None:
-    """True for each value that is not null; None if all are so."""
-    nulls = arrays.nulls_of(array)
-    return None if nulls is None else ~nulls
+def plain(array: pa.Array) -> pa.Array:
+    """The values behind a dictionary, run-end or extension array. A tensor gets a list per axis."""
+    kind = array.type
+    if isinstance(kind, pa.DictionaryType):
+        values = array.dictionary
+        if pa.types.is_string_view(values.type):  # as Polars gives; Arrow cannot take from it
+            values = values.cast(pa.large_string())
+        return plain(values.take(array.indices))
+    if isinstance(kind, pa.RunEndEncodedType):
+        import pyarrow.compute as pc
+
+        return plain(pc.run_end_decode(array))
+    if isinstance(kind, pa.FixedShapeTensorType) and kind.shape:
+        return _with_axes(array)
+    if isinstance(kind, pa.BaseExtensionType):
+        is_bool = kind.extension_name == "arrow.bool8"
+        return array.storage.cast(pa.bool_()) if is_bool else plain(array.storage)
+    return array
 
 
-def lengths(lists: pa.Array) -> Ints:
-    """How many values each list gives to `lists.flatten()`: none if it is null."""
-    import pyarrow.compute as pc
+def to_numpy(array: pa.Array) -> Array:
+    """A writable array, on Arrow's own memory if possible. A null is None or else undefined."""
+    kind = array.type
+    dtype = dtype_of(kind)
+    if dtype is _OBJECT and kind in _BYTES and len(array) and not array.null_count:
+        offsets = offsets_of(array).astype(np.int64, copy=False)
+        return _native.bytes_objects(array.buffers()[2] or b"", offsets)
+    if dtype is _OBJECT:
+        return objects(array.to_pylist())
+    data = array.buffers()[1]
+    if dtype.kind == "b":
+        return bits(data, array.offset, len(array))
+    if dtype.kind in "mM" and kind.byte_width == 4:
+        return borrow(data, np.dtype(np.int32), array.offset, len(array)).astype(dtype)
+    return borrow(data, dtype, array.offset, len(array))
 
-    counts = numbers(pc.list_value_length(lists)).astype(np.int64)
-    valid = validity(lists)
-    return counts if valid is None else counts * valid
 
+def borrow(buffer: pa.Buffer | None, dtype: np.dtype[Any], start: int, count: int) -> Array:
+    """A writable view of `count` items from item `start`. Write only if the memory is yours.
 
-def numbers(array: pa.Array) -> npt.NDArray[Any]:
-    """The values of an array of booleans, integers or floats; arbitrary where it is null."""
-    type = array.type
-    if pa.types.is_boolean(type):
-        return arrays.bits(array.buffers()[1], array.offset, len(array))
-    code = "f" if pa.types.is_floating(type) else "i" if pa.types.is_signed_integer(type) else "u"
-    dtype = np.dtype(f"{code}{type.byte_width}")
-    if not len(array):
+    Arrow marks every imported buffer read-only, so the buffer protocol will not do.
+    """
+    if buffer is None or not count:
         return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return np.asarray(_Memory(buffer, dtype, start, count))
+
+
+def offsets_of(array: pa.Array) -> Array:
+    """The offsets of a list, map, binary or string array, as stored: they need not start at 0."""
+    if not len(array):
+        return np.zeros(1, np.int64)
+    dtype = np.dtype(np.int64 if array.type.id in _LARGE else np.int32)
+    return borrow(array.buffers()[1], dtype, array.offset, len(array) + 1)
+
+
+def unnest(array: pa.Array) -> tuple[pa.Array, Ints]:
+    """The elements of a list or map array, and new offsets into them. A null list is empty.
+
+    A null list of fixed size keeps its slots, which may hold anything.
+    """
+    if pa.types.is_fixed_size_list(array.type):
+        size = array.type.list_size
+        offsets = np.arange(len(array) + 1, dtype=np.int64) * size
+        return array.values.slice(array.offset * size, len(array) * size), offsets
+    if array.type.id in _VIEWS:
+        return array.flatten(), bounds_of(to_numpy(array.sizes) * to_numpy(array.is_valid()))
+    stored = offsets_of(array)
+    offsets = np.subtract(stored, stored[0], dtype=np.int64)
+    values = array.values.slice(int(stored[0]), int(offsets[-1]))
+    if (nulls := nulls_of(array)) is not None:
+        lengths = np.diff(offsets)
+        if lengths[nulls].any():
+            values = values.filter(np.repeat(~nulls, lengths))
+            offsets[1:] = np.cumsum(np.where(nulls, 0, lengths))
+    return values, offsets
+
+
+def nulls_of(array: pa.Array) -> Bools | None:
+    """Where the array is null, or None if nowhere."""
+    if not array.null_count:
+        return None
+    if pa.types.is_null(array.type):
+        return np.ones(len(array), bool)
+    return ~bits(array.buffers()[0], array.offset, len(array))
+
+
+def bits(buffer: pa.Buffer | None, start: int, count: int) -> Bools:
+    """A stretch of a bitmap, as booleans."""
+    skip = start % 8
+    packed = borrow(buffer, np.dtype(np.uint8), start // 8, (skip + count + 7) // 8)
+    return np.unpackbits(packed, bitorder="little")[skip : skip + count].view(bool)
+
+
+def packed_values(array: pa.Array, size: int) -> Array | None:
+    """A view of all the bytes of a binary array, if every value has exactly `size` of them."""
+    if array.null_count or array.type not in _BYTES:
+        return None
+    offsets = offsets_of(array)
+    if (np.diff(offsets) != size).any():
+        return None
+    return borrow(array.buffers()[2], np.dtype(np.uint8), int(offsets[0]), len(array) * size)
+
+
+def take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
+    return batch.take(_indices(rows)) if batch.num_columns else no_columns(len(rows))
+
+
+def gather(batches: Sequence[pa.RecordBatch], owners: Ints, rows: Ints) -> pa.RecordBatch:
+    """Row `rows[i]` of batch `owners[i]` for each i, in new memory."""
+    first = owners[0] if len(owners) else 0
+    if not batches[first].num_columns or (owners == first).all():
+        return take(batches[first], rows)
+    # As narrow integers, they are sorted by radix.
+    order = np.argsort(owners.astype(np.min_scalar_type(len(batches))), kind="stable")
+    counts = np.bincount(owners)
+    used = np.flatnonzero(counts)
+    shares = zip(used.tolist(), np.split(rows[order], np.cumsum(counts[used])[:-1]), strict=True)
+    joined = pa.concat_batches([take(batches[owner], share) for owner, share in shares])
+    if (owners[1:] >= owners[:-1]).all():
+        return joined
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return take(joined, places)
 
 
 def no_columns(rows: int) -> pa.RecordBatch:
@@ -97,13 +213,52 @@ def serialized(batch: pa.RecordBatch) -> pa.Buffer:
     return sink.getvalue()
 
 
-def as_ndarray(value: Any) -> npt.NDArray[Any]:
-    """Anything with `__array__`, including a PyTorch tensor that NumPy would refuse."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        if value.is_floating_point() and value.element_size() < 4:
-            value = value.float()  # exact, and NumPy has no bfloat16
-    array: npt.NDArray[Any] = np.asanyarray(value)
-    if array.dtype.name.startswith(("bfloat16", "float8")):  # from JAX or TensorFlow
-        return array.astype(np.float32)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+def _indices(rows: Ints) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer])
+
+
+def _with_axes(array: pa.Array) -> pa.Array:
+    kind, storage = array.type, array.storage
+    shape, size = kind.shape, storage.type.list_size
+    values = storage.values.slice(storage.offset * size, len(storage) * size)
+    if kind.permutation:
+        order = np.arange(len(values)).reshape(len(array), *shape)
+        order = order.transpose(0, *(axis + 1 for axis in kind.permutation))
+        values, shape = values.take(_indices(order.ravel())), order.shape[1:]
+    for axis in reversed(range(len(shape))):
+        count = len(array) * int(np.prod(shape[:axis]))
+        validity = storage.is_valid().buffers()[1] if storage.null_count and not axis else None
+        level = pa.list_(values.type, shape[axis])
+        values = pa.Array.from_buffers(level, count, [validity], children=[values])
+    return values
+
+
+class _Memory:
+    """Keeps an Arrow buffer alive for as long as the array that was made from it."""
+
+    __slots__ = ("__array_interface__", "_buffer")
+
+    def __init__(self, buffer: pa.Buffer, dtype: np.dtype[Any], start: int, count: int) -> None:
+        if (start + count) * dtype.itemsize > buffer.size:
+            raise ValueError("An Arrow buffer is shorter than its array says.")
+        self._buffer = buffer
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": dtype.str,
+            "shape": (count,),
+            "data": (buffer.address + start * dtype.itemsize, False),
+        }
+
+
+def _ids(*kinds: pa.DataType) -> frozenset[int]:
+    return frozenset(kind.id for kind in kinds)
+
+
+_LARGE = _ids(pa.large_binary(), pa.large_string(), pa.large_list(pa.null()))
+_VIEWS = _ids(pa.list_view(pa.null()), pa.large_list_view(pa.null()))
+_LISTS = _VIEWS | _ids(pa.list_(pa.null()), pa.large_list(pa.null()), pa.list_(pa.null(), 1))
+_BINARY = _ids(
+    *(pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1)),
+    *(pa.string(), pa.large_string(), pa.string_view()),
+)

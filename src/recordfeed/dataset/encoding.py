@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_binary
+from recordfeed.core.arrow import is_binary
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.inputs import Item

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_list
+from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset

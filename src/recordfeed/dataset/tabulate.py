@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrow import as_ndarray, serialized
+from recordfeed.core.arrays import as_ndarray
+from recordfeed.core.arrow import serialized
 from recordfeed.core.errors import SchemaError
 
 _BATCH_BYTES = 8 << 20

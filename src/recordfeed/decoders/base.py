@@ -12,7 +12,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, is_binary, packed_values
+from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
+from recordfeed.core.arrow import is_binary, packed_values
 from recordfeed.core.options import check_choice, check_count
 from recordfeed.decoders import tensors
 from recordfeed.decoders.image import pixels as images

@@ -14,7 +14,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, packed_values
+from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
+from recordfeed.core.arrow import packed_values
 from recordfeed.decoders.base import Decoder
 
 __all__ = ["NpyArray"]

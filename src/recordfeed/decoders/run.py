@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Array, Ints, leaf_type, objects
+from recordfeed.core.arrays import Array, Ints, objects
+from recordfeed.core.arrow import leaf_type
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.pool import checkpoint

@@ -27,7 +27,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrow import as_ndarray, is_list, lengths, numbers, unwrapped, validity
+from recordfeed.core.arrays import as_ndarray
+from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
 
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
@@ -125,22 +126,20 @@ def _objects(names: list[str], columns: Sequence[pa.Array], rows: int) -> list[d
 
 
 def _values(array: pa.Array) -> list[Any]:
-    if isinstance(array.type, pa.FixedShapeTensorType):
-        return [_tensor(flat, array.type) for flat in _values(array.storage)]
-    if isinstance(array.type, pa.UuidType | pa.Bool8Type):
+    if isinstance(array.type, pa.FixedShapeTensorType) and not array.type.shape:
+        return [one and one[0] for one in _values(array.storage)]
+    if isinstance(array.type, pa.UuidType):
         return [json_value(value) for value in array.to_pylist()]
-    array = unwrapped(array)
+    array = plain(array)
     type = array.type
-    if pa.types.is_map(type):
-        entry = pa.struct([type.key_field, type.item_field])
-        return _values(array.view(pa.list_(entry)))
-    if is_list(type):
-        flat, offsets = _values(array.flatten()), [0, *np.cumsum(lengths(array)).tolist()]
-        return _with_nulls([flat[start:stop] for start, stop in pairwise(offsets)], array)
+    if is_list(type) or pa.types.is_map(type):
+        elements, offsets = unnest(array)
+        flat = _values(elements)
+        return _with_nulls([flat[start:stop] for start, stop in pairwise(offsets.tolist())], array)
     if pa.types.is_struct(type):
         return _with_nulls(_objects(type.names, array.flatten(), len(array)), array)
     if pa.types.is_duration(type):
-        counts = numbers(array.view(pa.int64())).tolist()
+        counts = to_numpy(array.view(pa.int64())).tolist()
         return _with_nulls([_duration(count, type.unit) for count in counts], array)
     if pa.types.is_temporal(type) and not pa.types.is_interval(type):
         if getattr(type, "tz", None):  # the instant is what is stored, and UTC needs no database
@@ -149,22 +148,14 @@ def _values(array: pa.Array) -> list[Any]:
         texts = array.cast(pa.string()).to_pylist()
         return [text and text.replace(" ", "T") + zone for text in texts]
     if pa.types.is_integer(type) or pa.types.is_boolean(type) or pa.types.is_floating(type):
-        values = numbers(array)
+        values = to_numpy(array)
         items = values.tolist()
         return _with_nulls(items if np.isfinite(values).all() else json_value(items), array)
     return [json_value(value) for value in array.to_pylist()]
 
 
-def _tensor(flat: list[Any] | None, type: pa.FixedShapeTensorType) -> Any:
-    if flat is None:
-        return None
-    axes = type.permutation or range(len(type.shape))
-    return np.array(flat, object).reshape(type.shape).transpose(list(axes)).tolist()
-
-
 def _with_nulls(values: list[Any], array: pa.Array) -> list[Any]:
-    valid = validity(array)
-    if valid is not None:
-        for row in np.flatnonzero(~valid).tolist():
+    if (nulls := nulls_of(array)) is not None:
+        for row in np.flatnonzero(nulls).tolist():
             values[row] = None
     return values

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_list
+from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
 
 

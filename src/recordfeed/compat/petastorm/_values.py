@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.rows import to_rows
-from recordfeed.collate.to_numpy import dtype_of, plain, to_numpy
 from recordfeed.compat.petastorm._description import has_custom_codec, is_encoded
 from recordfeed.compat.petastorm._store import Rows
 from recordfeed.compat.petastorm.codecs import CompressedImageCodec
 from recordfeed.compat.petastorm.unischema import UnischemaField
-from recordfeed.core.arrays import Array, is_list, nulls_of, objects, unnest
+from recordfeed.core.arrays import Array, objects
+from recordfeed.core.arrow import dtype_of, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import DecodeError
 from recordfeed.decoders.base import Image
 from recordfeed.decoders.npy import NpyArray

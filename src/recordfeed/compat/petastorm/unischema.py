@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from recordfeed.compat.petastorm import spark_types
 from recordfeed.compat.petastorm.codecs import ScalarCodec
-from recordfeed.core.arrays import is_list
+from recordfeed.core.arrow import is_list
 
 __all__ = [
     "Unischema",

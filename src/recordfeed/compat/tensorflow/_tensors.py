@@ -11,11 +11,11 @@ import pyarrow as pa
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
 from recordfeed.core.arrays import Ints, objects
-from recordfeed.core.arrow import numbers, validity
+from recordfeed.core.arrow import nulls_of, to_numpy
 
 
 def lengths(lists: pa.ListArray) -> Ints:
-    offsets = numbers(lists.offsets)
+    offsets = to_numpy(lists.offsets)
     return np.asarray(offsets[1:] - offsets[:-1], np.int64)
 
 
@@ -26,18 +26,17 @@ def feature(spec: Spec, lists: pa.ListArray) -> Any:
     if spec.layout == "sequence":
         _check_counts(spec, counts % spec.size != 0, counts, "a multiple of ")
         return _padded(spec, values, counts // spec.size)
-    present = validity(lists)
-    if present is None:
+    if (absent := nulls_of(lists)) is None:
         _check_counts(spec, counts != spec.size, counts)
         return values.reshape(len(lists), *spec.shape)
-    _check_counts(spec, present & (counts != spec.size), counts)
+    _check_counts(spec, ~absent & (counts != spec.size), counts)
     if spec.default is None:
         raise InvalidArgumentError(
             f"Feature: {spec.name} (data type: {spec.type_name}) is required but could not be "
-            f"found. Index: {present.argmin()}."
+            f"found. Index: {absent.argmax()}."
         )
     filled = np.tile(spec.default, (len(lists), 1))
-    filled[present] = values.reshape(-1, spec.size)
+    filled[~absent] = values.reshape(-1, spec.size)
     return filled.reshape(len(lists), *spec.shape)
 
 
@@ -46,10 +45,10 @@ def feature_list(spec: Spec, lists: pa.ListArray) -> Any:
     values = _values(spec, lists.values.values)
     if spec.layout == "sparse":
         return _sparse(values, steps, counts)
-    if not spec.allow_missing and (present := validity(lists)) is not None:
+    if not spec.allow_missing and (absent := nulls_of(lists)) is not None:
         raise InvalidArgumentError(
             f"Feature list '{spec.name}' is required but could not be found. "
-            f"Index: {present.argmin()}. Pass allow_missing=True to read it as empty."
+            f"Index: {absent.argmax()}. Pass allow_missing=True to read it as empty."
         )
     if (wrong := counts != spec.size).any():
         row, step = _positions(steps)[wrong.argmax()]
@@ -62,7 +61,7 @@ def feature_list(spec: Spec, lists: pa.ListArray) -> Any:
 
 def _values(spec: Spec, values: pa.Array) -> npt.NDArray[Any]:
     if spec.kind != "bytes":
-        return numbers(values).copy()  # Arrow's memory is read-only
+        return to_numpy(values).copy()  # a view would keep every feature's memory alive
     return objects(values.to_pylist())
 
 

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrow import as_ndarray
+from recordfeed.core.arrays import as_ndarray
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.features import (
     EMPTY,

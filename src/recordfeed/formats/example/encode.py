@@ -14,8 +14,8 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints, bounds_of, is_binary
-from recordfeed.core.arrow import is_list, lengths, numbers, unwrapped, validity
+from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.arrow import is_binary, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.features import FeatureLog, Form, null_in_list, too_deep, too_large
 from recordfeed.formats.example.types import Kind, feature_of
@@ -86,7 +86,7 @@ def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
     stored = feature_of(field)
     if form.kind == "bytes":
         return stored, form.kind, levels, *bytes_and_offsets(values)
-    data = log.numbers(name, numbers(values)).view(np.uint8) if len(values) else b""
+    data = log.numbers(name, to_numpy(values)).view(np.uint8) if len(values) else b""
     return stored, form.kind, levels, data, None
 
 
@@ -96,18 +96,22 @@ def _levels(name: str, array: pa.Array) -> tuple[list[_Level], pa.Array]:
     while True:
         if isinstance(array.type, pa.FixedShapeTensorType):
             _check_row_major(name, array.type)
-        array = unwrapped(array)
+            array = array.storage
+        array = plain(array)
+        valid = None if (nulls := nulls_of(array)) is None else ~nulls
         if not is_list(array.type):
             break
-        levels.append((validity(array), bounds_of(lengths(array))))
-        array = array.flatten()
+        if valid is not None and pa.types.is_fixed_size_list(array.type):  # its nulls have slots
+            array, offsets = array.flatten(), bounds_of(valid * array.type.list_size)
+        else:
+            array, offsets = unnest(array)
+        levels.append((valid, offsets))
     if len(levels) > 2:
         raise too_deep(name)
     if levels and array.null_count:
         raise null_in_list(name)
     if levels:
         return levels, array
-    valid = validity(array)
     if valid is None:
         return [(None, np.arange(len(array) + 1))], array
     if is_binary(array.type):  # Arrow cannot filter its view types

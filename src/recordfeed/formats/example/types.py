@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_list
+from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
 
 Kind = Literal["none", "bytes", "float", "int64"]

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.arrow import no_columns
+from recordfeed.core.arrow import gather, no_columns, take
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.parquet.pieces import Piece, take
+from recordfeed.formats.parquet.pieces import Piece
 from recordfeed.source.protocol import Block, Decoded, Fault
 
 
@@ -80,29 +80,20 @@ class Rows(Block):
         return rows, np.searchsorted(self._bounds, rows, "right") - 1
 
     def decode(self) -> Decoded:
+        faults = self.check()
         if isinstance(self._rows, range):
             contents = (piece.content for piece in self._trimmed())
             batch = self._chained([c for c in contents if not isinstance(c, CorruptRecordError)])
         elif len(self._pieces) == 1 and isinstance(self._pieces[0].content, pa.RecordBatch):
             batch = take(self._pieces[0].content, self._rows)
         else:
-            batch = self._gathered()
-        return Decoded(batch, self.check())
-
-    def _gathered(self) -> pa.RecordBatch:
-        rows, owners = self._numbered()
-        # As narrow integers, they are sorted by radix.
-        order = np.argsort(owners.astype(np.min_scalar_type(len(self._pieces))), kind="stable")
-        shares = np.split(order, np.cumsum(np.bincount(owners)))
-        batches, places = [], []
-        for piece, start, own in zip(self._pieces, self._bounds, shares, strict=False):
-            if len(own) and not isinstance(piece.content, CorruptRecordError):
-                batches.append(take(piece.content, rows[own] - start))
-                places.append(own)
-        batch = self._chained(batches)
-        if len(batches) > 1 and (np.diff(place := np.concatenate(places)) < 0).any():
-            return take(batch, np.argsort(place, kind="stable"))
-        return batch
+            rows, owners = self._numbered()
+            if faults:
+                rows, owners = np.delete([rows, owners], [fault.row for fault in faults], 1)
+            rows = rows - np.take(self._bounds, owners)
+            batches = [piece.content for piece in self._pieces]
+            batch = gather(batches, owners, rows) if len(rows) else self._chained([])
+        return Decoded(batch, faults)
 
     def _chained(self, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
         if len(batches) == 1:

@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.arrays import is_list
-from recordfeed.core.arrow import gatherable, no_columns
+from recordfeed.core.arrow import gatherable, is_list, no_columns
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.parquet.hive import Values
 

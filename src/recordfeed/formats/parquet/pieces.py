@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.arrow import no_columns
+from recordfeed.core.arrow import no_columns, take
 from recordfeed.core.errors import CorruptRecordError
 
 # Gathering from one batch beats gathering from several by about three times for narrow rows, so
@@ -102,10 +101,3 @@ def _join(run: list[Piece]) -> Piece:
     arrays = [pa.concat_arrays(columns.pop(0)) for _ in schema]
     batch = pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else no_columns(count)
     return Piece(batch, count, batch.get_total_buffer_size(), origins)
-
-
-def take(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
-    if not batch.num_columns:
-        return no_columns(len(rows))
-    buffer = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
-    return batch.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer]))

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Bools, Ints, borrow, bounds_of, is_list, nulls_of, unnest
+from recordfeed.core.arrays import Bools, Ints, bounds_of
+from recordfeed.core.arrow import borrow, is_list, nulls_of, unnest
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.decoders.base import Shape

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints, is_binary, is_list, leaf_type
+from recordfeed.core.arrays import Ints
+from recordfeed.core.arrow import is_binary, is_list, leaf_type
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import ReadOptions

@@ -11,7 +11,7 @@ from pyspark import TaskContext
 from pyspark.sql.datasource import DataSource, DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from recordfeed.core.arrays import is_list
+from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
 from recordfeed.dataset.encoding import TFRecordEncoding
 from recordfeed.dataset.target import Target

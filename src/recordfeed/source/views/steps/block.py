@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.arrow import no_columns
+from recordfeed.core.arrow import gather, no_columns
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
 from recordfeed.source.protocol import Block, Decoded, Fault
@@ -82,8 +82,8 @@ class Windows(Block):
         wanted = windows[:, FIRST, None] + np.arange(length)
         rows = np.clip(wanted, windows[:, LOW, None], windows[:, HIGH, None])
         owners = windows[:, PIECE]
-        steps = _gather([p.steps for p in self._pieces], np.repeat(owners, length), rows.ravel())
-        context = _gather([p.context for p in self._pieces], owners, windows[:, SLOT])
+        steps = gather([p.steps for p in self._pieces], np.repeat(owners, length), rows.ravel())
+        context = gather([p.context for p in self._pieces], owners, windows[:, SLOT])
         arrays = []
         for field in self._form.schema:
             if field.name in context.schema.names:
@@ -98,20 +98,3 @@ class Windows(Block):
 
     def locate(self, row: int) -> Place:
         return self._form.locate(int(self._windows[row, EPISODE]))
-
-
-def _gather(batches: list[pa.RecordBatch], owners: Ints, rows: Ints) -> pa.RecordBatch:
-    """Row `rows[i]` of batch `owners[i]` for each i, in new memory."""
-    if not batches[0].num_columns:
-        return batches[0]
-    if not len(owners) or (owners == owners[0]).all():
-        return batches[owners[0] if len(owners) else 0].take(rows)
-    order = np.argsort(owners, kind="stable")
-    used, firsts = np.unique(owners[order], return_index=True)
-    groups = zip(used.tolist(), np.split(rows[order], firsts[1:]), strict=True)
-    joined = pa.concat_batches([batches[owner].take(group) for owner, group in groups])
-    if (owners[1:] >= owners[:-1]).all():
-        return joined
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return joined.take(places)

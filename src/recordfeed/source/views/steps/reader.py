@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints, bounds_of, is_list, nulls_of, unnest
+from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.arrow import is_list, nulls_of, unnest
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.pool import ordered_map

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import bounds_of, is_list
+from recordfeed.core.arrays import bounds_of
+from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy

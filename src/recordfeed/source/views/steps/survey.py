@@ -11,7 +11,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints, is_list, nulls_of, unnest
+from recordfeed.core.arrays import Ints
+from recordfeed.core.arrow import is_list, nulls_of, unnest
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.keys import digest
 from recordfeed.core.pool import ordered_map
