@@ -50,7 +50,7 @@ class Reading:
             warn(f"Reading every split: {', '.join(splits)}. Choose with --split.")
             options = replace(options, split="all")
         source = open_source(self.source, options)
-        dataset = Dataset(source, None, source.decoders())
+        dataset = Dataset(source, None, source.hints.decoders())
         return dataset.select(self.columns) if self.columns else dataset
 
 

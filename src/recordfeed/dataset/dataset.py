@@ -19,9 +19,9 @@ from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source import stream
-from recordfeed.source.protocol import Projection, Source
+from recordfeed.source.protocol import Projection, Source, length_of
 from recordfeed.source.views import subset
-from recordfeed.source.views.filtered import Filtered
+from recordfeed.source.views.filter import Filtered
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -75,7 +75,7 @@ class Dataset:
 
     def __len__(self) -> int:
         """The exact number of records. With "skip", one with a bad payload still counts."""
-        return subset.length_of(self._source)
+        return length_of(self._source)
 
     def records(self) -> Iterator[bytes]:
         """Every TFRecord payload in order, whatever it holds."""
@@ -184,7 +184,7 @@ class Dataset:
 
         options = StepOptions(length, stride, pad)
         source = Steps(self._source, self._columns, self._decoders, options)
-        return Dataset(source, source.columns, source.decoders())
+        return Dataset(source, source.columns, source.hints.decoders())
 
     def feed(
         self,
@@ -250,7 +250,7 @@ class Dataset:
         return self._access.projection(exact)
 
     def _raw(self) -> Dataset:
-        return Dataset(self._source.raw())
+        return Dataset(self._source.hints.raw())
 
     def _with(self, source: Source) -> Dataset:
         return Dataset(source, self._columns, self._decoders)

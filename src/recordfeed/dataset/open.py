@@ -88,7 +88,7 @@ def open(
 
 def _decoders(source: Source, decode: Mapping[str, Any]) -> dict[str, Decoder]:
     """The data's own decoders, changed as asked. In TFDS data, None for "a" stands for "a/*"."""
-    own = source.decoders()
+    own = source.hints.decoders()
     decoders = dict(own)
     for name in [name for name, decoder in decode.items() if decoder is None]:
         is_group = source.nested and any(n.startswith(f"{name}/") for n in source.schema().names)

@@ -24,7 +24,7 @@ from recordfeed.feed.state import Progress
 from recordfeed.feed.steps import Assembler, Finisher, Trouble
 from recordfeed.feed.supply import SourceStock
 from recordfeed.source.protocol import Projection, Source
-from recordfeed.source.views.nulls import column_with_null
+from recordfeed.source.stream import column_with_null
 
 __all__ = ["Feed"]
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Generator
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -62,6 +60,5 @@ def cut(source: TFRecordSource, limit: int, exact: bool = True) -> list[list[Par
 
 def read_task(source: Source, projection: Projection) -> Generator[pa.RecordBatch, None, None]:
     """A partition's records. An engine runs a task on each core, so the default is one thread."""
-    source = copy.copy(source)
-    source.options = replace(source.options, threads=source.options.threads or 1)
+    source = source.with_options(threads=source.options.threads or 1)
     return stream.batches(source, projection, None)

@@ -8,9 +8,9 @@ happens in between, so a TFRecord is parsed once, straight into its place in the
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +20,17 @@ from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import Error, FormatError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
+from recordfeed.storage.files import File, costs_of
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
 
     from recordfeed.decoders.base import Decoder
-    from recordfeed.storage.files import File
+
+_FIRST_LOAD_BYTES = 512 << 10  # small, to keep a peek cheap
+_TASK_BYTES = 2 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +147,45 @@ class Reader(ABC):
         return self.load(unique).take(rows)
 
 
+class ReaderOf(Reader):
+    """The reader whose `load` is this function."""
+
+    def __init__(self, load: Callable[[Ints], Block]) -> None:
+        self._load = load
+
+    def load(self, records: Ints) -> Block:
+        return self._load(records)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a source may know beyond its records. Each is a function, so nothing is read unasked.
+
+    A format starts from `NO_HINTS`. A view names every field, which is why none has a default.
+
+    Attributes:
+        length: The number of records, if it can be told without reading them.
+        nulls: Those of some columns in which a null is expected: true where there surely is one,
+            and false where only reading can tell.
+        candidates: For each span, whether it may hold a match; None if nothing is ruled out.
+        decoders: The decoders that the data's own metadata asks for.
+        raw: The same records as one binary column, `record`, of unparsed payloads.
+    """
+
+    length: Callable[[], int | None]
+    nulls: Callable[[pa.Schema], Mapping[str, bool]]
+    candidates: Callable[[pc.Expression], Bools | None]
+    decoders: Callable[[], Mapping[str, Decoder]]
+    raw: Callable[[], Source]
+
+
+def _no_raw() -> NoReturn:
+    raise FormatError("This data has no raw records, only columns. Use batches() or feed().")
+
+
+NO_HINTS = Hints(lambda: None, lambda _: {}, lambda _: None, dict, _no_raw)
+
+
 class Source(ABC):
     """A sequence of records with a schema. It pickles small, and works after a fork.
 
@@ -169,13 +212,6 @@ class Source(ABC):
         """The spans. This may build the index; later calls are free."""
 
     @abstractmethod
-    def stream(self, projection: Projection) -> Iterator[Block]:
-        """Every record in order, in blocks of a few megabytes, with no index needed.
-
-        Damage between records comes as a row that decodes to a fault.
-        """
-
-    @abstractmethod
     def reader(self, projection: Projection, random: bool = False) -> Reader:
         """A reader of records by their number in `layout`.
 
@@ -192,6 +228,41 @@ class Source(ABC):
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         """Sources of one schema that together hold each record once, in order."""
 
+    @abstractmethod
+    def with_options(self, **changes: Any) -> Source:
+        """The same records, read with other `ReadOptions`, such as `threads` or `on_damage`.
+
+        Those that decide what the records are (`schema`, `strings`, `split`, `format`) must stay.
+        """
+
+    @property
+    @abstractmethod
+    def hints(self) -> Hints: ...
+
+    def prepare(self, run: Map | None = None) -> None:  # noqa: B027
+        """Do the scan that `layout` needs, if any, mapped by `run`. It reports no damage."""
+
+    def stream(self, projection: Projection) -> Iterator[Block]:
+        """Every record in order, in blocks of a few megabytes.
+
+        This default loads them by number. A format that can do without an index overrides it, and
+        gives damage between records as a row that decodes to a fault.
+        """
+        layout = self.layout()
+        if not layout.total:
+            return
+        reader, load_bytes = self.reader(projection), costs_of(self.files).load_bytes
+        sizes = bounds_of(np.maximum(layout.nbytes, layout.counts))
+        start, reach, step = 0, 0, _FIRST_LOAD_BYTES
+        while start < layout.total:
+            reach, step = reach + step, min(2 * step, load_bytes)
+            if (stop := int(np.interp(reach, sizes, layout.bounds))) > start:
+                block = reader.load(np.arange(start, stop))
+                rows = max(len(block) * _TASK_BYTES // max(block.nbytes, _TASK_BYTES), 1)
+                for row in range(0, len(block), rows):
+                    yield block.slice(row, min(row + rows, len(block)))
+                start = stop
+
     def describe(self) -> str:
         """A line for `repr`. It reads nothing, and is the same in every process."""
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
@@ -199,22 +270,13 @@ class Source(ABC):
         first = repr(self.files[0].path) if self.files else "no files"
         return f"{self.format} {first}{more}, {size}"
 
-    def known_length(self) -> int | None:
-        """The number of records, if it can be told without reading them."""
-        return None
+    def _changed(self, changes: Mapping[str, Any]) -> tuple[ReadOptions, DamageLog]:
+        """For a format's `with_options`. The log is shared unless the policy on damage changes."""
+        old, new = self.options, replace(self.options, **changes)
+        is_same = (old.skip, old.max_damage) == (new.skip, new.max_damage)
+        return new, self.damage if is_same else DamageLog(new.skip, new.max_damage)
 
-    def decoders(self) -> Mapping[str, Decoder]:
-        """The decoders that the data's own metadata asks for."""
-        return {}
 
-    def columns_with_nulls(self) -> frozenset[str]:
-        """The columns that are known to hold a null."""
-        return frozenset()
-
-    def raw(self) -> Source:
-        """The same records as one binary column, `record`, of unparsed payloads."""
-        raise FormatError(f"{self.format} data has no raw records. Use batches() or feed().")
-
-    def candidates(self, predicate: pc.Expression) -> Bools | None:
-        """For each span, whether it may hold a match; None if metadata rules nothing out."""
-        return None
+def length_of(source: Source) -> int:
+    known = source.hints.length()
+    return source.layout().total if known is None else known

@@ -60,7 +60,7 @@ def batches(
 
 def payloads(source: Source) -> Iterator[bytes]:
     """Every good record in order, unparsed. Each is copied only when it is asked for."""
-    raw = source.raw()
+    raw = source.hints.raw()
 
     def runs() -> Iterator[Iterator[bytes]]:
         checked = map_blocks(raw, projection_of(raw, None, exact=False), lambda b: (b, b.check()))
@@ -76,6 +76,20 @@ def payloads(source: Source) -> Iterator[bytes]:
                     yield (block.slice(start, len(block)) if start else block).payloads()
 
     return chain.from_iterable(runs())
+
+
+def column_with_null(source: Source, names: Sequence[str]) -> str | None:
+    """One of these columns that has a null. The data is read only if its hints leave a doubt."""
+    expected = source.hints.nulls(projection_of(source, names, exact=True).schema) if names else {}
+    if not expected or any(expected.values()):
+        return next((name for name in names if expected.get(name)), None)
+    with closing(batches(source, projection_of(source, list(expected), True), None)) as stream:
+        return next((name for batch in stream for name in expected if _has_null(batch[name])), None)
+
+
+def _has_null(array: pa.Array) -> bool:
+    is_dense = pa.types.is_fixed_size_list(array.type)
+    return array.null_count > 0 or (is_dense and _has_null(array.flatten()))
 
 
 def map_blocks(

@@ -59,14 +59,14 @@ def describe(dataset: Dataset) -> Description:
     """From the exact schema, so this may read all the records."""
     source, schema = dataset._source, dataset._projection(exact=True).schema
     labels, about = metadata.labels(schema), metadata.about(schema) or {}
-    nulls = frozenset() if source.nested else source.columns_with_nulls()
+    nulls = {} if source.nested else source.hints.nulls(schema)
     columns = {
         field.name: Column(
             field.name,
             field.type,
             metadata.declared(field) or _decoded(dataset._decoders.get(field.name)),
             labels.get(field.name, ()),
-            field.name in nulls,
+            nulls.get(field.name, False),
         )
         for field in schema
     }

@@ -11,6 +11,7 @@ from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import write_index
 from recordfeed.formats.tfds.source import TFDSSource
+from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.tools.overwrite import refuse_to_overwrite
 
@@ -33,7 +34,9 @@ def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> S
     if out is not None:
         refuse_to_overwrite(dataset._source, [out])
     if isinstance(dataset._source, TFDSSource):  # it has counts, but random access needs more
-        dataset = Dataset(dataset._source.shards)
+        records = dataset._source.parent
+        parts = [Part(file) for file in records.files]
+        dataset = Dataset(TFRecordSource(parts, records.options, records.damage))
     if isinstance(dataset._source, TFRecordSource):
         dataset._source.index(run)
         dataset._source.layout()

@@ -51,9 +51,9 @@ def pairs(tmp_path_factory):
 @given(PREDICATES)
 def test_pruning_loses_no_match(pairs, predicate):
     dataset, table = pairs
-    candidates = dataset._source.candidates(predicate)
+    candidates = dataset._source.hints.candidates(predicate)
     matches = table.filter(predicate)["id"].to_numpy()
-    assert candidates is None or candidates[matches // 2].all()
+    assert candidates[matches // 2].all()
 
 
 def test_a_filter_finds_nan_outside_the_statistics(pairs):
@@ -76,8 +76,8 @@ def test_a_filter_finds_nan_outside_the_statistics(pairs):
 def test_statistics_rule_out_row_groups(tmp_path, values):
     pq.write_table(pa.table({"x": values}), tmp_path / "a", row_group_size=1)
     source = rf.open(tmp_path)._source
-    assert source.candidates(x == values[1]).tolist() == [False, True, False]
-    assert source.candidates(x > values[1]).tolist() == [False, False, True]
+    assert source.hints.candidates(x == values[1]).tolist() == [False, True, False]
+    assert source.hints.candidates(x > values[1]).tolist() == [False, False, True]
 
 
 def test_partitions_that_cannot_match_are_not_read(tmp_path):
@@ -88,5 +88,5 @@ def test_partitions_that_cannot_match_are_not_read(tmp_path):
         if key != "2":
             path.write_bytes(b"PAR1" + b"\xff" * 20 + path.read_bytes()[24:])
     dataset = rf.open(tmp_path)
-    assert dataset._source.candidates(n.is_null()).tolist() == [False] * 4 + [True] * 2
+    assert dataset._source.hints.candidates(n.is_null()).tolist() == [False] * 4 + [True] * 2
     assert dataset.filter((n == 2) & (x >= 0)).to_arrow().to_pydict() == {"x": [0, 1], "n": [2, 2]}

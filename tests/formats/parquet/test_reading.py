@@ -138,7 +138,8 @@ def test_files_whose_schemas_differ_lose_no_column(tmp_path):
         {"id": 1, "x": "a", "s": {"p": 1, "q": None}, "y": None},
         {"id": 2**40, "x": None, "s": {"p": None, "q": 2}, "y": 0.5},
     ]
-    assert rf.open(tmp_path)._source.columns_with_nulls() == {"x", "y"}
+    source = rf.open(tmp_path)._source
+    assert source.hints.nulls(source.schema()) == {"x": True, "y": True}
 
 
 def test_types_in_conflict_name_both_files(tmp_path):

@@ -46,7 +46,7 @@ class Selection:
         if options.rowgroup_selector:
             wanted &= np.isin(np.arange(len(wanted)), self._selected(options.rowgroup_selector))
         if self._filters and self._filters.columns:
-            candidates = store.source.candidates(self._filters.expression)
+            candidates = store.source.hints.candidates(self._filters.expression)
             wanted &= True if candidates is None else candidates
         shard = self._shard()
         self.groups: Ints = shard[wanted[shard]]

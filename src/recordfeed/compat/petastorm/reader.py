@@ -237,7 +237,7 @@ class Reader:
         """All the data behind the reader, as a `recordfeed.Dataset`."""
         from recordfeed.dataset.dataset import Dataset
 
-        return Dataset(self._store.source, None, self._store.source.decoders())
+        return Dataset(self._store.source, None, self._store.source.hints.decoders())
 
     @property
     def diagnostics(self) -> dict[str, int]:

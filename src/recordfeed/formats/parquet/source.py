@@ -5,6 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive
 from recordfeed.formats.parquet.block import Rows
@@ -27,7 +30,8 @@ from recordfeed.formats.parquet.scan import Columns, scan
 from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
-from recordfeed.source.protocol import Layout, Projection, Reader, Source
+from recordfeed.source.partitions import pack
+from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
 from recordfeed.storage.files import File
 
 if TYPE_CHECKING:
@@ -140,8 +144,26 @@ class ParquetSource(Source):
             self._layout = Layout(counts, nbytes, np.zeros(len(counts), bool))
         return self._layout
 
-    def known_length(self) -> int:
-        return self.layout().total
+    def prepare(self, run: Map | None = None) -> None:
+        self._catalog.summaries()  # footers are too little work to hand to `run`
+
+    def with_options(self, **changes: Any) -> ParquetSource:
+        options, damage = self._changed(changes)
+        twin = ParquetSource(
+            Catalog(self._catalog.parts, options), damage, self.store, self.declared
+        )
+        twin.files, twin._exact, twin._sampled = self.files, self._exact, self._sampled
+        return twin
+
+    @property
+    def hints(self) -> Hints:
+        return replace(
+            NO_HINTS,
+            length=lambda: self.layout().total,
+            nulls=self._nulls,
+            candidates=self._candidates,
+            decoders=self._decoders,
+        )
 
     def stream(self, projection: Projection) -> Iterator[Rows]:
         with closing(scan(self._catalog, self._columns(projection))) as pieces:
@@ -182,22 +204,22 @@ class ParquetSource(Source):
             found.append(source)
         return found
 
-    def decoders(self) -> Mapping[str, Decoder]:
+    def _decoders(self) -> Mapping[str, Decoder]:
         fields = self.declared.fields if self.declared else ()
         found = {field.name: decoder for field in fields if (decoder := field.decoder())}
         names = set(self.schema().names) if found else ()
         return {name: decoder for name, decoder in found.items() if name in names}
 
-    def columns_with_nulls(self) -> frozenset[str]:
-        names, found = set(self.schema(exact=True).names), set()
+    def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
+        names, found = set(schema.names), set()
         for part, summary in self._described():
             if summary.schema is not None and summary.counts.any():
                 given = (key for key, value in part.values.items() if value is not None)
                 found |= names.difference(summary.schema.names, given)
                 found |= {name for name, groups in summary.nulls.items() if groups.any()}
-        return frozenset(found & names)
+        return dict.fromkeys(found & names, True)
 
-    def candidates(self, predicate: pc.Expression) -> Bools | None:
+    def _candidates(self, predicate: pc.Expression) -> Bools | None:
         from recordfeed.formats.parquet.pruning import candidates
 
         self.layout()
@@ -213,16 +235,14 @@ def _chained(arrays: list[Ints]) -> Ints:
 
 def _packed(described: Iterator[tuple[Part, Summary]], limit: int) -> Iterator[list[Part]]:
     """Runs of row groups of at most `limit` stored bytes, or of one row group that has more."""
-    parts: list[Part] = []
-    total = 0
-    for part, summary in described:
-        start = stop = part.groups.start
-        for size in summary.stored.tolist():
-            if total and total + size > limit:
-                yield [*parts, part._replace(groups=slice(start, stop))] if stop > start else parts
-                parts, total, start = [], 0, stop
-            total, stop = total + size, stop + 1
-        if stop > start or summary.error:  # whoever reads the partition is told of the damage
-            parts.append(part._replace(groups=slice(start, stop)))
-    if parts:
-        yield parts
+    sized: list[tuple[tuple[int, int, int], int]] = []  # (part, first group, stop), and the size
+    parts = []
+    for number, (part, summary) in enumerate(described):
+        parts.append(part)
+        first, sizes = part.groups.start, summary.stored.tolist()
+        sized += [((number, group, group + 1), size) for group, size in enumerate(sizes, first)]
+        if summary.error:  # it has no row groups, but whoever reads the partition is told
+            sized.append(((number, first, first), 0))
+    for packed in pack(sized, limit):
+        runs = (list(run) for _, run in groupby(packed, lambda group: group[0]))
+        yield [parts[run[0][0]]._replace(groups=slice(run[0][1], run[-1][2])) for run in runs]

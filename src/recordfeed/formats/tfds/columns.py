@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Bools, Ints, bounds_of
 from recordfeed.core.arrow import borrow, is_list, nulls_of, unnest
-from recordfeed.core.damage import Place
-from recordfeed.core.errors import SchemaError
 from recordfeed.decoders.base import Shape
 from recordfeed.formats.tfds.features import FEATURES, Feature
 from recordfeed.source.metadata import DECLARED_KEY, LABELS_KEY
-from recordfeed.source.protocol import Block, Decoded, Fault
-from recordfeed.source.stream import good_rows
+from recordfeed.source.views.mapped import UnfitRowError
 
 
 class Column:
@@ -68,7 +62,7 @@ class Column:
         return fields + [pa.field(key, pa.list_(pa.int64())) for key in self._lengths]
 
     def build(self, batch: pa.RecordBatch) -> pa.Array:
-        """The column. Raises `_Misfit` for a row that does not have the declared shape."""
+        """The column. Raises `UnfitRowError` for a row that does not have the declared shape."""
         stored = batch.column(self._values)
         rows, nulls = len(stored), nulls_of(stored)
         values, offsets = unnest(stored) if is_list(stored.type) else (stored, np.arange(rows + 1))
@@ -115,73 +109,11 @@ class Column:
 
     def _require(self, fits: Bools) -> None:
         if not fits.all():
-            raise _Misfit(int(fits.argmin()), self._feature)
-
-
-@dataclass(frozen=True)
-class Shaping:
-    """The columns of one projection, and its schema."""
-
-    columns: Sequence[Column]
-    schema: pa.Schema
-
-    def apply(self, decoded: Decoded, block: Block) -> Decoded:
-        batch, faults = decoded
-        try:
-            arrays = [column.build(batch) for column in self.columns]
-        except _Misfit as misfit:
-            # A schema error ends the read, so only the rows before it matter.
-            row, feature = int(good_rows(decoded)[misfit.row]), misfit.feature
-            error = SchemaError(
-                f"{block.locate(row)} has values in {feature.name!r} that do not make the shape "
-                f"that {FEATURES} declares ({feature.declared}). Leave it out with select()."
+            raise UnfitRowError(
+                int(fits.argmin()),
+                f"has values in {self._feature.name!r} that do not make the shape that {FEATURES} "
+                f"declares ({self._feature.declared}). Leave it out with select().",
             )
-            faults = [fault for fault in faults if fault.row < row]
-            faults += [Fault(later, error) for later in range(row, len(block))]
-            return self.apply(Decoded(batch.slice(0, misfit.row), faults), block)
-        shaped = pa.RecordBatch.from_arrays(arrays, schema=self.schema) if arrays else batch
-        return Decoded(shaped, faults)
-
-
-class Examples(Block):
-    """A block of TFRecord frames that decodes to the declared columns."""
-
-    def __init__(self, frames: Block, shaping: Shaping) -> None:
-        self._frames = frames
-        self._shaping = shaping
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    @property
-    def nbytes(self) -> int:
-        return self._frames.nbytes
-
-    def take(self, rows: Ints) -> Self:
-        return type(self)(self._frames.take(rows), self._shaping)
-
-    def slice(self, start: int, stop: int) -> Self:
-        return type(self)(self._frames.slice(start, stop), self._shaping)
-
-    @classmethod
-    def concat(cls, blocks: Sequence[Self]) -> Self:
-        frames = [block._frames for block in blocks]
-        return cls(frames[0].concat(frames), blocks[0]._shaping)
-
-    def decode(self) -> Decoded:
-        return self._shaping.apply(self._frames.decode(), self)
-
-    def check(self) -> Sequence[Fault]:
-        return self._frames.check()
-
-    def locate(self, row: int) -> Place:
-        return self._frames.locate(row)
-
-
-class _Misfit(Exception):
-    def __init__(self, row: int, feature: Feature) -> None:
-        self.row = row
-        self.feature = feature
 
 
 def _level(values: pa.Array, lengths: Ints, axis: int | None, nulls: Bools | None) -> pa.Array:

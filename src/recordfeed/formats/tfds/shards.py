@@ -19,8 +19,10 @@ from recordfeed.formats.tfds.readers import Seeking, Walk, Walking
 from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.indexing import probe
 from recordfeed.formats.tfrecord.source import TFRecordSource
-from recordfeed.source.protocol import Layout, Projection, Reader, Source
-from recordfeed.source.views.subset import View, sliced
+from recordfeed.source.partitions import pack
+from recordfeed.source.protocol import Hints, Layout, Projection, Reader, Source
+from recordfeed.source.views.base import View
+from recordfeed.source.views.subset import sliced
 
 _REMEDY = "That is not what features.json declares: leave it out with select(), or pass a schema."
 
@@ -52,14 +54,19 @@ class Shards(View):
     def layout(self) -> Layout:
         return self._layout
 
-    def known_length(self) -> int:
-        return self._layout.total
+    @property
+    def hints(self) -> Hints:
+        whole = self.parent.hints
+        return replace(whole, length=lambda: self._layout.total, raw=self._raw_twin)
+
+    def over(self, parent: Source) -> Shards:
+        return Shards(self.parts, parent.options, parent.damage, self._raw, self._indexed)
 
     def fingerprint(self) -> str:
         sample = probe(self.files[0]) if self.files else 0
         return digest(self._layout.counts, self._layout.nbytes, sample)
 
-    def raw(self) -> Shards:
+    def _raw_twin(self) -> Shards:
         return Shards(self.parts, self.options, self.damage, True, self._indexed)
 
     def stream(self, projection: Projection) -> Iterator[Frames]:
@@ -74,15 +81,9 @@ class Shards(View):
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         options = replace(self.options, index=None)
-        groups: list[list[Part]] = []
-        size = 0
-        for part in self.parts:
-            if not groups or (size := size + part.file.size) > partition_bytes:
-                groups.append([])
-                size = part.file.size
-            groups[-1].append(part)
         found: list[Source] = []
-        for group in groups:
+        # An empty shard has a size here, so that it never joins one that is to be cut.
+        for group in pack(((part, part.file.size or 1) for part in self.parts), partition_bytes):
             count = group[0].count or 0
             cuts = min(-(-group[0].file.size // partition_bytes), count)
             shards = Shards(group, options, self.damage, self._raw, indexed=cuts > 1)

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import is_binary, is_list, leaf_type
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.decoders.base import Decoder
-from recordfeed.formats.tfds.columns import Column, Examples, Shaping
+from recordfeed.formats.tfds.columns import Column
 from recordfeed.formats.tfds.features import Feature, read_features
 from recordfeed.formats.tfds.folder import find_folder
 from recordfeed.formats.tfds.info import find_shards, read_info
 from recordfeed.formats.tfds.shards import Shards
 from recordfeed.formats.tfds.splits import parse_split
-from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.source.metadata import ABOUT_KEY, AS_STORED
-from recordfeed.source.protocol import Block, Projection, Reader, Source
+from recordfeed.source.protocol import Hints, Source, length_of
 from recordfeed.source.stream import unknown_column
-from recordfeed.source.views.subset import View, masked, sliced
+from recordfeed.source.views.mapped import Function, Mapped
+from recordfeed.source.views.subset import masked, sliced
 
 
 def open_tfds(source: Any, options: ReadOptions, damage: DamageLog) -> TFDSSource | None:
@@ -50,33 +48,44 @@ def open_tfds(source: Any, options: ReadOptions, damage: DamageLog) -> TFDSSourc
     about = {"name": info.name, "config": info.config, "version": info.version}
     about |= {"description": info.description, "split": options.split or next(iter(info.shards))}
     counts = {"splits": {name: sum(counts) for name, counts in info.shards.items()}}
-    return TFDSSource(Shards(parts, inferring, damage), ranges, features, about | counts, options)
+    records = _select(Shards(parts, inferring, damage), ranges)
+    features = [_as_asked(feature, records, options) for feature in features]
+    opened = TFDSSource(records, features, about | counts, options)
+    if isinstance(options.schema, pa.Schema) or options.strings not in ((), "auto"):
+        opened.schema()  # a wrong name or type fails here and now
+    return opened
 
 
-class TFDSSource(View):
-    """The `ranges` of the shards' records, with the declared features.
-
-    Attributes:
-        shards: The whole shards as plain TFRecord; each part has its declared `count`.
-    """
+class TFDSSource(Mapped):
+    """The flat lists of the parent's Examples, in the shapes that `features` declare."""
 
     def __init__(
-        self,
-        shards: Shards,
-        ranges: list[range],
-        features: list[Feature],
-        about: dict[str, Any],
-        options: ReadOptions,
+        self, parent: Source, features: list[Feature], about: dict[str, Any], asked: ReadOptions
     ) -> None:
-        super().__init__(_select(shards, ranges))
-        self.format, self.nested, self.options = "tfds", True, options
-        self.shards: TFRecordSource = shards.parent
+        super().__init__(parent)
+        self.format, self.nested = "tfds", True
+        self.options = replace(parent.options, schema=asked.schema, strings=asked.strings)
         self._about = about
+        self._features = {feature.name: feature for feature in features if feature.leaf is not None}
         self._unknown = [feature for feature in features if feature.leaf is None]
-        self._features = {f.name: self._as_asked(f) for f in features if f.leaf is not None}
         self._schemas: dict[bool, pa.Schema] = {}
-        if isinstance(options.schema, pa.Schema) or options.strings not in ((), "auto"):
-            self.schema()  # a wrong name or type fails here and now
+
+    def over(self, parent: Source) -> TFDSSource:
+        features = [*self._features.values(), *self._unknown]
+        view = TFDSSource(parent, features, self._about, self.options)
+        view._schemas = self._schemas.copy()
+        return view
+
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        schema = self.schema(exact)
+        parts = [self.over(part) for part in self.parent.partitions(partition_bytes, exact)]
+        for part in parts:
+            part._schemas = {False: schema, True: schema}  # so that none infers its own
+        return list(parts)
+
+    @property
+    def hints(self) -> Hints:
+        return replace(super().hints, raw=self.parent.hints.raw)
 
     def schema(self, exact: bool = False) -> pa.Schema:
         exact = exact and bool(self._unknown)
@@ -87,76 +96,33 @@ class TFDSSource(View):
             self._schemas[exact] = self._chosen(pa.schema(fields, about))
         return self._schemas[exact]
 
+    def inputs(self, field: pa.Field) -> list[pa.Field]:
+        return self._column(field).stored()
+
+    def function(self, schema: pa.Schema) -> Function:
+        columns = list(map(self._column, schema))
+        return lambda batch: [column.build(batch) for column in columns]
+
     def decoders(self) -> Mapping[str, Decoder]:
         given = self.options.schema
         names = given.names if isinstance(given, pa.Schema) else self._features
         return {n: f.decoder for n, f in self._features.items() if f.decoder and n in names}
 
-    def known_length(self) -> int | None:
-        return self.parent.known_length()
-
     def describe(self) -> str:
         name = "/".join(filter(None, (self._about[key] for key in ("name", "config", "version"))))
-        return f"tfds {name!r}, split {self._about['split']!r}, {self.known_length():,} records"
+        return f"tfds {name!r}, split {self._about['split']!r}, {length_of(self):,} records"
 
-    def stream(self, projection: Projection) -> Iterator[Block]:
-        stored, shaping = self._plan(projection)
-        return (Examples(frames, shaping) for frames in self.parent.stream(stored))
-
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
-        stored, shaping = self._plan(projection)
-        return _Reader(self.parent.reader(stored, random), shaping)
-
-    def raw(self) -> Source:
-        return self.parent.raw()
-
-    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
-        schema = self.schema(exact)
-        found: list[Source] = []
-        for records in self.parent.partitions(partition_bytes, exact):
-            part = copy.copy(self)
-            part.parent, part.files = records, records.files
-            part.shards = _shards_of(records).parent
-            part._schemas = {False: schema, True: schema}
-            found.append(part)
-        return found
-
-    def _plan(self, projection: Projection) -> tuple[Projection, Shaping]:
-        features = (self._features.get(f.name) or _raw_feature(f) for f in projection.schema)
-        columns = [Column(feature) for feature in features]
-        stored = pa.schema([field for column in columns for field in column.stored()])
-        return Projection(stored), Shaping(columns, projection.schema)
+    def _column(self, field: pa.Field) -> Column:
+        return Column(self._features.get(field.name) or _raw_feature(field))
 
     def _raw_fields(self, exact: bool) -> list[pa.Field]:
         fields = []
-        for field in self.shards.schema(exact) if self._unknown and self.files else ():
+        for field in self.parent.schema(exact) if self._unknown and self.files else ():
             for feature in self._unknown:
                 if not feature.name or f"{field.name}/".startswith(f"{feature.name}/"):
                     kind = pa.list_(leaf_type(field.type)) if feature.sequences else field.type
                     fields.append(Column(_raw_feature(field.with_type(kind))).field())
         return fields
-
-    def _as_asked(self, feature: Feature) -> Feature:
-        """The feature with the type of value that `schema=` or `strings=` asks for."""
-        given, strings = self.options.schema, self.options.strings
-        if isinstance(given, pa.Schema):
-            is_given = feature.name in given.names and not feature.rank
-            return (
-                replace(feature, leaf=leaf_type(given.field(feature.name).type))
-                if is_given
-                else feature
-            )
-        if feature.leaf != pa.large_binary() or feature.decoder:
-            return feature
-        if strings == "auto":
-            stored, key = (
-                self.shards.schema() if self.files else [],
-                Column(feature).stored()[0].name,
-            )
-            is_text = any(f.name == key and leaf_type(f.type) == pa.large_string() for f in stored)
-        else:
-            is_text = feature.name in strings
-        return replace(feature, leaf=pa.large_string()) if is_text else feature
 
     def _chosen(self, schema: pa.Schema) -> pa.Schema:
         given = self.options.schema
@@ -178,31 +144,31 @@ class TFDSSource(View):
         return pa.schema([schema.field(name) for name in given.names], schema.metadata)
 
 
-class _Reader(Reader):
-    def __init__(self, frames: Reader, shaping: Shaping) -> None:
-        self._frames = frames
-        self._shaping = shaping
+def _as_asked(feature: Feature, records: Source, options: ReadOptions) -> Feature:
+    """The feature with the type of value that `schema=` or `strings=` asks for."""
+    given, name = options.schema, feature.name
+    if isinstance(given, pa.Schema):
+        is_given = name in given.names and feature.leaf is not None and not feature.rank
+        return replace(feature, leaf=leaf_type(given.field(name).type)) if is_given else feature
+    if feature.leaf != pa.large_binary() or feature.decoder:
+        return feature
+    if options.strings == "auto":
+        stored, key = records.schema() if records.files else [], Column(feature).stored()[0].name
+        is_text = any(f.name == key and leaf_type(f.type) == pa.large_string() for f in stored)
+    else:
+        is_text = name in options.strings
+    return replace(feature, leaf=pa.large_string()) if is_text else feature
 
-    def load(self, records: Ints) -> Block:
-        return Examples(self._frames.load(records), self._shaping)
 
-
-def _select(shards: Shards, ranges: list[range]) -> Source:
-    if sum(map(len, ranges)) == shards.known_length():
+def _select(shards: Source, ranges: list[range]) -> Source:
+    if sum(map(len, ranges)) == length_of(shards):
         return shards
     if len(ranges) == 1:
         return sliced(shards, ranges[0])
-    mask = np.zeros(shards.known_length(), bool)
+    mask = np.zeros(length_of(shards), bool)
     for chosen in ranges:
         mask[chosen.start : chosen.stop] = True
     return masked(shards, mask)
-
-
-def _shards_of(source: Source) -> Shards:
-    while not isinstance(source, Shards):
-        assert isinstance(source, View)
-        source = source.parent
-    return source
 
 
 def _raw_feature(field: pa.Field) -> Feature:

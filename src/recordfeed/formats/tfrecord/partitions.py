@@ -5,7 +5,7 @@ The parts of a file meet end to end and cover all of it, so that damage falls in
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 
@@ -19,6 +19,7 @@ from recordfeed.formats.tfrecord.content import (
 )
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
+from recordfeed.source.partitions import pack
 
 _Sized = tuple[Part, int]
 
@@ -35,12 +36,12 @@ def by_index(parts: Sequence[Part], index: Index, limit: int) -> list[list[Part]
 
     # The marks of a large shared index are fetched a file at a time, and it lies with the data.
     cuts = map_all(cut, range(len(parts)), parts[0].file.costs.requests)
-    return _pack(chain.from_iterable(cuts), limit)
+    return list(pack(chain.from_iterable(cuts), limit))
 
 
 def by_file(parts: Sequence[Part], limit: int) -> list[list[Part]]:
     """Cuts nothing, and so reads nothing."""
-    return _pack(((part, part.size) for part in parts), limit)
+    return list(pack(((part, part.size) for part in parts), limit))
 
 
 def by_search(parts: Sequence[Part], options: ReadOptions, limit: int) -> list[list[Part]]:
@@ -59,7 +60,7 @@ def by_search(parts: Sequence[Part], options: ReadOptions, limit: int) -> list[l
         ]
 
     groups = map_all(cut, list(parts), parts[0].file.costs.threads(options))
-    return _pack(((part, part.size) for group in groups for part in group), limit)
+    return list(pack(((part, part.size) for group in groups for part in group), limit))
 
 
 def _at_marks(part: Part, marks: Marks, limit: int) -> Iterator[_Sized]:
@@ -76,15 +77,3 @@ def _at_marks(part: Part, marks: Marks, limit: int) -> Iterator[_Sized]:
         first = None if part.first is None else part.first + firsts[number]
         count = firsts[number + 1] - firsts[number]
         yield Part(part.file, start or 0, stop, member, first, count), sizes[number]
-
-
-def _pack(parts: Iterable[_Sized], limit: int) -> list[list[Part]]:
-    groups: list[list[Part]] = []
-    held = 0
-    for part, size in parts:
-        if not groups or (held and size and held + size > limit):
-            groups.append([])
-            held = 0
-        groups[-1].append(part)
-        held += size
-    return groups

@@ -24,7 +24,7 @@ from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO, sample
 from recordfeed.formats.tfrecord.load import IndexedReader
 from recordfeed.formats.tfrecord.scan import scan
-from recordfeed.source.protocol import Layout, Projection, Source
+from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Source
 from recordfeed.source.strings import with_strings
 from recordfeed.storage.ahead import with_heads
 
@@ -141,20 +141,38 @@ class TFRecordSource(Source):
             self._known.has_reported = True
         return index.layout
 
-    def known_length(self) -> int | None:
+    def prepare(self, run: Map | None = None) -> None:
+        self.index(run)
+
+    def with_options(self, **changes: Any) -> TFRecordSource:
+        twin = TFRecordSource(self.parts, *self._changed(changes), self._raw, self._schema)
+        if changes.keys() <= {"threads"}:
+            twin._known = self._known
+        return twin
+
+    @property
+    def hints(self) -> Hints:
+        return replace(NO_HINTS, length=self._length, nulls=self._nulls, raw=self._raw_twin)
+
+    def _length(self) -> int | None:
         counts = [part.count for part in self.parts if part.count is not None]
         return sum(counts) if len(counts) == len(self.parts) else None
 
     def fingerprint(self) -> str:
         return digest([(entry.records, entry.content) for entry in self.index().entries])
 
-    def columns_with_nulls(self) -> frozenset[str]:
-        schema, survey = self.schema(exact=True), self.index().survey
-        if self._gives_payloads(schema):
-            return frozenset()
-        return frozenset(f.name for f in schema if survey.is_ever_absent(column_of(f)))
+    def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
+        """From the survey. Declared counts and a text index have none, and exist to save a pass."""
+        if not self.parts or self._gives_payloads(schema):
+            return {}
+        index = self.ready_index()
+        is_at_hand = self._known.survey or (index and index.is_surveyed)
+        if not is_at_hand and (self.files[0].remote or not self._is_small()):
+            return {}
+        survey = self._exact_survey()
+        return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}
 
-    def raw(self) -> TFRecordSource:
+    def _raw_twin(self) -> TFRecordSource:
         twin = TFRecordSource(self.parts, self.options, self.damage, raw=True)
         twin._known = self._known
         return twin

@@ -121,7 +121,7 @@ def read(source: Any, **options: Any) -> Any:
 
 def _metadata(part: Source) -> Any:
     """Ray's `count` trusts these rows and reads nothing, so what may be skipped has none."""
-    rows = None if part.options.skip else part.known_length()
+    rows = None if part.options.skip else part.hints.length()
     sized = part.parts if isinstance(part, TFRecordSource) else part.files
     paths = list(dict.fromkeys(file.path for file in part.files))
     nbytes = sum(each.size for each in sized)

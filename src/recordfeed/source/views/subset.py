@@ -1,9 +1,6 @@
-"""Views of a source that hold some of its records."""
+"""The kind of view that has some of its parent's records."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,46 +9,18 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
-from recordfeed.source.protocol import Block, Layout, Projection, Reader, Source
+from recordfeed.source.protocol import (
+    Block,
+    Hints,
+    Layout,
+    Projection,
+    Reader,
+    ReaderOf,
+    Source,
+    length_of,
+)
+from recordfeed.source.views.base import View
 from recordfeed.source.views.selection import Bits, Selection, Strided
-from recordfeed.storage.files import costs_of
-
-if TYPE_CHECKING:
-    from recordfeed.decoders.base import Decoder
-
-_FIRST_LOAD_BYTES = 512 << 10  # small, to keep a peek cheap
-_TASK_BYTES = 2 << 20
-
-
-class View(Source):
-    """A source that is its parent in all that a subclass does not override."""
-
-    def __init__(self, parent: Source) -> None:
-        self.parent = parent
-        self.format, self.files = parent.format, parent.files
-        self.options, self.damage = parent.options, parent.damage
-        self.columnar, self.nested = parent.columnar, parent.nested
-
-    def schema(self, exact: bool = False) -> pa.Schema:
-        return self.parent.schema(exact)
-
-    def layout(self) -> Layout:
-        return self.parent.layout()
-
-    def stream(self, projection: Projection) -> Iterator[Block]:
-        return self.parent.stream(projection)
-
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
-        return self.parent.reader(projection, random)
-
-    def fingerprint(self) -> str:
-        return self.parent.fingerprint()
-
-    def describe(self) -> str:
-        return self.parent.describe()
-
-    def decoders(self) -> Mapping[str, Decoder]:
-        return self.parent.decoders()
 
 
 class Subset(View):
@@ -61,13 +30,28 @@ class Subset(View):
         self, parent: Source, selection: Selection, label: str = "a subset", backwards: bool = False
     ) -> None:
         super().__init__(parent)
-        self._selection = selection
-        self._label = label
-        self._backwards = backwards
+        self.selection, self._label, self._backwards = selection, label, backwards
 
-    @lazy
-    def selection(self) -> Selection:
-        return self._selection
+    def over(self, parent: Source) -> Source:
+        return Subset(parent, self.selection, self._label, self._backwards)
+
+    @property
+    def hints(self) -> Hints:
+        whole, way = self.parent.hints, -1 if self._backwards else 1
+        return Hints(
+            length=self._length,
+            nulls=self._nulls,
+            candidates=lambda test: None if (c := whole.candidates(test)) is None else c[::way],
+            decoders=whole.decoders,
+            raw=lambda: Subset.over(self, whole.raw()),
+        )
+
+    def _length(self) -> int | None:
+        return len(self.selection)
+
+    def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
+        is_all = len(self.selection) == length_of(self.parent)
+        return {name: sure and is_all for name, sure in self.parent.hints.nulls(schema).items()}
 
     @lazy
     def _layout(self) -> Layout:
@@ -82,28 +66,22 @@ class Subset(View):
     def layout(self) -> Layout:
         return self._layout
 
-    def known_length(self) -> int | None:
-        return len(self.selection)
-
-    def stream(self, projection: Projection) -> Iterator[Block]:
-        return stream_by_number(self, projection)
-
     def reader(self, projection: Projection, random: bool = False) -> Reader:
-        inner = self.parent.reader(projection, random or self._backwards)
-        return _SubsetReader(inner, self.selection, self._backwards)
+        inner, selection = self.parent.reader(projection, random or self._backwards), self.selection
+
+        def load(records: Ints) -> Block:
+            if not self._backwards:
+                return inner.load(selection.parents(records))
+            block = inner.load(selection.parents(len(selection) - 1 - records[::-1]))
+            return block.take(np.arange(len(records) - 1, -1, -1))
+
+        return ReaderOf(load)
 
     def fingerprint(self) -> str:
         return digest(self.parent.fingerprint(), self.selection.digest(), self._backwards)
 
     def describe(self) -> str:
         return f"{self.parent.describe()}, {self._label}"
-
-    def columns_with_nulls(self) -> frozenset[str]:
-        is_all = len(self.selection) == self.parent.layout().total
-        return self.parent.columns_with_nulls() if is_all else frozenset()
-
-    def raw(self) -> Source:
-        return Subset(self.parent.raw(), self.selection, self._label, self._backwards)
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         parts: list[Source] = []
@@ -114,25 +92,6 @@ class Subset(View):
                 parts.append(Subset(part, selection, self._label, self._backwards))
             start = stop
         return parts[::-1] if self._backwards else parts
-
-
-class _SubsetReader(Reader):
-    def __init__(self, inner: Reader, selection: Selection, backwards: bool) -> None:
-        self._inner = inner
-        self._selection = selection
-        self._backwards = backwards
-
-    def load(self, records: Ints) -> Block:
-        if not self._backwards:
-            return self._inner.load(self._selection.parents(records))
-        mirrored = len(self._selection) - 1 - records[::-1]
-        block = self._inner.load(self._selection.parents(mirrored))
-        return block.take(np.arange(len(records) - 1, -1, -1))
-
-
-def length_of(source: Source) -> int:
-    known = source.known_length()
-    return source.layout().total if known is None else known
 
 
 def sliced(source: Source, numbers: range) -> Subset:
@@ -160,23 +119,3 @@ def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Subset]
         Subset(source, Bits(row), f"part {part} of a random split {sizes} with seed {seed}")
         for part, row in enumerate(packed)
     ]
-
-
-def stream_by_number(source: Source, projection: Projection) -> Iterator[Block]:
-    """`Source.stream` for a source that knows how to load."""
-    layout = source.layout()
-    if not layout.total:
-        return
-    reader = source.reader(projection)
-    load_bytes = costs_of(source.files).load_bytes
-    sizes = np.append(0, np.cumsum(np.maximum(layout.nbytes, layout.counts)))
-    start, reach, step = 0, 0, _FIRST_LOAD_BYTES
-    while start < layout.total:
-        reach += step
-        step = min(2 * step, load_bytes)
-        if (stop := int(np.interp(reach, sizes, layout.bounds))) > start:
-            block = reader.load(np.arange(start, stop))
-            rows = max(len(block) * _TASK_BYTES // max(block.nbytes, _TASK_BYTES), 1)
-            for row in range(0, len(block), rows):
-                yield block.slice(row, min(row + rows, len(block)))
-            start = stop

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import bounds_of
 from recordfeed.core.arrow import is_list
-from recordfeed.core.errors import FormatError, SchemaError
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.metadata import AS_STORED, declared
-from recordfeed.source.protocol import Block, Layout, Projection, Reader, Source
+from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
+from recordfeed.source.views.base import View
 from recordfeed.source.views.steps.options import MASK, StepOptions
 from recordfeed.source.views.steps.reader import Episodes, StepsReader
 from recordfeed.source.views.steps.survey import Survey, survey
-from recordfeed.source.views.subset import View, stream_by_number
 
 _PREFIX = "steps/"
 
@@ -106,9 +106,6 @@ class Steps(View):
     def layout(self) -> Layout:
         return self._episodes.layout
 
-    def stream(self, projection: Projection) -> Iterator[Block]:
-        return stream_by_number(self, projection)
-
     def reader(self, projection: Projection, random: bool = False) -> Reader:
         names = projection.schema.names
         fields = {name: self._fields[name] for name in names if name in self._fields}
@@ -127,19 +124,25 @@ class Steps(View):
         windows = f"windows of {options.length} steps, stride {options.stride}, pad {options.pad}"
         return f"{self.parent.describe()}, {windows}"
 
-    def decoders(self) -> Mapping[str, Decoder]:
-        return self._decoders
+    @property
+    def hints(self) -> Hints:
+        return Hints(
+            length=NO_HINTS.length,
+            nulls=self._nulls,
+            candidates=NO_HINTS.candidates,
+            decoders=lambda: self._decoders,
+            raw=NO_HINTS.raw,
+        )
 
-    def raw(self) -> Source:
-        raise FormatError("Windows of steps are not stored records. Use batches() or feed().")
+    def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
+        stored = {n: f for n, f in (self._fields | self._context).items() if n in schema.names}
+        found = self.parent.hints.nulls(pa.schema(stored.values()))
+        return {name: False for name, field in stored.items() if field.name in found}
 
-    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
-        self.schema()  # the parts share it
-        parts: list[Source] = []
-        for episodes in self.parent.partitions(partition_bytes, exact):
-            parts.append(part := copy.copy(self))
-            part.parent, part.files = episodes, episodes.files
-        return parts
+    def over(self, parent: Source) -> Source:
+        self.schema()  # they share it
+        View.__init__(view := copy.copy(self), parent)
+        return view
 
 
 def _step_fields(schema: pa.Schema, columns: Sequence[str] | None, nested: bool) -> list[str]:

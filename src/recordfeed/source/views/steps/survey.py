@@ -19,7 +19,6 @@ from recordfeed.core.pool import ordered_map
 from recordfeed.core.progress import progress, size_text
 from recordfeed.source.protocol import Block, Fault, Projection, Source
 from recordfeed.source.stream import good_rows
-from recordfeed.source.views.subset import stream_by_number
 from recordfeed.storage.cache import Cache
 
 VERSION = 1
@@ -83,7 +82,7 @@ def _scan(source: Source, schema: pa.Schema) -> tuple[Survey, bool]:
         logging.getLogger("recordfeed").warning(message, size_text(total))
     steps, is_clean = [np.zeros(0, np.int64)], True
     widths = np.array([_NO_WIDTH] * len(schema), np.int64)
-    blocks = stream_by_number(source, Projection(schema))
+    blocks = Source.stream(source, Projection(schema))
     with progress("Counting steps", total) as advance:
         for found, faults, nbytes in ordered_map(_measure, blocks, source.options.workers):
             for fault in faults:

@@ -27,17 +27,16 @@ class Filtered(Subset):
 
     def __init__(self, parent: Source, predicate: pc.Expression) -> None:
         super().__init__(parent, Strided(range(0)), f"where {predicate}")
+        del self.selection
         self._predicate = predicate
 
-    @property
-    def tested(self) -> list[str]:
-        """The columns that the predicate reads."""
-        return list(self._inputs(exact=True).names)
+    def over(self, parent: Source) -> Source:
+        return Filtered(parent, self._predicate)
 
     @lazy
     def selection(self) -> Selection:
         layout = self.parent.layout()
-        spans = self.parent.candidates(self._predicate)
+        spans = self.parent.hints.candidates(self._predicate)
         if spans is None:
             searched: Selection = Strided(range(layout.total))
         else:
