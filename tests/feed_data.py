@@ -50,3 +50,9 @@ def ids(batches):
 
 def add_noise(batch, rng):
     return {**batch, "noise": rng.random(2)}
+
+
+def counted(loader):
+    """Takes `len(loader)` batches and never asks for another, as Lightning does."""
+    batches = iter(loader)
+    return [next(batches) for _ in range(len(loader))]

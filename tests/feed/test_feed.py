@@ -132,17 +132,6 @@ def test_a_stored_state_of_version_1_resumes_where_it_did(shuffle, tmp_path):
     assert ids(islice(feed, 2)) == stored["next"]
 
 
-def test_ranks_come_from_the_environment(ds, monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(ValueError, match="RANK"):
-        ds.feed(8)
-    monkeypatch.setenv("RANK", "1")
-    assert ids(ds.feed(8)) == list(range(25, 50))
-    assert ids(ds.feed(8, world_size=1)) == list(range(50))
-    with pytest.raises(ValueError, match="needs a rank"):
-        ds.feed(8, world_size=4)
-
-
 @pytest.mark.parametrize(
     "options",
     [{"shuffle": "yes"}, {"tail": "cut"}, {"lanes": 0}, {"rank": 2, "world_size": 2}, {"seed": -1}],

@@ -194,6 +194,7 @@ class Dataset:
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        group: Any = None,
         tail: Literal["keep", "pad", "drop"] | None = None,
         output: Literal["numpy", "torch", "arrow"] = "numpy",
         fill: Mapping[str, Any] | None = None,
@@ -213,8 +214,9 @@ class Dataset:
             shuffle: True mixes within windows drawn from all over the data, in large reads.
                 "global" is one permutation of all records, read by random access.
             seed: With the epoch, decides the order. It must be the same on every rank.
-            rank: With `world_size`, this process's place. The default comes from
-                `torch.distributed`, JAX, or the RANK and WORLD_SIZE variables.
+            rank: With `world_size`, this process's place. The default is looked up whenever a
+                loop starts: in `torch.distributed`, JAX, or the RANK and WORLD_SIZE variables.
+            group: The data-parallel PyTorch process group, to take both from.
             tail: The last step is short ("keep", the default for one rank), filled with repeats
                 that `_valid` marks false ("pad", the default for several), or left out ("drop").
             output: A dict of NumPy arrays or of tensors, or an Arrow batch.
@@ -223,7 +225,8 @@ class Dataset:
             pad: Variable lists to make dense, each with a `<name>_length`.
             transform: A function of each batch, run on the threads.
             random_transform: The same, also given a generator seeded by the batch's position.
-            lanes: Into how many parts the data is cut. The default is the first world size.
+            lanes: Into how many parts the data is cut. The default is the world size, or
+                the lanes of a loaded state.
             window_bytes: How much is shuffled at once. A lane holds at most two windows.
         """
         given = locals()

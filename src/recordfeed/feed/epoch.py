@@ -52,6 +52,7 @@ class Epoch:
         self._number = number
         self._schedule = schedule
         self._assembler = assembler
+        self._marks_valid = assembler.marks_valid(schedule.tail)
         options = assembler.stock.sources[0].options
         light = not (heavy or options.threads)
         self._threads = min(options.workers, _LIGHT_THREADS) if light else options.workers
@@ -105,7 +106,9 @@ class Epoch:
         schedule, count = self._schedule, len(chunk.share.bounds) - 1
         first = schedule.position(chunk.first) + schedule.rank * schedule.batch_size
         origins = [(self._number, first + step * schedule.stride) for step in range(count)]
-        steps, troubles = self._assembler.assemble(chunk.draw(), chunk.share, origins)
+        steps, troubles = self._assembler.assemble(
+            chunk.draw(), chunk.share, origins, self._marks_valid
+        )
         results = []
         try:
             for result in finish(steps):

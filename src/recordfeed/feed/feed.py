@@ -5,22 +5,25 @@ from __future__ import annotations
 import html
 import itertools
 import sys
+import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NoReturn, TypeAlias
 
-from recordfeed.collate.batches import VALID, CollateOptions, Collator
+from recordfeed.collate.batches import CollateOptions, Collator
 from recordfeed.collate.lazy_bytes import Postponed
-from recordfeed.core.errors import SchemaError
+from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed import state
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.mix import Blend, BlendStock
 from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.position import Position, Progress
+from recordfeed.feed.rank import Rank, RankFinder
 from recordfeed.feed.schedule import Schedule
-from recordfeed.feed.state import Progress
 from recordfeed.feed.steps import Assembler, Finisher, Trouble
 from recordfeed.feed.supply import SourceStock
 from recordfeed.source.protocol import Projection, Source
@@ -35,16 +38,17 @@ Produced: TypeAlias = Generator[tuple[Any, Sequence[Trouble]], None, None]
 class Feed:
     """Batches for one rank of a training run; made by `Dataset.feed` or `mix(...).feed`.
 
-    Iterating runs one epoch, from its start or from a loaded position. Finishing it moves to the
-    next epoch; abandoning it does not.
+    Iterating runs one epoch, from its start or from a loaded position. After its last batch, the
+    next loop runs the next epoch; a loop that is left earlier does not move the feed on.
 
         feed = ds.feed(256, shuffle=True)
-        for batch in feed.repeat(3):
+        for batch in feed.repeat(until_epoch=3):
             train(batch)
             checkpoint(feed.state_dict())
     """
 
     __module__ = "recordfeed"
+    batch_sampler = None  # Lightning reads it from any loader that has a sampler
 
     def __init__(
         self,
@@ -56,20 +60,16 @@ class Feed:
     ) -> None:
         self._source = source
         self._options = options
-        self._seat = options.seat()
-        self._tail = options.tail or ("keep" if self._seat.world_size == 1 else "pad")
+        self._ranks = RankFinder(options.rank, options.world_size)
+        self._position = Position(options.lanes)
         self._stock = (
             BlendStock(source, options)
             if isinstance(source, Blend)
             else SourceStock(source, projection, options)
         )
         sources, schema = self._stock.sources, projection.schema
-        marks_valid = self._tail == "pad" or any(each.damage.skip for each in sources)
-        if marks_valid and VALID in schema.names:
-            raise SchemaError(
-                f"The data has a column named {VALID!r}, which the feed needs to mark repeated "
-                "and stand-in rows. Leave it out with select()."
-            )
+        self._assembler = Assembler(self._stock, schema)
+        self._assembler.marks_valid(self._tail)  # raises now if the name is taken
         collator = Collator(
             schema,
             columns,
@@ -81,39 +81,58 @@ class Feed:
             collator.refuse_nulls(partial(column_with_null, each))
         self._columns = tuple(columns)
         self._heavy = bool(collator.decodes or options.transform or options.random_transform)
-        self._assembler = Assembler(self._stock, schema, marks_valid)
         self._finisher = Finisher(collator, options)
-        # An iterator begins at `_origin`; `_progress` follows the batches that are handed out.
-        self._origin = self._progress = Progress(0, 0, options.lanes or self._seat.world_size)
-        self._moves = 0
-        self._stock.warn_if_poorly_mixed(self._origin.lanes)
+        self._stock.warn_if_poorly_mixed(self._progress().lanes)
 
     def __len__(self) -> int:
         """The steps in a whole epoch: the same on every rank, wherever the feed stands."""
-        return len(self._schedule(self._origin._replace(position=0)))
+        return self._length(self._ranks.rely())
 
     def __iter__(self) -> Batches:
         finish = partial(self._finisher.batches, postpone=not self._heavy)
         return self._iterate(lambda epoch: epoch.run(finish), self._heavy)
 
-    def repeat(self, epochs: int | None = None) -> Batches:
-        """Epoch after epoch, without end or `epochs` of them. A resumed epoch counts as one."""
-        return self._repeat(self.__iter__, epochs)
+    def repeat(self, epochs: int | None = None, *, until_epoch: int | None = None) -> Batches:
+        """Epoch after epoch, by default without end.
+
+        Args:
+            epochs: Stop after this many, counted from here. A resumed epoch counts as one.
+            until_epoch: Stop before this epoch, and so at the same place after any resume.
+        """
+        return self._repeat(self.__iter__, epochs, until_epoch)
 
     @property
     def epoch(self) -> int:
-        """The epoch that is running, or that the next loop will run."""
-        return self._origin.epoch
+        """The epoch that is running. It moves on when its loop runs out, or the next begins."""
+        return self._position.epoch
+
+    @property
+    def sampler(self) -> Any:
+        """Has `set_epoch`, for trainers that call it there."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the current one keeps a loaded position."""
         check_count("epoch", epoch, 0)
-        if epoch != self.epoch:
-            self._move(self._start_of(int(epoch), self._origin.lanes))
+        progress, resumed = self._progress(), self._position.current.start.position > 0
+        if resumed and epoch != self.epoch and self._schedule(progress, self._ranks.guess()):
+            warnings.warn(
+                f"set_epoch({epoch}) leaves the resumed epoch {self.epoch} unfinished, with "
+                f"{self._stock.total - progress.position:,} records left. To go on where the "
+                "state was saved, start the loop at feed.epoch.",
+                DataWarning,
+                stacklevel=2,
+            )
+        self._position.set_epoch(int(epoch))
 
-    def state_dict(self) -> dict[str, Any]:
-        """Where the run stands after the batches handed out: small JSON, equal on every rank."""
-        return state.save(self._progress, self._stock, self._options)
+    def state_dict(self, *, unused: int = 0) -> dict[str, Any]:
+        """Where the run stands after the batches handed out: small JSON, equal on every rank.
+
+        Args:
+            unused: Leave out this many of the last batches, which a prefetcher still holds.
+        """
+        check_count("unused", unused, 0)
+        return state.save(self._progress(int(unused)), self._stock, self._options)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a saved state, with any batch size and world size.
@@ -121,8 +140,7 @@ class Feed:
         Raises:
             StateError: It was saved on other data, or with another seed or shuffle.
         """
-        saved = state.restore(state_dict, self._stock, self._options)
-        self._move(saved if saved.position else self._start_of(saved.epoch, saved.lanes))
+        self._position.load(state.restore(state_dict, self._stock, self._options))
 
     def __getitem__(self, index: object) -> NoReturn:
         # PyTorch's DataLoader takes any object with a length for a map-style dataset.
@@ -143,67 +161,82 @@ class Feed:
         return f"<table><caption>recordfeed.Feed</caption>{rows}</table>"
 
     def _facts(self) -> dict[str, str]:
-        options, (epoch, position, _) = self._options, self._progress
+        options, rank, (epoch, position, _) = self._options, self._ranks.guess(), self._progress()
+        form = f"{options.output}, {self._tail}"
         more = f" and {len(self._columns) - 8} more" if len(self._columns) > 8 else ""
         return {
             "epoch": f"{epoch} at {position:,} of {self._stock.total:,} records",
-            "steps": f"{len(self):,} of {options.batch_size:,} ({options.output}, {self._tail})",
-            "rank": f"{self._seat.rank} of {self._seat.world_size}",
+            "steps": f"{self._length(rank):,} of {options.batch_size:,} ({form})",
+            "rank": str(rank),
             "shuffle": f"{options.shuffle} with seed {options.seed}" if options.shuffle else "off",
             "columns": ", ".join(self._columns[:8]) + more,
         }
 
-    def _schedule(self, origin: Progress) -> Schedule:
-        size, total = self._options.batch_size, self._stock.total
-        return Schedule(total, origin.position, origin.lanes, size, *self._seat, self._tail)
+    @property
+    def _tail(self) -> str:
+        return self._options.tail_for(self._ranks.guess().world_size)
 
-    def _start_of(self, epoch: int, lanes: int) -> Progress:
-        return Progress(epoch, 0, self._options.lanes or lanes)
+    def _progress(self, unused: int = 0) -> Progress:
+        return self._position.progress(self._ranks.guess().world_size, unused)
 
-    def _move(self, progress: Progress) -> None:
-        self._origin = self._progress = progress
-        self._moves += 1
+    def _schedule(self, start: Progress, rank: Rank) -> Schedule:
+        size, tail = self._options.batch_size, self._options.tail_for(rank.world_size)
+        return Schedule(self._stock.total, start.position, start.lanes, size, *rank, tail)
+
+    def _length(self, rank: Rank) -> int:
+        return len(self._schedule(Progress(0, 0, 1), rank))
 
     def _iterate(self, produce: Callable[[Epoch], Produced], heavy: bool) -> Batches:
-        """Begin an epoch whose batches `produce` makes, on threads or in other processes."""
+        """Hand out an epoch whose batches `produce` makes, on threads or in other processes."""
         _refuse_dataloader_worker()
-        origin = self._progress = self._origin
-        schedule = self._schedule(origin)
-        epoch = Epoch(origin.epoch, schedule, self._assembler, self._options.window_bytes, heavy)
-        return self._hand_out(produce(epoch), origin, schedule, self._moves)
+        position, rank = self._position, self._ranks.find()
+        start = position.next_start(rank.world_size)
+        schedule = self._schedule(start, rank)
+        epoch = Epoch(start.epoch, schedule, self._assembler, self._options.window_bytes, heavy)
+        moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
+        try:
+            with closing(produce(epoch)) as produced:
+                for batch, troubles in produced:
+                    if position.moves != moves:
+                        raise RuntimeError(
+                            "The feed was moved by set_epoch() or load_state_dict() after this "
+                            "iterator began. Iterate the feed again."
+                        )
+                    for log, error in troubles:
+                        log.report(error)
+                    position.current = ours
+                    ours.steps += 1
+                    yield batch.finish() if type(batch) is Postponed else batch
+            if position.moves == moves:
+                position.finish(ours)
+        finally:
+            position.leave(ours, interrupted)
 
-    def _hand_out(
-        self, produced: Produced, origin: Progress, schedule: Schedule, moves: int
+    def _repeat(
+        self, iterate: Callable[[], Batches], epochs: int | None, until_epoch: int | None
     ) -> Batches:
-        # With several live iterators, the state follows whichever handed out a batch last.
-        with closing(produced):
-            for step, (batch, troubles) in enumerate(produced, 1):
-                if self._moves != moves:
-                    raise RuntimeError(
-                        "The feed was moved by set_epoch() or load_state_dict() after this "
-                        "iterator began. Iterate the feed again."
-                    )
-                for log, error in troubles:
-                    log.report(error)
-                self._origin = origin
-                self._progress = Progress(origin.epoch, schedule.position(step), origin.lanes)
-                yield batch.finish() if type(batch) is Postponed else batch
-        if self._moves == moves:
-            self._origin = self._progress = self._start_of(origin.epoch + 1, origin.lanes)
+        for name, value in (("epochs", epochs), ("until_epoch", until_epoch)):
+            if value is not None:
+                check_count(name, value, 0)
 
-    def _repeat(self, iterate: Callable[[], Batches], epochs: int | None) -> Batches:
-        if epochs is not None:
-            check_count("epochs", epochs, 0)
-        elif not len(self):
-            raise ValueError(
-                f"repeat() would never yield: {self._stock.total} records make no step "
-                f"of {self._options.batch_size} on each of {self._seat.world_size} ranks."
-            )
+        def goes_on() -> bool:
+            rank = self._ranks.guess()
+            if until_epoch is not None:
+                return self._position.next_start(rank.world_size).epoch < until_epoch
+            if epochs is None and not self._length(rank):
+                raise ValueError(
+                    f"repeat() would never yield: {self._stock.total} records make no step "
+                    f"of {self._options.batch_size} on each of {rank.world_size} ranks."
+                )
+            return True
 
         def batches() -> Batches:
             for _ in itertools.count() if epochs is None else range(epochs):
+                if not goes_on():
+                    return
                 yield from iterate()
 
+        goes_on()  # raises here, and not only at the first batch
         return batches()
 
 

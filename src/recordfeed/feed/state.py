@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from recordfeed.core.errors import StateError
 from recordfeed.feed import order
 from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.position import Progress
 from recordfeed.feed.supply import Stock
 
 VERSION = 1
 
 _FRESH_START = "To start an epoch afresh instead, call set_epoch()."
-
-
-class Progress(NamedTuple):
-    """How far a run has come. At `position == total` the epoch is used up but not yet left."""
-
-    epoch: int
-    position: int
-    lanes: int
 
 
 def save(progress: Progress, stock: Stock, options: FeedOptions) -> dict[str, Any]:

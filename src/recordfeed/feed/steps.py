@@ -14,7 +14,7 @@ import pyarrow as pa
 from recordfeed.collate.batches import VALID, Collator
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog, Place
-from recordfeed.core.errors import CorruptRecordError, Error
+from recordfeed.core.errors import CorruptRecordError, Error, SchemaError
 from recordfeed.core.keys import derive_key
 from recordfeed.core.lazy import lazy
 from recordfeed.feed.options import FeedOptions
@@ -60,10 +60,19 @@ class Assembler:
 
     stock: Stock
     schema: pa.Schema
-    marks_valid: bool
+
+    def marks_valid(self, tail: str) -> bool:
+        """Whether batches have `_valid`: all do, if any may hold a row that does not count."""
+        marks = tail == "pad" or any(each.damage.skip for each in self.stock.sources)
+        if marks and VALID in self.schema.names:
+            raise SchemaError(
+                f"The data has a column named {VALID!r}, which the feed needs to mark repeated "
+                "and stand-in rows. Leave it out with select()."
+            )
+        return marks
 
     def assemble(
-        self, draw: Draw, share: Share, origins: Sequence[tuple[int, int]]
+        self, draw: Draw, share: Share, origins: Sequence[tuple[int, int]], marks_valid: bool
     ) -> tuple[Steps, Mapping[int, list[Trouble]]]:
         """The steps up to the first trouble that cannot be skipped, and each step's troubles."""
         batches, rows, troubles = self._decode(draw)
@@ -82,7 +91,7 @@ class Assembler:
             self._stand_in(rows, bounds, batches)
         batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         batch = batch if rows is None else batch.take(rows)
-        if self.marks_valid:
+        if marks_valid:
             batch = _with_valid(batch, valid)
         return Steps(batch, bounds, origins, lambda row: _locate(draw, row)), by_step
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
@@ -12,6 +13,7 @@ import tensorflow as tf
 from recordfeed.collate.batches import VALID, Spec
 from recordfeed.collate.ragged import Ragged
 from recordfeed.feed.feed import Feed
+from recordfeed.feed.position import Position
 
 __all__ = ["to_dataset"]
 
@@ -40,7 +42,8 @@ def to_dataset(feed: Feed, *, signature: Any = None) -> tf.data.Dataset:
 
 def _signature(feed: Feed) -> Any:
     specs = feed._finisher.collator.specs()
-    if feed._assembler.marks_valid:
+    tail = feed._options.tail_for(feed._ranks.rely().world_size)
+    if feed._assembler.marks_valid(tail):
         specs[VALID] = Spec(np.dtype(bool), (None,))
     known: list[Spec | Ragged] = []
     _map(known.append, specs)
@@ -50,20 +53,17 @@ def _signature(feed: Feed) -> Any:
         steady = all(isinstance(s, Spec) and s.shape and None not in s.shape[1:] for s in known)
         seen = _map(lambda value: _describe(value, steady), _peek(feed))
         return _map(lambda spec: _type_spec(spec, None), seen)
-    rows = None if feed._tail == "keep" else options.batch_size
+    rows = None if tail == "keep" else options.batch_size
     return _map(lambda spec: _type_spec(spec, rows), specs)
 
 
 def _peek(feed: Feed) -> Any:
     """A batch, which leaves the feed's state as it was."""
-    saved = feed._origin, feed._progress
-    feed._origin = feed._origin._replace(position=0)
-    try:
-        with closing(iter(feed)) as epoch:
-            for batch in epoch:
-                return batch
-    finally:
-        feed._origin, feed._progress = saved
+    twin = copy.copy(feed)
+    twin._position = Position(feed._options.lanes)
+    with closing(iter(twin)) as epoch:
+        for batch in epoch:
+            return batch
     raise ValueError("The feed has no batch from which to tell the types. Pass signature=.")
 
 

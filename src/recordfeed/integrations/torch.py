@@ -46,6 +46,8 @@ class DataLoader:
             `multiprocessing_context`, `worker_init_fn`, `timeout` and the like.
     """
 
+    batch_sampler = None
+
     def __init__(
         self, feed: Feed, *, num_workers: int = 0, pin_memory: bool = False, **options: Any
     ) -> None:
@@ -55,6 +57,8 @@ class DataLoader:
             raise TypeError(f"The feed makes the batches, so {refused[0]} does not apply here.")
         self.feed = feed
         self._sampler = _Sampler()
+        self._generator = torch.Generator()
+        self._seeded_for: int | None = None
         self._loader = torch.utils.data.DataLoader(
             _Worker(feed._finisher),
             batch_size=None,
@@ -63,7 +67,7 @@ class DataLoader:
             num_workers=num_workers,
             pin_memory=pin_memory,
             # PyTorch would seed workers from the global generator, and so disturb a resumed run.
-            **{"generator": torch.Generator().manual_seed(_worker_seed(feed)), **options},
+            **{"generator": self._generator, **options},
         )
 
     def __len__(self) -> int:
@@ -76,22 +80,27 @@ class DataLoader:
     def __repr__(self) -> str:
         return f"<DataLoader with {self._loader.num_workers} workers over {self.feed!r}>"
 
-    def repeat(self, epochs: int | None = None) -> Batches:
+    def repeat(self, epochs: int | None = None, *, until_epoch: int | None = None) -> Batches:
         """As `Feed.repeat`."""
-        return self.feed._repeat(self.__iter__, epochs)
+        return self.feed._repeat(self.__iter__, epochs, until_epoch)
 
     @property
     def epoch(self) -> int:
         """As `Feed.epoch`."""
         return self.feed.epoch
 
+    @property
+    def sampler(self) -> Any:
+        """As `Feed.sampler`."""
+        return self.feed.sampler
+
     def set_epoch(self, epoch: int) -> None:
         """As `Feed.set_epoch`."""
         self.feed.set_epoch(epoch)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, *, unused: int = 0) -> dict[str, Any]:
         """The feed's state. It counts the batches handed out, not those that workers hold."""
-        return self.feed.state_dict()
+        return self.feed.state_dict(unused=unused)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """As `Feed.load_state_dict`; the number of workers may differ too."""
@@ -99,6 +108,9 @@ class DataLoader:
 
     def _produce(self, epoch: Epoch) -> Produced:
         finisher, in_workers = self.feed._finisher, self._loader.num_workers > 0
+        if self._seeded_for != (rank := self.feed._ranks.guess().rank):
+            self._seeded_for = rank
+            self._generator.manual_seed(derive_key("workers", self.feed._options.seed, rank) >> 1)
         with closing(epoch.run(_pack if in_workers else finisher.batches)) as steps:
             # Workers are forked before the first job is asked for, and so before our threads.
             jobs = self._sampler.jobs = _Jobs(steps, in_workers)
@@ -186,10 +198,6 @@ class _Worker:
 
 def _unchanged(batch: Any) -> Any:
     return batch
-
-
-def _worker_seed(feed: Feed) -> int:
-    return derive_key("workers", feed._options.seed, feed._seat.rank) >> 1
 
 
 def collate(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
