@@ -105,4 +105,4 @@ def test_long_gzip_is_unpacked_once_or_refused(tmp_path, cache_folder, monkeypat
         rf.open(tmp_path / "a.gz", cache_bytes=1000)[2000]
     assert [rf.open(tmp_path / "a.gz")[i]["id"] for i in (2999, 1500)] == [2999, 1500]
     (unpacked,) = (cache_folder / "unpacked").glob("[!.]*")
-    assert unpacked.read_bytes() == (tmp_path / "plain").read_bytes()
+    assert unpacked.read_bytes()[:-4] == (tmp_path / "plain").read_bytes()

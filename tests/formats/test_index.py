@@ -80,7 +80,7 @@ def test_damaged_cache_entry_is_rebuilt(data, cache_folder):
 
 def test_unusable_cache_folder_only_warns(data, monkeypatch):
     monkeypatch.setenv("RECORDFEED_CACHE", str(next(data.iterdir())))
-    with pytest.warns(rf.DataWarning, match="in memory only"):
+    with pytest.warns(rf.DataWarning, match="RECORDFEED_CACHE"):
         assert len(rf.open(data)) == 1000
 
 

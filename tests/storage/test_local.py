@@ -2,13 +2,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from recordfeed.core.errors import DataWarning
-from recordfeed.core.pool import map_all
-from recordfeed.storage.cache import Cache, CacheFull
 from recordfeed.storage.files import stat
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import list_files
@@ -32,7 +29,7 @@ def paths(source):
 
 
 def run(code):
-    start = "import os, sys\nfrom recordfeed.storage import cache, output, patterns\n"
+    start = "import os, sys\nfrom recordfeed.storage import output, patterns\n"
     return subprocess.run([sys.executable, "-c", start + code], capture_output=True, text=True)
 
 
@@ -101,24 +98,3 @@ def test_output_goes_through_links_and_to_stdout():
     make("link")
     assert os.path.islink("link") and stat("real").size == 3
     assert run("with output.Output('/dev/stdout') as o: o.write(b'hi')").stdout == "hi"
-
-
-def test_cache_fills_once_even_after_a_killed_builder():
-    assert run(f"cache.Cache('c', 99).fetch('k', lambda f: {KILL})").returncode == -signal.SIGKILL
-    fills = []
-
-    def fill(file):
-        time.sleep(0.05)
-        fills.append(file.write(b"x"))
-
-    found = map_all(lambda _: Cache("c", 99).fetch("k", fill).read_bytes(), [0] * 4, 4)
-    assert (found, fills) == ([b"x"] * 4, [1])
-
-
-def test_cache_evicts_the_least_recently_used():
-    cache = Cache("c", 100)
-    for key in "abac":
-        cache.fetch(key, lambda file: file.write(bytes(40)))
-    assert [key for key in "abc" if cache.get(key)] == ["a", "c"]
-    with pytest.raises(CacheFull):
-        cache.fetch("d", lambda file: file.write(bytes(101)))

@@ -43,9 +43,6 @@ def test_every_way_of_reading_gives_the_bytes(bucket):
     out = bytearray(9)
     file.read_into(np.array([0, 10, 10**6]), np.array([3, 13, 10**6 + 3]), out)
     assert out == DATA[:3] + DATA[10:13] + DATA[10**6 :][:3]
-    with file.open() as opened:
-        opened.seek(-4, 2)
-        assert opened.read() == DATA[-4:]
     assert put(bucket, b"").read(0, 9) == b""
 
 

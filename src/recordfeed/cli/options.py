@@ -109,7 +109,7 @@ def _read_options() -> list[click.Parameter]:
         option("--max-damage", "Skip damage, but in at most N places.", **count(0)),
         option("--check-crc/--no-check-crc", "Default: check every checksum.", default=True),
         option("--threads", "Default: one for each core.", **count(1)),
-        option("--cache-bytes", "Keep up to N bytes of remote data on disk.", **count(1)),
+        option("--cache-bytes", "Cache up to N bytes on disk, remote data too.", **count(1)),
         option(
             "--storage-option storage_options",
             "For fsspec; VALUE is JSON or text. Repeatable.",

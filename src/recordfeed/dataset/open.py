@@ -58,8 +58,8 @@ def open(
         max_damage: With "skip", how many notes are allowed before reading raises.
         check_crc: Whether to verify checksums.
         threads: How many threads to use. The default is every core that the process may use.
-        cache_bytes: Keep up to this many bytes of remote files in the local cache. It also sets
-            the limit, by default 16 GiB, on compressed data unpacked there for random access.
+        cache_bytes: The size of the whole local cache, by default 32 GiB. If it is given, remote
+            files are kept there too, besides indexes and data unpacked for random access.
         storage_options: For fsspec: credentials, an endpoint and the like.
     """
     if isinstance(strings, str) and strings != "auto":

@@ -1,25 +1,42 @@
-"""A size-capped folder of files that many processes share."""
+"""A size-capped folder of checksummed entries that many processes share."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import io
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import pyarrow as pa
+from isal.isal_zlib import crc32
+
+from recordfeed.core.errors import DataWarning
+from recordfeed.core.lru import LRU
 from recordfeed.core.pool import checkpoint
 
-# Eviction lists the whole folder, so it makes room for more than one entry.
+DEFAULT_BYTES = 32 << 30
+# Of an entry's layout. It is in every name, so releases that share a folder never swap entries.
+_VERSION = 2
+# The subfolders, and by how many days an entry there outlasts others that were used with it:
+# a copy of some data must not push out what took a pass over all of it.
+_KINDS = {"index": 7, "steps": 7, "unpacked": 0, "parquet-1": 0, "blocks": 0, "downloads": 0}
+# Eviction lists every entry, so it makes room for more than one.
 _EVICT_TO = 0.9
-_REMEDY = "Set RECORDFEED_CACHE to a writable folder with room."
+_STEP = 256 << 10
+
+_is_sound: LRU[bool] = LRU(1 << 16)  # by the identity of a file, so that each is checked once
+_failed: set[tuple[Path, int]] = set()
+_warned: dict[Path, object] = {}
 
 
-class CacheFull(OSError):
-    """One entry alone is larger than the cache may be."""
+class Uncacheable(Exception):
+    """Raised by a `fill` whose result must not be kept."""
 
 
 def cache_folder() -> Path:
@@ -30,61 +47,120 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("recordfeed")
 
 
-class Cache:
-    """Entries by key in the subfolder `name` of `folder`, or of the user's cache folder.
+class Cached:
+    """An open entry. Its `data` is mapped, outlives an eviction, and holds no descriptor."""
 
-    The least recently used go first. Another process may evict an entry at any time, so open a
-    path at once, and fetch again if it is gone.
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.file = pa.memory_map(os.fsencode(path))
+        self.identity = _identity(os.fstat(self.file.fileno()))
+        self.data: pa.Buffer = self.file.read_buffer(max(self.file.size() - 4, 0))
+
+    def was_altered(self) -> bool:
+        """Whether something has written to the very file that is mapped. recordfeed never does."""
+        with suppress(OSError):
+            now = _identity(os.stat(self.path))
+            return now != self.identity and now[:2] == self.identity[:2]
+        return False
+
+    def _check(self) -> tuple[bool, int]:
+        """An entry ends in the CRC-32 of the rest. It is read: mapped pages count as memory."""
+        fd, size, crc = self.file.fileno(), self.data.size, 0
+        for at in range(0, size, _STEP):
+            checkpoint()
+            crc = crc32(os.pread(fd, min(_STEP, size - at), at), crc)
+        return os.pread(fd, 4, size) == crc.to_bytes(4), 1
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Cache:
+    """Entries of one kind, by key. All kinds share the limit; the least recently used go first.
+
+    No trouble with the cache is an error: a bad entry counts as absent, and one that cannot be
+    kept brings a warning, once.
     """
 
     def __init__(
-        self, name: str, limit_bytes: int, folder: str | os.PathLike[str] | None = None
+        self,
+        kind: str,
+        limit_bytes: int | None,
+        folder: Path | None = None,
+        remedy: str = "Set RECORDFEED_CACHE to a writable folder with room, or raise cache_bytes.",
     ) -> None:
-        self.folder = (cache_folder() if folder is None else Path(folder).absolute()) / name
-        self.limit_bytes = limit_bytes
-        self._work = self.folder / ".work"
+        self.limit_bytes = limit_bytes or DEFAULT_BYTES
+        self._kind = kind
+        self._folder = folder or cache_folder()
+        self._work = self._folder / ".work"
+        self._remedy = remedy
 
-    def get(self, key: str) -> Path | None:
-        path = self._path(key)
-        try:
-            modified = path.stat().st_mtime_ns
-        except OSError:
-            return None
-        with suppress(OSError):  # a read-only cache still serves
-            # Use is noted in the access time, since readers take a new mtime for new content.
-            os.utime(path, ns=(time.time_ns(), modified))
-        return path
+    def get(self, key: str) -> Cached | None:
+        with suppress(OSError):
+            entry = Cached(self._path(key))
+            if _is_sound.get(entry.identity, entry._check):
+                return self._used(entry)
+            self.drop(key)
+        return None
 
     def fetch(
-        self, key: str, fill: Callable[[BinaryIO], object], size_hint: int | None = None
-    ) -> Path:
-        """The entry, written by `fill` if there is none. Of many who ask at once, one fills."""
-        if path := self.get(key):
-            return path
-        if size_hint is not None and size_hint > self.limit_bytes:
-            raise _full(self)
-        path = self._path(key)
+        self, key: str, fill: Callable[[BinaryIO], object], size_hint: int = 0
+    ) -> Cached | None:
+        """The entry, which `fill` writes if there is none; or None if it cannot be kept.
+
+        Of many who ask at once, one fills. An error of `fill`'s own is raised.
+        """
+        path, part = self._path(key), None
+        if (entry := self.get(key)) or (path, self.limit_bytes) in _failed:
+            return entry
         try:
-            self._work.mkdir(parents=True, exist_ok=True)
+            _check_size(size_hint, self.limit_bytes)
+            for folder in (self._work, path.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            with self._locked(path.name):
+                if not (entry := self.get(key)):
+                    self._sweep(path.name)
+                    name = f"{path.name}.{os.urandom(6).hex()}.part"
+                    with _Part(self._work / name, self.limit_bytes) as part:
+                        part.fill(fill)
+                        entry = self._publish(part.path, path)
+                # Whoever still waits on this lock finds the entry, so the lock's file can go.
+                (self._work / f"{path.name}.lock").unlink(missing_ok=True)
+        except Uncacheable:
+            pass
         except OSError as error:
-            message = f"Cannot make the cache folder {self.folder}: {error.strerror}. {_REMEDY}"
-            raise type(error)(message) from None
-        with self._locked(path.name):
-            if not self.get(key):
-                self._sweep(path.name)
-                self._fill(path, fill)
-                self.get(key)
-            # Whoever still waits on this lock finds the entry, so the lock's file can go.
-            (self._work / f"{path.name}.lock").unlink(missing_ok=True)
-        return path
+            if part and part.is_fill_to_blame:
+                raise
+            _failed.add((path, self.limit_bytes))
+            if _warned.setdefault(self._folder, mine := object()) is mine:
+                cause = part.failure if part and part.failure else error
+                message = (
+                    f"Some data is not cached in {self._folder}, so reading is slower: "
+                    f"{cause.strerror or cause}. {self._remedy}"
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+        return entry
+
+    def load(self, key: str, make: Callable[[], Any]) -> pa.Buffer:
+        """The bytes that `make` gives, through the cache if it can keep them."""
+        make = functools.cache(make)
+        entry = self.fetch(key, lambda file: file.write(make()))
+        return entry.data if entry else pa.py_buffer(make())
 
     def drop(self, key: str) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             self._path(key).unlink()
 
     def _path(self, key: str) -> Path:
-        name = hashlib.blake2b(key.encode(errors="surrogateescape"), digest_size=16).hexdigest()
-        return self.folder / name
+        text = f"{_VERSION}|{key}".encode(errors="surrogateescape")
+        return self._folder / self._kind / hashlib.blake2b(text, digest_size=16).hexdigest()
+
+    def _used(self, entry: Cached) -> Cached:
+        with suppress(OSError):  # a read-only cache still serves
+            used = time.time_ns() + _KINDS[self._kind] * 86_400 * 10**9
+            os.utime(entry.file.fileno(), ns=(used, entry.identity[-1]))
+        return entry
 
     @contextmanager
     def _locked(self, name: str, wait: bool = True) -> Iterator[bool]:
@@ -104,41 +180,36 @@ class Cache:
         finally:
             lock.release()
 
-    def _fill(self, path: Path, fill: Callable[[BinaryIO], object]) -> None:
-        part = self._work / f"{path.name}.{os.urandom(6).hex()}.part"
-        try:
-            with _CappedFile(part, self) as file:
-                fill(file)
-            with self._locked("usage"):
-                self._make_room(part.stat().st_size)
-                part.replace(path)
-        finally:
-            part.unlink(missing_ok=True)
-
-    def _make_room(self, size: int) -> None:
-        """Add to the running total. It errs only upwards, and each eviction makes it exact."""
-        with open(os.open(self._work / "usage", os.O_RDWR | os.O_CREAT, 0o666), "r+b") as usage:
-            noted = usage.read()
+    def _publish(self, part: Path, path: Path) -> Cached:
+        """Add to the running total too. It errs only upwards, and each eviction makes it exact."""
+        # Backdated, so that a write within the same tick of the clock still shows.
+        os.utime(part, (time.time() - 2,) * 2)
+        size, flags = part.stat().st_size, os.O_RDWR | os.O_CREAT
+        with self._locked("usage"), open(os.open(self._work / "usage", flags, 0o666), "r+b") as log:
+            noted = log.read()
             total = int(noted) if noted.isdigit() else self.limit_bytes
             if total + size > self.limit_bytes:
                 total = self._evict(size)
-            usage.seek(0)
-            usage.write(b"%020d" % (total + size))
+            log.seek(0)
+            log.write(b"%020d" % (total + size))
+            entry = Cached(part.replace(path))
+            _is_sound.put(entry.identity, True, 1)
+            return self._used(entry)
 
     def _evict(self, incoming: int) -> int:
         """Make room for `incoming` bytes. Returns the size of what stays."""
         entries = []
-        for entry in list(os.scandir(self.folder)):
-            with suppress(FileNotFoundError):
-                if entry.is_file():
-                    entries.append((entry.stat().st_atime_ns, entry.stat().st_size, entry.path))
+        for kind in _KINDS:
+            for path in self._folder.glob(f"{kind}/{'[0-9a-f]' * 32}"):
+                with suppress(FileNotFoundError):
+                    entries.append(((status := path.stat()).st_atime_ns, status.st_size, path))
         total = sum(size for _, size, _ in entries)
         if total + incoming <= self.limit_bytes:
             return total
         for _, size, path in sorted(entries):
             if total + incoming <= self.limit_bytes and total <= self.limit_bytes * _EVICT_TO:
                 break
-            Path(path).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
             total -= size
         return total
 
@@ -155,16 +226,45 @@ class Cache:
                             part.unlink()
 
 
-class _CappedFile(io.BufferedWriter):
-    def __init__(self, path: Path, cache: Cache) -> None:
+class _Part(io.BufferedWriter):
+    """An entry being written, forward. A `fill` may reword a failed write, so that is noted."""
+
+    def __init__(self, path: Path, limit: int) -> None:
         super().__init__(io.FileIO(path, "x"))
-        self._cache = cache
+        self.path = path
+        self.failure: OSError | None = None
+        self.is_fill_to_blame = False
+        self._limit = limit
+        self._crc = 0
+
+    def fill(self, fill: Callable[[BinaryIO], object]) -> None:
+        try:
+            fill(self)
+        except OSError:
+            self.is_fill_to_blame = not self.failure
+            raise
+        self.write(self._crc.to_bytes(4))
+        self.close()
 
     def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > self._cache.limit_bytes:
-            raise _full(self._cache)
-        return super().write(data)
+        try:
+            _check_size(self.tell() + memoryview(data).nbytes, self._limit)
+            self._crc = crc32(data, self._crc)
+            return super().write(data)
+        except OSError as error:
+            self.failure = error
+            raise
+
+    def truncate(self, size: int | None = None) -> int:
+        """Start again."""
+        self._crc = 0
+        return super().truncate(self.seek(0))
+
+    def __exit__(self, *error: object) -> None:
+        self.raw.close()  # without a flush, whose failure would hide the first
+        self.path.unlink(missing_ok=True)
 
 
-def _full(cache: Cache) -> CacheFull:
-    return CacheFull(f"One entry is over the limit of {cache.limit_bytes} bytes on {cache.folder}.")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise OSError(f"one entry is over the limit of {limit} bytes")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from recordfeed.storage.urls import PathLike, is_url, locate
 
@@ -106,10 +106,6 @@ class File(ABC):
 
     @abstractmethod
     def stream(self, start: int = 0, stop: int | None = None) -> ByteStream: ...
-
-    @abstractmethod
-    def open(self) -> Any:
-        """A seekable binary file that pyarrow can read. The caller closes it."""
 
     @abstractmethod
     def forget(self) -> None:

@@ -6,7 +6,6 @@ import errno
 import os
 import stat
 from collections.abc import Callable
-from typing import Any
 
 from recordfeed.storage.files import Buffer, ByteStream, File, Ints
 
@@ -58,13 +57,6 @@ class LocalFile(File):
 
     def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
         return _LocalStream(self, *self._clip(start, stop))
-
-    def open(self) -> Any:
-        import pyarrow as pa
-
-        file = pa.OSFile(os.fsencode(self._location))
-        self._check(True)
-        return file
 
     def forget(self) -> None:
         """Nothing is cached."""

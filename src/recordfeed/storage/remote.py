@@ -6,12 +6,13 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
+from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.storage import ahead
@@ -25,7 +26,7 @@ _BLOCK = 4 << 20
 # Reading through a gap this small costs less than another request.
 _GAP = 256 << 10
 _REQUESTS = 16
-_DOWNLOAD_LIMIT = 16 << 30
+_uncached: LRU[pa.Buffer] = LRU(1 << 30)  # whole downloads that the cache could not keep
 
 
 class RemoteFile(File):
@@ -76,9 +77,6 @@ class RemoteFile(File):
     def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
         return ahead.AheadStream(self._get, *self._clip(start, stop))
 
-    def open(self) -> Any:
-        return _Seekable(self)
-
     def forget(self) -> None:
         ahead.drop_head(self.key)
         if self._cache_bytes:
@@ -93,8 +91,11 @@ class RemoteFile(File):
         if not self._cache_bytes:
             return self._request(start, stop)
         cache = Cache("blocks", self._cache_bytes)
-        blocks = self._blocks(start, stop)
-        return b"".join(self._from_block(cache, block, start, stop) for block in blocks)
+        parts = []
+        for block in self._blocks(start, stop):
+            data = cache.load(f"{self.key}|{block}", partial(self._request, *block))
+            parts.append(data[max(start - block[0], 0) : stop - block[0]])
+        return b"".join(parts)
 
     def _get(self, start: int, stop: int) -> bytes:
         head = ahead.from_head(self.key, start, stop)
@@ -110,17 +111,6 @@ class RemoteFile(File):
         size = min(_BLOCK, max(1, (self._cache_bytes or 0) // 4))
         return [(at, min(at + size, self.size)) for at in range(start - start % size, stop, size)]
 
-    def _from_block(self, cache: Cache, block: tuple[int, int], start: int, stop: int) -> bytes:
-        start, stop = max(start, block[0]), min(stop, block[1])
-        key = f"{self.key}|{block}"
-        path = cache.fetch(key, lambda file: file.write(self._request(*block)))
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            file.seek(start - block[0])
-            if len(data := file.read(stop - start)) == stop - start:
-                return data
-        cache.drop(key)  # evicted just now, or cut by a crash
-        return self._request(start, stop)
-
     def _stat_again(self) -> File:
         options = ReadOptions(storage_options=self._client.options, cache_bytes=self._cache_bytes)
         return RemoteStore(options).stat(self._client.url)
@@ -133,62 +123,28 @@ class _WholeFile(RemoteFile):
 
     def forget(self) -> None:
         ahead.drop_head(self.key)
-        self._downloads().drop(self._download_key())
+        Cache("downloads", self._cache_bytes).drop(self._download_key())
+        _uncached.pop(self._download_key())
 
     def from_store(self, start: int, stop: int) -> bytes:
-        with self.download(self.size) as file:
-            file.seek(start)
-            data = file.read(stop - start)
-        if len(data) != stop - start:
-            self.forget()
-            raise OSError(f"The cached copy of {self.path} was cut short. Read it again.")
-        return data
+        return bytes(self.download(self.size)[start:stop])
 
-    def download(self, size: int | None) -> BinaryIO:
+    def download(self, size: int | None) -> pa.Buffer:
         def fill(file: BinaryIO) -> None:
             assert isinstance(self._client, HttpClient)
             if not self._client.download(file, size, self._version):
                 raise self._changed()
 
-        fetch = partial(self._downloads().fetch, self._download_key(), fill, size)
-        try:
-            return fetch().open("rb")
-        except FileNotFoundError:  # evicted just now
-            return fetch().open("rb")
+        def in_memory() -> tuple[pa.Buffer, int]:
+            fill(memory := io.BytesIO())
+            return pa.py_buffer(memory.getvalue()), memory.tell()
 
-    def _downloads(self) -> Cache:
-        return Cache("downloads", max(self._cache_bytes or 0, _DOWNLOAD_LIMIT))
+        key = self._download_key()
+        entry = Cache("downloads", self._cache_bytes).fetch(key, fill, size or 0)
+        return entry.data if entry else _uncached.get(key, in_memory)
 
     def _download_key(self) -> str:
         return f"{self._client.url}|{self._version}"  # only its digest is stored
-
-
-class _Seekable(io.RawIOBase):
-    def __init__(self, file: File) -> None:
-        self._file = file
-        self._at = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = max(0, offset + (0, self._at, self._file.size)[whence])
-        return self._at
-
-    def read(self, size: int | None = -1) -> bytes:
-        stop = self._file.size if size is None or size < 0 else self._at + size
-        data = self._file.read(self._at, stop)
-        self._at += len(data)
-        return data
-
-    def readinto(self, view: Any) -> int:
-        target = memoryview(view).cast("B")
-        data = self.read(len(target))
-        target[: len(data)] = data
-        return len(data)
 
 
 class RemoteStore:
@@ -249,6 +205,5 @@ class RemoteStore:
             return RemoteFile(client, size or 0, version, self._cache_bytes)
         file = _WholeFile(client, size or 0, version, self._cache_bytes)
         if size is None:
-            with file.download(None) as copy:
-                file.size = copy.seek(0, os.SEEK_END)
+            file.size = file.download(None).size
         return file

@@ -24,7 +24,7 @@ def cached(url, folder, *fields, limit=10**6, cleanup=False, **options):
 
 
 def entries(folder):
-    return [path for path in folder.glob("*/*") if path.is_file()]
+    return [path for path in folder.glob("*/unpacked/*") if path.is_file()]
 
 
 def test_a_second_pass_needs_no_data_files(tmp_path):

@@ -246,10 +246,10 @@ def test_random_access_unpacks_a_long_row_group_once(tmp_path, long_groups, monk
     assert rf.open(path)[10_001] == {"id": 10_001}
 
 
-def test_a_row_group_too_long_for_the_cache_names_convert(tmp_path, long_groups, monkeypatch):
-    monkeypatch.setattr(reader, "_UNPACKED_BYTES", 1000)
-    with pytest.raises(rf.FormatError, match="convert"):
-        rf.open(put(tmp_path / "a", id=np.arange(20_000)))[5]
+def test_a_row_group_too_long_for_the_cache_is_read_without_it(tmp_path, long_groups):
+    dataset = rf.open(put(tmp_path / "a", id=np.arange(20_000)), cache_bytes=1000)
+    with pytest.warns(rf.DataWarning, match="cache_bytes"):
+        assert [dataset[n]["id"] for n in (19_999, 5)] == [19_999, 5]
 
 
 @pytest.mark.parametrize("width", [10, 2000, 50_000])

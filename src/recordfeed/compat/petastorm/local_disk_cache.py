@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import os
-import struct
-import warnings
 from collections.abc import Callable
-from typing import BinaryIO
+from pathlib import Path
 
 import pyarrow as pa
 
-from recordfeed import _native
 from recordfeed.core.arrow import serialized
-from recordfeed.core.errors import DataWarning
-from recordfeed.storage.cache import Cache, CacheFull
+from recordfeed.storage.cache import Cache, cache_folder
 
 __all__ = ["LocalDiskCache"]
 
-# An entry is an Arrow stream and then its checksum. A new layout takes a new folder.
-_FOLDER = "recordfeed-row-groups-v1"
-_CHECKSUM = struct.Struct("<I")
+_REMEDY = "Give a writable cache_location with room, or raise cache_size_limit."
 
 
 class LocalDiskCache:
@@ -31,7 +25,8 @@ class LocalDiskCache:
     def __init__(
         self, path: str | os.PathLike[str] | None, size_limit_bytes: int, *, cleanup: bool = True
     ) -> None:
-        self._cache = Cache(_FOLDER, size_limit_bytes, path)
+        folder = Path(cache_folder() if path is None else path).absolute() / "recordfeed-row-groups"
+        self._cache = Cache("unpacked", size_limit_bytes, folder, _REMEDY)
         self._cleanup = cleanup
         self._keys: set[str] = set()
 
@@ -41,33 +36,9 @@ class LocalDiskCache:
             self._cache.drop(self._keys.pop())
 
     def _get(self, key: str, load: Callable[[], pa.RecordBatch]) -> pa.RecordBatch:
-        loaded = []
-
-        def fill(file: BinaryIO) -> None:
-            loaded.append(load())
+        def make() -> object:
             self._keys.add(key)
-            data = memoryview(serialized(loaded[0])).cast("B")
-            file.write(data)
-            file.write(_CHECKSUM.pack(_native.crc32c(data)))
+            return serialized(load())
 
-        try:
-            path = self._cache.fetch(key, fill)
-            batch = loaded[0] if loaded else _unpacked(path.read_bytes())
-        except CacheFull:
-            message = "A row group is larger than cache_size_limit, so it is not cached."
-            warnings.warn(message, DataWarning, stacklevel=1)
-            return loaded[0]
-        except FileNotFoundError:  # evicted just now; if it is the data that is gone, load says so
-            return load()
-        if batch is None:
-            self._cache.drop(key)
-            return load()
-        return batch
-
-
-def _unpacked(entry: bytes) -> pa.RecordBatch | None:
-    """None if the entry is damaged."""
-    data = memoryview(entry)[: -_CHECKSUM.size]
-    if not data or entry[len(data) :] != _CHECKSUM.pack(_native.crc32c(data)):
-        return None
-    return pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
+        # Copied, since a mapping would keep an evicted entry on the disk.
+        return pa.ipc.open_stream(self._cache.load(key, make).to_pybytes()).read_next_batch()

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.core.lru import Recent
+from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.parquet.footer import Footer
@@ -53,7 +53,7 @@ class Catalog:
         self.options = options
         self.costs = costs_of(part.file for part in parts[:1])
         self.threads = min(self.costs.threads(options), _MAX_THREADS)
-        self._footers: Recent[Footer] = Recent(_KEPT_FOOTER_BYTES)
+        self._footers: LRU[Footer] = LRU(_KEPT_FOOTER_BYTES)
         self._summaries: list[Summary] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.errors import CorruptRecordError, FormatError
+from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.keys import digest
-from recordfeed.core.lru import Recent
+from recordfeed.core.lru import LRU
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.block import Rows
 from recordfeed.formats.parquet.catalog import Catalog
@@ -24,14 +24,16 @@ from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
 from recordfeed.formats.parquet.pieces import Origin, Piece, joined
 from recordfeed.formats.parquet.scan import Columns, Task
 from recordfeed.source.protocol import Layout, Reader
-from recordfeed.storage.cache import Cache, CacheFull
+from recordfeed.storage.cache import Cache, Cached, Uncacheable
 
 _SHORT_BYTES = 512 << 10  # a row group that is cheaper to decode again than to keep a place in
 _CURSOR_PIECE_BYTES = 2 << 20
 _CURSORS_BYTES = 512 << 20
 _MEMORY_BYTES = 256 << 20
-_UNPACKED_BYTES = 32 << 30
-_MAPPING_COST = 64 << 10  # what a mapped file counts as, which bounds how many there are
+_MAPPING_COST = 64 << 10  # the least that a mapped file counts as, which bounds how many there are
+
+# A row group, and the cache entry that it is mapped from. It is empty if it could not be kept.
+_Decoded = tuple[list[Piece], Cached | None]
 
 
 class _Wanted(NamedTuple):
@@ -155,52 +157,44 @@ class RandomReader(_ByGroup):
     def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
         super().__init__(catalog, layout, columns)
         self._fits = self._layout.nbytes.sum() <= _MEMORY_BYTES // 2
-        self._decoded: Recent[list[Piece]] = Recent(_MEMORY_BYTES)
+        self._decoded: LRU[_Decoded] = LRU(_MEMORY_BYTES)
 
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
         return (partial(self._read, want) for want in wanted)
 
     def _read(self, want: _Wanted) -> list[Piece]:
-        pieces = self._decoded.get(want[:2], partial(self._decode, want.part, want.group))
-        return _picked(pieces, want.rows + (pieces[0].stop - pieces[0].count))
+        pieces, entry = self._decoded.get(want[:2], partial(self._decode, want.part, want.group))
+        if entry and entry.was_altered():
+            self._decoded.pop(want[:2])
+        elif pieces:
+            return _picked(pieces, want.rows + (pieces[0].stop - pieces[0].count))
+        return _Cursor(self._open(want.part), want.group, threads=False).read(want.rows)
 
-    def _decode(self, part: int, group: int) -> tuple[list[Piece], int]:
+    def _decode(self, part: int, group: int) -> tuple[_Decoded, int]:
         groups = self._open(part)
         if self._fits or groups.sizes[group] <= _SHORT_BYTES:
             pieces = groups.read([group])
-            return pieces, sum(piece.nbytes for piece in pieces) + 1024
-        schema = self._columns.schema.serialize().to_pybytes()
+            return (pieces, None), sum(piece.nbytes for piece in pieces) + 1024
+        schema, file = self._columns.schema.serialize().to_pybytes(), groups.footer.file
         values = self._catalog.parts[part].values
-        key = digest(groups.footer.file.key, group, schema, values, self._options.check_crc)
-        return _unpacked(groups, group, key), _MAPPING_COST
-
-
-def _unpacked(groups: Groups, group: int, key: str) -> list[Piece]:
-    """A row group as Arrow data in the cache, mapped into memory."""
-    cache, footer = Cache("parquet-1", _UNPACKED_BYTES), groups.footer
-    lost: list[Piece] = []
-    try:
-        path = cache.fetch(key, partial(_unpack, groups, group, lost), int(groups.sizes[group]))
-    except CacheFull as error:
-        raise FormatError(
-            f"{footer.file.path}: row group {group} is too long to unpack for random access. "
-            'Rewrite the file with "recordfeed convert", or feed it with shuffle=True.'
-        ) from error
-    pieces, start = [], int(footer.firsts[group])
-    with pa.memory_map(str(path)) as mapped:
-        for batch in pa.ipc.open_stream(mapped):
+        key = digest(file.key, group, schema, values, self._options.check_crc)
+        cache = Cache("parquet-1", self._options.cache_bytes)
+        entry = cache.fetch(key, partial(_unpack, groups, group), int(groups.sizes[group]))
+        if not entry:
+            return ([], None), _MAPPING_COST
+        entry.file.close()
+        pieces, start = [], int(groups.footer.firsts[group])
+        for batch in pa.ipc.open_stream(entry.data):
             numbers = range(start, start := start + batch.num_rows)
-            pieces.append(Piece.of(batch, Origin(footer.file.path, numbers)))
-    if (done := start - int(footer.firsts[group])) < footer.counts[group]:
-        cache.drop(key)  # the cause is not in it, and may not last
-        pieces += lost or groups.lost(group, done, "it could not be unpacked")
-    return pieces
+            pieces.append(Piece.of(batch, Origin(file.path, numbers)))
+        # A mapping keeps an evicted entry on the disk, so no more is mapped than the cache holds.
+        share = _MEMORY_BYTES * entry.data.size // cache.limit_bytes
+        return (pieces, entry), max(share, _MAPPING_COST)
 
 
-def _unpack(groups: Groups, group: int, lost: list[Piece], sink: BinaryIO) -> None:
+def _unpack(groups: Groups, group: int, sink: BinaryIO) -> None:
     with pa.ipc.new_stream(sink, groups.schema) as writer:
         for piece in groups.forward(group, PIECE_BYTES, threads=False):
             if isinstance(piece.content, CorruptRecordError):
-                lost.append(piece)
-            else:
-                writer.write_batch(piece.content)
+                raise Uncacheable  # the cause may not last
+            writer.write_batch(piece.content)

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import io
 import logging
-import mmap
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import BinaryIO
 
-from recordfeed.core.errors import DataWarning, StateError
+from recordfeed.core.errors import StateError
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
@@ -21,10 +16,9 @@ from recordfeed.formats.tfrecord import textindex
 from recordfeed.formats.tfrecord.content import Part
 from recordfeed.formats.tfrecord.index import VERSION, Entry, FileIndex, Index, write_index
 from recordfeed.formats.tfrecord.indexing import index_part, probe, version_of
-from recordfeed.storage.cache import Cache
+from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.files import File, stat
 
-_CACHE_BYTES = 32 << 30
 # A file this large is also cached by itself, so that another list with it does not read it again.
 _OWN_ENTRY_BYTES = 16 << 20
 # An index this small is read and checked whole.
@@ -83,13 +77,8 @@ def _stale(index: Index, why: str) -> StateError:
 
 
 def cached_index(parts: Sequence[Part], options: ReadOptions) -> Index | None:
-    cache, key = Cache("index", _CACHE_BYTES), _key(parts, options)
-    if path := cache.get(key):
-        with suppress(StateError, OSError, ValueError):
-            return _mapped(path)
-        with suppress(OSError):
-            cache.drop(key)
-    return None
+    entry = Cache("index", options.cache_bytes).get(_key(parts, options))
+    return _of_entry(entry) if entry else None
 
 
 def build_index(parts: Sequence[Part], options: ReadOptions, run: Map | None = None) -> Index:
@@ -131,19 +120,9 @@ def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
 
 
 def _through_cache(parts: Sequence[Part], options: ReadOptions, fill: Fill) -> Index:
-    has_started = False
-
-    def start(file: BinaryIO) -> None:
-        nonlocal has_started
-        has_started = True
-        fill(file.write)
-
-    try:
-        return _mapped(Cache("index", _CACHE_BYTES).fetch(_key(parts, options), start))
-    except OSError as error:
-        if has_started:
-            raise
-        warnings.warn(f"The index is kept in memory only. {error}", DataWarning, stacklevel=2)
+    cache = Cache("index", options.cache_bytes)
+    if entry := cache.fetch(_key(parts, options), lambda file: fill(file.write)):
+        return _of_entry(entry)
     memory = io.BytesIO()
     fill(memory.write)
     return _in_memory("in memory", memory.getvalue())
@@ -154,13 +133,10 @@ def _key(parts: Sequence[Part], options: ReadOptions) -> str:
     return digest(VERSION, options.check_crc, options.compression, places)
 
 
-def _mapped(path: Path) -> Index:
-    """A mapping outlives the entry's eviction, and is shared between the ranks of a machine."""
-    with open(path, "rb") as file:
-        if path.stat().st_size <= _SMALL_INDEX:
-            return _in_memory(str(path), file.read())
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return Index(str(path), len(data), lambda start, stop: data[start:stop])
+def _of_entry(entry: Cached) -> Index:
+    """A large one stays mapped, which the ranks of a machine share."""
+    data = entry.data if entry.data.size > _SMALL_INDEX else entry.data.to_pybytes()
+    return Index(str(entry.path), len(data), lambda start, stop: bytes(data[start:stop]))
 
 
 def _in_memory(name: str, data: bytes) -> Index:

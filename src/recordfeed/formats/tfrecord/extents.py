@@ -12,28 +12,27 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import FormatError
+from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.progress import size_text
 from recordfeed.formats.tfrecord.content import Bytes
 from recordfeed.formats.tfrecord.index import Entry
 from recordfeed.formats.tfrecord.marks import Marks
-from recordfeed.storage.cache import Cache
+from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.compression import BrokenStream, Inflater
 from recordfeed.storage.files import File
 
-UNPACKED_BYTES = 16 << 30
 _MOST_CURSORS = 512
 # Random access inflates at most this much to reach a record, and else unpacks the file.
 _NEAR = 4 << 20
 _STEP = 1 << 20
 
 
-class Forward:
+class ForwardRanges:
     """Keeps its place in each member that it has begun and not finished."""
 
-    def __init__(self, keeps_place: bool = True) -> None:
-        self._keeps_place = keeps_place
-        self._cursors: dict[tuple[str, int], Inflater] = {}
+    def __init__(self) -> None:
+        self._cursors: LRU[Inflater] = LRU(_MOST_CURSORS)
 
     def read_into(
         self, file: File, entry: Entry, marks: Marks, starts: Ints, stops: Ints, out: Bytes
@@ -44,7 +43,7 @@ class Forward:
         cursor, reach, filled = None, -1, 0
         for start, stop, member, last in np.stack([starts, stops, members, lasts], 1).tolist():
             if cursor is None or last > reach:
-                cursor = self._cursors.pop((file.key, member), None) if member == last else None
+                cursor = self._cursors.pop((file.key, member)) if member == last else None
                 if cursor is None or cursor.position > start:
                     cursor = _open(file, entry, marks, member, last)
                 reach = last
@@ -52,28 +51,22 @@ class Forward:
             _fill(cursor, out[filled : filled + stop - start])
             filled += stop - start
         end = entrances[reach + 1] if reach + 1 < len(entrances) else marks.stops[-1]
-        if cursor and self._keeps_place and cursor.position < end:
-            self._cursors[file.key, reach] = cursor
-            for key in list(self._cursors)[:-_MOST_CURSORS]:
-                self._cursors.pop(key, None)
+        if cursor and cursor.position < end:
+            self._cursors.put((file.key, reach), cursor, 1)
 
     def forget(self, file: File) -> None:
-        for key in [key for key in list(self._cursors) if key[0] == file.key]:
-            self._cursors.pop(key, None)
+        self._cursors = LRU(_MOST_CURSORS)
 
 
-class Random:
+class RandomRanges:
     """Inflates a short way when that is all it takes, and else unpacks the file into the cache."""
 
     def __init__(self, entries: Sequence[Entry], options: ReadOptions) -> None:
-        self._cache = Cache("unpacked", options.cache_bytes or UNPACKED_BYTES)
+        self._cache = Cache("unpacked", options.cache_bytes)
+        self._limit = self._cache.limit_bytes
         self._all_fit = sum(e.nbytes for e in entries if e.codec != "none") <= self._limit
         self._inflated: Counter[str] = Counter()
         self._unpacked: dict[str, int] = {}
-
-    @property
-    def _limit(self) -> int:
-        return self._cache.limit_bytes
 
     def read_into(
         self, file: File, entry: Entry, marks: Marks, starts: Ints, stops: Ints, out: Bytes
@@ -83,8 +76,14 @@ class Random:
         key = f"{file.key}\0{marks.starts[0]}\0{marks.stops[-1]}"
         self._inflated[key] += int(detours.sum())
         # Unpacking pays once the detours add up to the file itself.
-        if detours.max() <= _NEAR and not (self._all_fit and self._inflated[key] > entry.nbytes):
-            return Forward(keeps_place=False).read_into(file, entry, marks, starts, stops, out)
+        pays = detours.max() > _NEAR or (self._all_fit and self._inflated[key] > entry.nbytes)
+        if pays and (copy := self._copy(key, file, entry, marks)):
+            base = int(marks.starts[0])
+            out[_native.read_ranges(copy.file.fileno(), starts - base, stops - base, out) :] = 0
+        else:
+            ForwardRanges().read_into(file, entry, marks, starts, stops, out)
+
+    def _copy(self, key: str, file: File, entry: Entry, marks: Marks) -> Cached | None:
         self._unpacked[key] = entry.nbytes
         if (needed := sum(list(self._unpacked.values()))) > self._limit:
             del self._unpacked[key]
@@ -93,10 +92,7 @@ class Random:
                 f"take the cache to {size_text(needed)}, over its limit of {size_text(self._limit)}"
                 '. Rewrite the data with "recordfeed convert", or open with a larger cache_bytes=.'
             )
-        base = int(marks.starts[0])
-        path = self._cache.fetch(key, lambda sink: _unpack(file, entry, marks, sink))
-        with open(path, "rb", buffering=0) as unpacked:
-            out[_native.read_ranges(unpacked.fileno(), starts - base, stops - base, out) :] = 0
+        return self._cache.fetch(key, lambda sink: _unpack(file, entry, marks, sink))
 
     def forget(self, file: File) -> None:
         for key in [key for key in list(self._unpacked) if key.startswith(f"{file.key}\0")]:

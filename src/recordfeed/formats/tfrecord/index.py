@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import json
 import struct
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from types import UnionType
@@ -25,6 +24,7 @@ from recordfeed.core.bulk import in_bulk
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, StateError
 from recordfeed.core.lazy import lazy
+from recordfeed.core.lru import LRU
 from recordfeed.formats.example.survey import KINDS, Feature, Survey
 from recordfeed.formats.tfrecord.content import FRAMING
 from recordfeed.formats.tfrecord.marks import Marks
@@ -121,9 +121,7 @@ class Index:
         self.name = name
         self.size = size
         self._read = read
-        self._marks: dict[int, Marks] = {}
-        self._held = 0
-        self._lock = threading.Lock()
+        self._marks: LRU[Marks] = LRU(_MARKS_IN_MEMORY)
         try:
             with in_bulk():
                 self._load_summary()
@@ -193,22 +191,16 @@ class Index:
         return data
 
     def marks(self, file: int) -> Marks:
-        if marks := self._marks.get(file):
-            return marks
+        return self._marks.get(file, lambda: self._load_marks(file))
+
+    def _load_marks(self, file: int) -> tuple[Marks, int]:
         try:
             marks = Marks.from_bytes(self.stored_marks(file))
         except ValueError as error:
             raise self._damaged() from error
         if not _agree(marks, self.entries[file]):
             raise self._damaged()
-        # Never wait: the lock may have been held by another thread at a fork.
-        if self._lock.acquire(blocking=False):
-            self._held += marks.nbytes if file not in self._marks else 0
-            self._marks[file] = marks
-            while self._held > _MARKS_IN_MEMORY and len(self._marks) > 1:
-                self._held -= self._marks.pop(next(iter(self._marks))).nbytes
-            self._lock.release()
-        return marks
+        return marks, marks.nbytes
 
     def chunks(self) -> Iterator[bytes]:
         """The stored form, for copying."""

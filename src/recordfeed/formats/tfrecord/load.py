@@ -17,7 +17,7 @@ from recordfeed.formats.example.decode import Decoding
 from recordfeed.formats.records.block import PIECE_SHIFT, Frames, Piece
 from recordfeed.formats.tfrecord.catalog import confirm
 from recordfeed.formats.tfrecord.content import Bytes, Part
-from recordfeed.formats.tfrecord.extents import Forward, Random
+from recordfeed.formats.tfrecord.extents import ForwardRanges, RandomRanges
 from recordfeed.formats.tfrecord.index import Index
 from recordfeed.formats.tfrecord.marks import Marks
 from recordfeed.source.protocol import Reader
@@ -49,7 +49,7 @@ class IndexedReader(Reader):
         self._options = options
         self._decoding = decoding
         self._random = random
-        self._compressed = Random(index.entries, options) if random else Forward()
+        self._compressed = RandomRanges(index.entries, options) if random else ForwardRanges()
         self._confirmed: set[int] = set()
 
     def load(self, records: Ints) -> Frames:

@@ -11,6 +11,7 @@ from recordfeed.compat.petastorm._description import describe, has_custom_codec
 from recordfeed.compat.petastorm.etl._pickles import pickled_schema
 from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.options import ReadOptions
+from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.petastorm.pickles import Refused
 from recordfeed.formats.petastorm.unischema import read_schema
 from recordfeed.storage.files import File, stat
@@ -38,8 +39,7 @@ def storable_schema(schema: Unischema) -> bytes:
 def footer_of(file: File) -> Any:
     import pyarrow.parquet as pq
 
-    with file.open() as stream:
-        return pq.read_metadata(stream)
+    return pq.read_metadata(pa.PythonFile(FileBytes(file), "r"))
 
 
 def read(folder: PathLike, storage_options: Mapping[str, Any] | None) -> pa.Schema | None:

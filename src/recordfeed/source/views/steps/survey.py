@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import logging
-import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -19,17 +18,11 @@ from recordfeed.core.pool import ordered_map
 from recordfeed.core.progress import progress, size_text
 from recordfeed.source.protocol import Block, Fault, Projection, Source
 from recordfeed.source.stream import good_rows
-from recordfeed.storage.cache import Cache
+from recordfeed.storage.cache import Cache, Uncacheable
 
-VERSION = 1
+VERSION = 2
 
-_CACHE_BYTES = 4 << 30
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 _NO_WIDTH = (np.iinfo(np.int64).max, 0)
-
-
-class _Incomplete(Exception):
-    """Keeps a survey out of the cache, where other processes would lose episodes untold."""
 
 
 class Survey(NamedTuple):
@@ -42,27 +35,19 @@ class Survey(NamedTuple):
 def survey(source: Source, schema: pa.Schema) -> Survey:
     """Measure the columns of `schema`. A damaged episode that may be skipped has no steps."""
     files = [file.key for file in source.files]
-    cache = Cache("steps", _CACHE_BYTES)
     key = digest(VERSION, source.fingerprint(), files, schema.names, source.options.check_crc)
-    scanned: list[Survey | None] = []
+    scan = functools.cache(lambda: _scan(source, schema))
 
     def fill(file: BinaryIO) -> None:
-        scanned.append(None)
-        found, is_clean = _scan(source, schema)
-        scanned[0] = found
+        found, is_clean = scan()
         if not is_clean:
-            raise _Incomplete
-        np.savez(file, **found._asdict())
+            raise Uncacheable  # other processes would lose episodes untold
+        file.write(np.append(found.widths, found.steps).data)
 
-    try:  # of the ranks that start together, one scans
-        with open(cache.fetch(key, fill), "rb") as file, np.load(file) as stored:
-            return Survey(stored["steps"], stored["widths"])
-    except (_Incomplete, *_UNREADABLE):
-        if scanned and scanned[0] is None:
-            raise  # it is the data that cannot be read
-    with suppress(OSError):
-        cache.drop(key)
-    return (scanned[0] if scanned else None) or _scan(source, schema)[0]
+    if not (entry := Cache("steps", source.options.cache_bytes).fetch(key, fill)):
+        return scan()[0]
+    widths, steps = np.split(np.frombuffer(entry.data, np.int64).copy(), [2 * len(schema)])
+    return Survey(steps, widths.reshape(-1, 2))
 
 
 def steps_in(batch: pa.RecordBatch, names: Sequence[str]) -> tuple[Ints, Ints]:
