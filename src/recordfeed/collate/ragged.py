@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from recordfeed.core.imports import when_imported
 from recordfeed.core.options import check_count
 
 __all__ = ["Pad", "Ragged"]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+# Not frozen: to change a batch's precision, Lightning sets the fields of a copy.
+@dataclass(eq=False, slots=True)
 class Ragged:
     """Rows of differing lengths, end to end: row i is `values[offsets[i]:offsets[i + 1]]`.
 
         ids = batch["ids"]
         ids[0], ids.lengths, len(ids)
         torch.nn.functional.embedding_bag(ids.values, weight, ids.offsets[:-1])
+
+    It is a JAX pytree, whose leaves are its arrays.
 
     Attributes:
         values: An array; a `Ragged` for lists of lists; a dict for lists of structs and for maps.
@@ -57,13 +65,41 @@ class Ragged:
         return [_listed(row) for row in self]
 
     def to(self, *args: Any, **kwargs: Any) -> Ragged:
-        """As `torch.Tensor.to`. The offsets move to the values' device and stay int64."""
-        values = _on_tensors(self.values, "to", *args, **kwargs)
-        return Ragged(values, self.offsets.to(self.offsets[:0].to(*args, **kwargs).device))
+        """As `torch.Tensor.to`, or as `jax.device_put` if given a JAX device or sharding.
+
+        NumPy arrays move too, but for bytes and text. The offsets follow, and stay integers.
+        """
+        jax, device = sys.modules.get("jax"), args[0] if args else kwargs.get("device")
+        if jax and isinstance(device, jax.Device | jax.sharding.Sharding):
+            put = partial(jax.device_put, device=device)
+            return self._map(put, put)
+        import torch
+
+        device = torch.as_tensor(self.offsets)[:0].to(*args, **kwargs).device
+        return self._map(
+            lambda values: torch.as_tensor(values).to(*args, **kwargs),
+            lambda offsets: torch.as_tensor(offsets).to(device),
+        )
 
     def pin_memory(self) -> Ragged:
         """As `torch.Tensor.pin_memory`. PyTorch's loaders call it."""
-        return Ragged(_on_tensors(self.values, "pin_memory"), self.offsets.pin_memory())
+        return self._map(_pinned, _pinned)
+
+    def _map(self, on_numbers: Callable[[Any], Any], on_offsets: Callable[[Any], Any]) -> Ragged:
+        def convert(values: Any) -> Any:
+            if isinstance(values, Ragged):
+                return values._map(on_numbers, on_offsets)
+            if isinstance(values, dict):
+                return {name: convert(part) for name, part in values.items()}
+            stays = isinstance(values, np.ndarray) and values.dtype.kind not in "biufc"
+            return values if stays or not hasattr(values, "dtype") else on_numbers(values)
+
+        return Ragged(convert(self.values), on_offsets(self.offsets))
+
+
+when_imported(
+    "jax.tree_util", lambda trees: trees.register_dataclass(Ragged, ["values", "offsets"], [])
+)
 
 
 @dataclass(frozen=True)
@@ -104,7 +140,5 @@ def _listed(values: Any) -> Any:
     return values.tolist()
 
 
-def _on_tensors(values: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(values, dict):
-        return {name: _on_tensors(part, method, *args, **kwargs) for name, part in values.items()}
-    return getattr(values, method)(*args, **kwargs) if hasattr(values, method) else values
+def _pinned(values: Any) -> Any:
+    return values.pin_memory() if hasattr(values, "pin_memory") else values
