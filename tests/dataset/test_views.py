@@ -75,6 +75,26 @@ def test_filter_on_a_missing_column_is_explained(ds):
         len(ds.filter(pc.field("nope") == 1))
 
 
+def test_a_filter_by_column_number_is_refused(ds):
+    with pytest.raises(rf.SchemaError, match="by number"):
+        ds.filter(pc.field(0) == 1)
+
+
+def test_a_filter_takes_a_field_of_a_struct_by_number(tmp_path):
+    rf.write(pa.table({"s": [{"a": 1, "b": 2}, {"a": 2, "b": 1}]}), tmp_path / "a.parquet")
+    view = rf.open(tmp_path).filter(pc.struct_field(pc.field("s"), [1]) == 1)
+    assert view.to_arrow()["s"].to_pylist() == [{"a": 2, "b": 1}]
+
+
+def test_a_filter_takes_values_that_arrow_cannot_print(tmp_path):
+    text = "数据" * 20
+    rf.write(pa.table({"text": [text, "b"], "image": [b"a", b"\x89PNG"]}), tmp_path / "a.parquet")
+    first = rf.open(tmp_path).filter(pc.field("text").isin([text]))
+    second = rf.open(tmp_path).filter(pc.starts_with(pc.field("image"), b"\x89PNG"))
+    assert [row["text"] for row in (*first, *second)] == [text, "b"]
+    assert r"\x89PNG" in repr(second)
+
+
 def test_random_split_shares_out_each_record_once(ds):
     train, val, nothing = map(ids, ds.random_split([0.9, 0.1, 0], seed=0))
     assert (len(val), nothing, sorted(train + val)) == (300, [], ALL)

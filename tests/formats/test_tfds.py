@@ -4,6 +4,7 @@ import pickle
 import zlib
 
 import conformance
+import imagecodecs
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -224,3 +225,18 @@ def test_a_zlib_tensor_inflates_no_further_than_its_shape(tmp_path):
     write(tmp_path, tree, [[{"x": zlib.compress(bytes(10**7))}]])
     with pytest.raises(rf.DecodeError, match="more than the 4 bytes"):
         rf.open(tmp_path)[0]
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (4, 5, 3)])
+def test_an_image_of_any_channels_has_that_axis(tmp_path, shape):
+    png = imagecodecs.png_encode(np.zeros(shape, np.uint8))
+    write(tmp_path, features(x=image(-1, -1, -1)), [[{"x": png}]])
+    assert rf.open(tmp_path)[0]["x"].shape == (*shape, 1)[:3]
+
+
+def test_a_labeled_image_has_its_class_names(tmp_path):
+    feature = image(-1, -1, 1) | {"pythonClassName": f"{PACKAGE}labeled_image.LabeledImage"}
+    png = imagecodecs.png_encode(np.zeros((4, 5), np.uint8))
+    write(tmp_path, features(x=feature), [[{"x": png}]])
+    (tmp_path / "x.labels.txt").write_text("road\nsky\n")
+    assert rf.open(tmp_path).labels == {"x": ("road", "sky")}

@@ -21,7 +21,8 @@ from recordfeed.feed.options import FeedOptions
 from recordfeed.source import stream
 from recordfeed.source.protocol import Projection, Source, length_of
 from recordfeed.source.views import subset
-from recordfeed.source.views.filter import Filtered
+from recordfeed.source.views.filter import Filter
+from recordfeed.source.views.predicate import ArrowPredicate
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -151,7 +152,7 @@ class Dataset:
                 f'filter() takes a pyarrow expression such as pc.field("label") == 1, not '
                 f"{type(predicate).__name__}."
             )
-        return self._with(Filtered(self._source, predicate))
+        return self._with(Filter(self._source, ArrowPredicate(predicate)))
 
     def random_split(self, fractions: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Views that share out the records at random, by fractions of one or by counts."""

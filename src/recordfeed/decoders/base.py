@@ -161,6 +161,8 @@ class Image(Decoder):
         pixels = images.decode(data, self._max_bytes)
         if self.channels is not None:
             pixels = images.with_channels(pixels, self.channels)
+        elif pixels.ndim == 2 and len(self.shape or ()) == 3:  # any number of channels, even one
+            pixels = pixels[..., None]
         if self.dtype is not None:
             pixels = images.with_depth(pixels, self.dtype)
         if self.size is not None:

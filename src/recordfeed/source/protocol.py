@@ -194,6 +194,9 @@ class Source(ABC):
         damage: Where whoever consumes a `Fault` reports it. Views share their parent's.
         columnar: Whether reading some columns costs less I/O than reading all.
         nested: Whether `/` in a column's name means nesting, in rows and batches.
+        typed: Whether the data states its columns' types, so that none is inferred from values.
+        thinned: Whether its stream drops records as it goes. A few rows may then keep a whole
+            read in memory, so blocks are not held back to fill a batch.
     """
 
     format: str
@@ -202,6 +205,8 @@ class Source(ABC):
     damage: DamageLog
     columnar: bool = False
     nested: bool = False
+    typed: bool = False
+    thinned: bool = False
 
     @abstractmethod
     def schema(self, exact: bool = False) -> pa.Schema:

@@ -84,12 +84,13 @@ def column_with_null(source: Source, names: Sequence[str]) -> str | None:
     if not expected or any(expected.values()):
         return next((name for name in names if expected.get(name)), None)
     with closing(batches(source, projection_of(source, list(expected), True), None)) as stream:
-        return next((name for batch in stream for name in expected if _has_null(batch[name])), None)
+        return next((name for batch in stream for name in expected if has_null(batch[name])), None)
 
 
-def _has_null(array: pa.Array) -> bool:
+def has_null(array: pa.Array) -> bool:
+    """Whether a row is null, or a value in a list of fixed size."""
     is_dense = pa.types.is_fixed_size_list(array.type)
-    return array.null_count > 0 or (is_dense and _has_null(array.flatten()))
+    return array.null_count > 0 or (is_dense and has_null(array.flatten()))
 
 
 def map_blocks(
@@ -101,14 +102,13 @@ def map_blocks(
 ) -> Generator[R, None, None]:
     """`function` of each block in order, computed on threads.
 
-    Each block but the last has a multiple of `rows`, and no more than `most` if that allows.
+    Unless the source is `thinned`, each block but the last has a multiple of `rows`. It has no
+    more than `most` if that allows.
     """
-    rows = rows or 1
+    rows = 1 if source.thinned else rows or 1
     widths = [getattr(field.type, "list_size", 0) for field in projection.schema]
     most = min(most, _MOST_CELLS // max(len(widths), 1), _MOST_FIXED_VALUES // max(sum(widths), 1))
-    blocks = _regroup(
-        source.stream(projection), rows, max(most - most % rows, rows), source.columnar
-    )
+    blocks = _recut(source.stream(projection), rows, max(most - most % rows, rows), source.columnar)
     threads = source.options.workers
     return ordered_map(function, blocks, threads, threads + 2)
 
@@ -132,7 +132,7 @@ def good_rows(decoded: Decoded) -> Ints:
     return np.delete(rows, [fault.row for fault in decoded.faults]) if decoded.faults else rows
 
 
-def _regroup(blocks: Iterator[Block], rows: int, most: int, columnar: bool) -> Iterator[Block]:
+def _recut(blocks: Iterator[Block], rows: int, most: int, columnar: bool) -> Iterator[Block]:
     """Cut before decoding, where it is cheap, so that batches are slices and not copies."""
     held: list[Block] = []
     count = nbytes = 0

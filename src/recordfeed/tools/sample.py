@@ -9,7 +9,7 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written
 from recordfeed.source.views.selection import Bits
-from recordfeed.source.views.subset import Subset
+from recordfeed.source.views.subset import Selected
 from recordfeed.tools.convert import Job, convert
 from recordfeed.tools.overwrite import refuse_to_overwrite
 from recordfeed.tools.size import damaged_numbers
@@ -35,5 +35,5 @@ def sample(dataset: Dataset, count: int, target: Target, seed: int | None = None
     refuse_to_overwrite(dataset._source, target.names)  # before the index, which may take long
     numbers = choose(dataset, count, seed)
     chunks = np.split(numbers, np.searchsorted(numbers, range(0, len(dataset), _CHUNK)))
-    subset = Subset(dataset._source, Bits.of_numbers(len(dataset), chunks))
+    subset = Selected(dataset._source, Bits.of_numbers(len(dataset), chunks))
     return convert(Job(dataset._with(subset), target, shuffle=True, seed=seed))

@@ -56,6 +56,31 @@ def test_pruning_loses_no_match(pairs, predicate):
     assert candidates[matches // 2].all()
 
 
+@pytest.mark.parametrize(
+    ("predicate", "holds"),
+    [
+        (n == 1, lambda a, b: 1 in (a, b) or {a, b} == {0, 2}),
+        (n.is_null(), lambda a, b: None in (a, b)),
+        (n.isin([0]) | (n > 1), lambda a, b: bool({0, 2} & {a, b})),
+    ],
+    ids=["equal", "null", "either"],
+)
+def test_pruning_keeps_only_the_row_groups_that_statistics_allow(pairs, predicate, holds):
+    dataset, table = pairs
+    values = table["n"].to_pylist()
+    expected = list(map(holds, values[::2], values[1::2]))
+    assert dataset._source.hints.candidates(predicate).tolist() == expected
+
+
+@pytest.mark.parametrize("value", [0.1, 0.7], ids=["least", "greatest"])
+def test_pruning_keeps_the_float32_rows_that_isin_matches(tmp_path, value):
+    table = pa.table({"x": pa.array([0.1, 0.3, 0.7, 2, 3, 4], pa.float32())})
+    pq.write_table(table, tmp_path / "a", row_group_size=3)
+    dataset, wanted = rf.open(tmp_path), x.isin([value])
+    assert len(dataset.filter(wanted)) == len(table.filter(wanted)) == 1
+    assert dataset._source.hints.candidates(wanted).tolist() == [True, False]
+
+
 def test_a_filter_finds_nan_outside_the_statistics(pairs):
     dataset, table = pairs
     assert dataset.filter(x != 1).to_arrow()["id"].equals(table.filter(x != 1)["id"])
@@ -65,7 +90,7 @@ def test_a_filter_finds_nan_outside_the_statistics(pairs):
     "values",
     [
         pa.array([1, 2, 2**63 + 1], pa.uint64()),
-        pa.array([-1.5, 0.5, 2.5], pa.float32()),
+        pa.array([-1.5, 0.5, 2.5]),
         pa.array(["a", "z", "é"]),
         pa.array([10**18 + i for i in range(3)], pa.timestamp("ns", "UTC")),
         pa.array([datetime.date(2020, 1, day) for day in (1, 2, 3)]),

@@ -13,8 +13,8 @@ from recordfeed.core.pool import checkpoint
 from recordfeed.formats.parquet.columns import conform
 from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
-from recordfeed.formats.parquet.pieces import Origin, Piece
 from recordfeed.formats.parquet.ranges import FileBytes
+from recordfeed.source.arrow_piece import ArrowPiece, Origin
 
 PIECE_BYTES = 8 << 20
 _BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
@@ -40,7 +40,7 @@ class Groups:
         per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
         self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts
 
-    def read(self, groups: Sequence[int], threads: bool = False) -> list[Piece]:
+    def read(self, groups: Sequence[int], threads: bool = False) -> list[ArrowPiece]:
         """Ascending row groups whole, fetched at once. Damage costs only the group that has it."""
         if len(groups) > 1:
             try:
@@ -53,7 +53,7 @@ class Groups:
 
     def forward(
         self, group: int, piece_bytes: int, threads: bool, whole: bool = False
-    ) -> Iterator[Piece]:
+    ) -> Iterator[ArrowPiece]:
         """One row group in pieces, in bounded memory. Rows from any damage on come as lost."""
         file, first = self.footer.file, int(self.footer.firsts[group])
         done = first
@@ -69,12 +69,12 @@ class Groups:
                 file.forget()
         yield from self.lost(group, done - first, cause)
 
-    def lost(self, group: int, start: int, cause: str) -> Iterator[Piece]:
+    def lost(self, group: int, start: int, cause: str) -> Iterator[ArrowPiece]:
         error = self.footer.lost(group, start, cause)
         first = int(self.footer.firsts[group])
         numbers = range(first + start, first + int(self.footer.counts[group]))
         for at in range(0, len(numbers), _LOST_ROWS):
-            yield Piece.of(error, Origin(self.footer.file.path, numbers[at : at + _LOST_ROWS]))
+            yield ArrowPiece.of(error, Origin(self.footer.file.path, numbers[at : at + _LOST_ROWS]))
 
     def footprint(self, group: int) -> int:
         """About how much memory `forward` holds between pieces."""
@@ -85,7 +85,7 @@ class Groups:
 
     def _pieces(
         self, groups: Sequence[int], piece_bytes: int, threads: bool, whole: bool
-    ) -> Iterator[Piece]:
+    ) -> Iterator[ArrowPiece]:
         footer, path = self.footer, self.footer.file.path
         chosen = np.ix_(groups, self._leaves)
         starts, stops = footer.chunks.starts[chosen].ravel(), footer.chunks.stops[chosen].ravel()
@@ -100,7 +100,7 @@ class Groups:
                     raise _Damaged("it holds more rows than the footer says")
                 origin = Origin(path, range(at, at + batch.num_rows))
                 at += batch.num_rows
-                yield Piece.of(conform(batch, self.schema, self._values, path), origin)
+                yield ArrowPiece.of(conform(batch, self.schema, self._values, path), origin)
                 checkpoint()
             if at < stop:
                 raise _Damaged("it holds fewer rows than the footer says")

@@ -23,14 +23,14 @@ from recordfeed.core.arrays import Bools
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.columns import partition_value
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.source.views.predicate import inputs_of
+from recordfeed.source.views.predicate import ArrowPredicate
 
 _MAX_CASES = 27  # for one row group; a column that would make more is taken as unknown
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def candidates(catalog: Catalog, schema: pa.Schema, predicate: pc.Expression) -> Bools | None:
-    fields = inputs_of(predicate, schema)
+    fields = ArrowPredicate(predicate).columns(schema)
     if not fields or not catalog.parts:
         return None
     catalog.summaries()
@@ -105,6 +105,9 @@ def _bounds(stats: Any, stored: pa.DataType, read: pa.DataType) -> list[pa.Scala
             return None
         if pa.types.is_floating(stored):  # either zero may stand for both
             low, high = low or -1e-30, high or 1e-30
+        if stored == pa.float32():  # isin() rounds a double to match a row, but not to prune
+            with np.errstate(over="ignore"):
+                low, high = np.nextafter([low, high], [-np.inf, np.inf], dtype=np.float32).tolist()
         return list(pa.array([low, high], stored).cast(read))
     except (pa.ArrowException, ValueError, TypeError, OverflowError):
         return None  # such as text that was cut inside a character

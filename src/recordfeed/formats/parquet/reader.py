@@ -18,11 +18,11 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.keys import digest
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.parquet.block import Rows
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
-from recordfeed.formats.parquet.pieces import Origin, Piece, joined
 from recordfeed.formats.parquet.scan import Columns, Task
+from recordfeed.source.arrow_block import ArrowBlock
+from recordfeed.source.arrow_piece import ArrowPiece, Origin, joined
 from recordfeed.source.protocol import Layout, Reader
 from recordfeed.storage.cache import Cache, Cached, Uncacheable
 
@@ -33,7 +33,7 @@ _MEMORY_BYTES = 256 << 20
 _MAPPING_COST = 64 << 10  # the least that a mapped file counts as, which bounds how many there are
 
 # A row group, and the cache entry that it is mapped from. It is empty if it could not be kept.
-_Decoded = tuple[list[Piece], Cached | None]
+_Decoded = tuple[list[ArrowPiece], Cached | None]
 
 
 class _Wanted(NamedTuple):
@@ -52,7 +52,7 @@ class _ByGroup(Reader):
         self._options = catalog.options
         self._parts, self._groups = catalog.spans()
 
-    def load(self, records: Ints) -> Rows:
+    def load(self, records: Ints) -> ArrowBlock:
         bounds = self._layout.bounds
         spans = np.searchsorted(bounds, records, "right") - 1
         cuts = np.flatnonzero(spans[1:] != spans[:-1]) + 1
@@ -62,7 +62,7 @@ class _ByGroup(Reader):
         ]
         threads = min(self._catalog.threads, len(wanted))
         with closing(ordered_map(call, self._tasks(wanted), threads if threads > 1 else 0)) as done:
-            return Rows(self._columns.schema, list(joined(chain.from_iterable(done))))
+            return ArrowBlock(self._columns.schema, list(joined(chain.from_iterable(done))))
 
     @abstractmethod
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]: ...
@@ -72,7 +72,7 @@ class _ByGroup(Reader):
         return self._columns.open(part, self._catalog.footer(part.file))
 
 
-def _picked(pieces: list[Piece], numbers: Ints) -> list[Piece]:
+def _picked(pieces: list[ArrowPiece], numbers: Ints) -> list[ArrowPiece]:
     """The rows with these numbers in their file, from pieces that between them hold all."""
     cuts = np.searchsorted(numbers, [piece.stop for piece in pieces]).tolist()
     runs = zip(pieces, [0, *cuts], cuts, strict=False)
@@ -86,13 +86,13 @@ class _Cursor:
         self.footprint = groups.footprint(group) + min(groups.sizes[group], _CURSOR_PIECE_BYTES)
         self._first = int(groups.footer.firsts[group])
         self._pieces = groups.forward(group, _CURSOR_PIECE_BYTES, threads)
-        self._current: Piece | None = None
+        self._current: ArrowPiece | None = None
 
     def reaches(self, row: int) -> bool:
         current = self._current
         return current is not None and self._first + row >= current.stop - current.count
 
-    def read(self, rows: Ints) -> list[Piece]:
+    def read(self, rows: Ints) -> list[ArrowPiece]:
         numbers, found = rows + self._first, []
         piece, self._current = self._current, None  # after an exception, it reaches nothing
         while len(numbers):
@@ -146,7 +146,7 @@ class ForwardReader(_ByGroup):
             self._held += cursor.footprint
 
 
-def _read_short(groups: Groups, rows: dict[int, Ints]) -> list[Piece]:
+def _read_short(groups: Groups, rows: dict[int, Ints]) -> list[ArrowPiece]:
     numbers = np.concatenate([own + groups.footer.firsts[group] for group, own in rows.items()])
     return _picked(groups.read(list(rows)), numbers)
 
@@ -162,7 +162,7 @@ class RandomReader(_ByGroup):
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
         return (partial(self._read, want) for want in wanted)
 
-    def _read(self, want: _Wanted) -> list[Piece]:
+    def _read(self, want: _Wanted) -> list[ArrowPiece]:
         pieces, entry = self._decoded.get(want[:2], partial(self._decode, want.part, want.group))
         if entry and entry.was_altered():
             self._decoded.pop(want[:2])
@@ -186,7 +186,7 @@ class RandomReader(_ByGroup):
         pieces, start = [], int(groups.footer.firsts[group])
         for batch in pa.ipc.open_stream(entry.data):
             numbers = range(start, start := start + batch.num_rows)
-            pieces.append(Piece.of(batch, Origin(file.path, numbers)))
+            pieces.append(ArrowPiece.of(batch, Origin(file.path, numbers)))
         # A mapping keeps an evicted entry on the disk, so no more is mapped than the cache holds.
         share = _MEMORY_BYTES * entry.data.size // cache.limit_bytes
         return (pieces, entry), max(share, _MAPPING_COST)

@@ -15,12 +15,12 @@ from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog, Part
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
-from recordfeed.formats.parquet.pieces import Origin, Piece
+from recordfeed.source.arrow_piece import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
 _WHOLE_BYTES = 64 << 20
 
-Task = Callable[[], list[Piece]]
+Task = Callable[[], list[ArrowPiece]]
 
 
 class Columns(NamedTuple):
@@ -30,7 +30,7 @@ class Columns(NamedTuple):
     open: Callable[[Part, Footer], Groups]
 
 
-def scan(catalog: Catalog, columns: Columns) -> Generator[Piece, None, None]:
+def scan(catalog: Catalog, columns: Columns) -> Generator[ArrowPiece, None, None]:
     """A file with no sound footer comes as one lost row."""
     tasks, threads = _tasks(catalog, columns), catalog.threads
     with closing(ordered_map(call, tasks, threads, threads + 2)) as results:
@@ -46,7 +46,7 @@ def _tasks(catalog: Catalog, columns: Columns) -> Iterator[Task]:
     with closing(footers):
         for part, footer in zip(catalog.parts, footers, strict=True):
             if isinstance(footer, CorruptRecordError):
-                yield partial(list, [Piece.of(footer, Origin(part.file.path, range(1)))])
+                yield partial(list, [ArrowPiece.of(footer, Origin(part.file.path, range(1)))])
                 continue
             groups = columns.open(part, footer)
             for run in packed(range(len(footer.counts))[part.groups], groups.sizes, PIECE_BYTES):

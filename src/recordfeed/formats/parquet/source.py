@@ -20,7 +20,6 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive
-from recordfeed.formats.parquet.block import Rows
 from recordfeed.formats.parquet.catalog import Catalog, Part, Summary
 from recordfeed.formats.parquet.columns import check_covers, partition_value
 from recordfeed.formats.parquet.footer import Footer
@@ -30,6 +29,7 @@ from recordfeed.formats.parquet.scan import Columns, scan
 from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
+from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
 from recordfeed.storage.files import File
@@ -80,7 +80,7 @@ class ParquetSource(Source):
     """
 
     format = "parquet"
-    columnar = True
+    columnar = typed = True
 
     def __init__(
         self,
@@ -165,10 +165,10 @@ class ParquetSource(Source):
             decoders=self._decoders,
         )
 
-    def stream(self, projection: Projection) -> Iterator[Rows]:
+    def stream(self, projection: Projection) -> Iterator[ArrowBlock]:
         with closing(scan(self._catalog, self._columns(projection))) as pieces:
             for piece in pieces:
-                yield Rows(projection.schema, [piece])
+                yield ArrowBlock(projection.schema, [piece])
 
     def reader(self, projection: Projection, random: bool = False) -> Reader:
         kind = RandomReader if random else ForwardReader

@@ -16,7 +16,7 @@ from recordfeed.source.metadata import DECLARED_KEY, LABELS_KEY
 from recordfeed.source.views.mapped import UnfitRowError
 
 
-class Column:
+class FeatureColumn:
     """How one feature is stored, and how to rebuild it.
 
     A feature in one sequence is stored as one tensor with a further axis. In several, its values

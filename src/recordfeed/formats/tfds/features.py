@@ -67,7 +67,7 @@ def _walk(node: Any, path: tuple[str, ...], sequences: Shape, folder: Folder) ->
             yield from _walk(child, (*path, name), sequences, folder)
     else:
         feature = _leaf(kind, content, is_proto)
-        if kind == "ClassLabel":
+        if kind in ("ClassLabel", "LabeledImage"):
             feature = replace(feature, labels=_label_names(path, content, folder))
         yield replace(feature, name="/".join(path), sequences=sequences + feature.sequences)
 

@@ -16,7 +16,7 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.decoders.base import Decoder
-from recordfeed.formats.tfds.columns import Column
+from recordfeed.formats.tfds.columns import FeatureColumn
 from recordfeed.formats.tfds.features import Feature, read_features
 from recordfeed.formats.tfds.folder import find_folder
 from recordfeed.formats.tfds.info import find_shards, read_info
@@ -63,7 +63,7 @@ class TFDSSource(Mapped):
         self, parent: Source, features: list[Feature], about: dict[str, Any], asked: ReadOptions
     ) -> None:
         super().__init__(parent)
-        self.format, self.nested = "tfds", True
+        self.format, self.nested, self.typed = "tfds", True, True
         self.options = replace(parent.options, schema=asked.schema, strings=asked.strings)
         self._about = about
         self._features = {feature.name: feature for feature in features if feature.leaf is not None}
@@ -90,7 +90,7 @@ class TFDSSource(Mapped):
     def schema(self, exact: bool = False) -> pa.Schema:
         exact = exact and bool(self._unknown)
         if exact not in self._schemas:
-            fields = [Column(feature).field() for feature in self._features.values()]
+            fields = [FeatureColumn(feature).field() for feature in self._features.values()]
             fields = sorted(fields + self._raw_fields(exact), key=lambda field: field.name)
             about = {ABOUT_KEY: json.dumps(self._about)}
             self._schemas[exact] = self._chosen(pa.schema(fields, about))
@@ -112,8 +112,8 @@ class TFDSSource(Mapped):
         name = "/".join(filter(None, (self._about[key] for key in ("name", "config", "version"))))
         return f"tfds {name!r}, split {self._about['split']!r}, {length_of(self):,} records"
 
-    def _column(self, field: pa.Field) -> Column:
-        return Column(self._features.get(field.name) or _raw_feature(field))
+    def _column(self, field: pa.Field) -> FeatureColumn:
+        return FeatureColumn(self._features.get(field.name) or _raw_feature(field))
 
     def _raw_fields(self, exact: bool) -> list[pa.Field]:
         fields = []
@@ -121,7 +121,7 @@ class TFDSSource(Mapped):
             for feature in self._unknown:
                 if not feature.name or f"{field.name}/".startswith(f"{feature.name}/"):
                     kind = pa.list_(leaf_type(field.type)) if feature.sequences else field.type
-                    fields.append(Column(_raw_feature(field.with_type(kind))).field())
+                    fields.append(FeatureColumn(_raw_feature(field.with_type(kind))).field())
         return fields
 
     def _chosen(self, schema: pa.Schema) -> pa.Schema:
@@ -153,7 +153,8 @@ def _as_asked(feature: Feature, records: Source, options: ReadOptions) -> Featur
     if feature.leaf != pa.large_binary() or feature.decoder:
         return feature
     if options.strings == "auto":
-        stored, key = records.schema() if records.files else [], Column(feature).stored()[0].name
+        stored = records.schema() if records.files else []
+        key = FeatureColumn(feature).stored()[0].name
         is_text = any(f.name == key and leaf_type(f.type) == pa.large_string() for f in stored)
     else:
         is_text = name in options.strings

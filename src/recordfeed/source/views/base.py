@@ -18,7 +18,7 @@ class View(Source):
         self.parent = parent
         self.format, self.files = parent.format, parent.files
         self.options, self.damage = parent.options, parent.damage
-        self.columnar, self.nested = parent.columnar, parent.nested
+        self.columnar, self.nested, self.typed = parent.columnar, parent.nested, parent.typed
 
     @abstractmethod
     def over(self, parent: Source) -> Source:

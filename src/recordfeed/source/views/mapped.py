@@ -23,6 +23,7 @@ from recordfeed.source.protocol import (
     Projection,
     Reader,
     ReaderOf,
+    Source,
 )
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import View
@@ -40,6 +41,10 @@ class UnfitRowError(Exception):
 
 class Mapped(View):
     """A subclass gives the columns (`schema`, `inputs`, `decoders`) and their `function`."""
+
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent)
+        self.thinned = parent.thinned  # the stream is the parent's
 
     @abstractmethod
     def inputs(self, field: pa.Field) -> Sequence[pa.Field]:

@@ -24,16 +24,13 @@ from recordfeed.source.views.selection import Bits, Selection, Strided
 
 
 class Subset(View):
-    """The selected records, in the parent's order or `backwards`. `label` is for `repr`."""
+    """A subclass gives the `selection`, which comes in the parent's order or `backwards`."""
 
-    def __init__(
-        self, parent: Source, selection: Selection, label: str = "a subset", backwards: bool = False
-    ) -> None:
+    selection: Selection
+
+    def __init__(self, parent: Source, label: str, backwards: bool = False) -> None:
         super().__init__(parent)
-        self.selection, self._label, self._backwards = selection, label, backwards
-
-    def over(self, parent: Source) -> Source:
-        return Subset(parent, self.selection, self._label, self._backwards)
+        self._label, self._backwards = label, backwards
 
     @property
     def hints(self) -> Hints:
@@ -43,7 +40,7 @@ class Subset(View):
             nulls=self._nulls,
             candidates=lambda test: None if (c := whole.candidates(test)) is None else c[::way],
             decoders=whole.decoders,
-            raw=lambda: Subset.over(self, whole.raw()),
+            raw=lambda: Selected(whole.raw(), self.selection, self._label, self._backwards),
         )
 
     def _length(self) -> int | None:
@@ -83,30 +80,43 @@ class Subset(View):
     def describe(self) -> str:
         return f"{self.parent.describe()}, {self._label}"
 
+
+class Selected(Subset):
+    """The records with given numbers. `label` is for `repr`."""
+
+    def __init__(
+        self, parent: Source, selection: Selection, label: str = "a subset", backwards: bool = False
+    ) -> None:
+        super().__init__(parent, label, backwards)
+        self.selection = selection
+
+    def over(self, parent: Source) -> Source:
+        return Selected(parent, self.selection, self._label, self._backwards)
+
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         parts: list[Source] = []
         start = 0
         for part in self.parent.partitions(partition_bytes, exact=True):
             stop = start + length_of(part)
             if len(selection := self.selection.within(start, stop)):
-                parts.append(Subset(part, selection, self._label, self._backwards))
+                parts.append(Selected(part, selection, self._label, self._backwards))
             start = stop
         return parts[::-1] if self._backwards else parts
 
 
-def sliced(source: Source, numbers: range) -> Subset:
+def sliced(source: Source, numbers: range) -> Selected:
     stride = "" if numbers.step == 1 else f" by {numbers.step}"
     label = f"records {numbers.start} to {numbers.stop}{stride}"
     backwards = numbers.step < 0
-    return Subset(source, Strided(numbers[::-1] if backwards else numbers), label, backwards)
+    return Selected(source, Strided(numbers[::-1] if backwards else numbers), label, backwards)
 
 
-def masked(source: Source, mask: Bools) -> Subset:
-    return Subset(source, Bits.of_mask(mask))
+def masked(source: Source, mask: Bools) -> Selected:
+    return Selected(source, Bits.of_mask(mask))
 
 
-def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Subset]:
-    """Subsets of exactly these sizes. Stored feed states depend on who their members are."""
+def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Selected]:
+    """Selecteds of exactly these sizes. Stored feed states depend on who their members are."""
     total, key = sum(sizes), derive_key("split", seed)
     bounds = np.cumsum([0, *sizes])
     packed = np.zeros((len(sizes), -(-total // 8)), np.uint8)
@@ -116,6 +126,6 @@ def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Subset]
             bits = np.packbits((bounds[part] <= ranks) & (ranks < bounds[part + 1]))
             row[start // 8 : start // 8 + len(bits)] = bits
     return [
-        Subset(source, Bits(row), f"part {part} of a random split {sizes} with seed {seed}")
+        Selected(source, Bits(row), f"part {part} of a random split {sizes} with seed {seed}")
         for part, row in enumerate(packed)
     ]

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import no_columns, take
-from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.errors import Error
+from recordfeed.source.protocol import Block
 
 # Gathering from one batch beats gathering from several by about three times for narrow rows, so
 # those are joined up to a size that is still far from the 2 GiB of Arrow's 32-bit offsets. For
@@ -19,49 +20,49 @@ _JOIN_NARROW, _JOIN_WIDE, _WIDE_ROW = 512 << 20, 32 << 20, 1024
 
 
 class Origin(NamedTuple):
-    """Some rows' file, and their numbers in it."""
+    """Some rows' file, or the block that they were decoded from, and their numbers in it."""
 
-    path: str
+    home: str | Block
     numbers: range | Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class ArrowPiece:
     """Rows that are contiguous in memory, or rows that were all lost to one error."""
 
-    content: pa.RecordBatch | CorruptRecordError
+    content: pa.RecordBatch | Error
     count: int
     nbytes: int
     origins: tuple[Origin, ...]
 
     @classmethod
-    def of(cls, content: pa.RecordBatch | CorruptRecordError, origin: Origin) -> Piece:
-        size = 0 if isinstance(content, CorruptRecordError) else content.get_total_buffer_size()
+    def of(cls, content: pa.RecordBatch | Error, origin: Origin) -> ArrowPiece:
+        size = 0 if isinstance(content, Error) else content.get_total_buffer_size()
         return cls(content, len(origin.numbers), size, (origin,))
 
-    def pick(self, numbers: Ints) -> Piece:
+    def pick(self, numbers: Ints) -> ArrowPiece:
         """The rows with these ascending numbers, of a piece as it was read. Shares no memory."""
         if len(numbers) == self.count:
             return self
-        path, own = self.origins[0]
+        home, own = self.origins[0]
         content = self.content
-        if not isinstance(content, CorruptRecordError):
+        if not isinstance(content, Error):
             content = take(content, numbers - own[0])
-        return Piece.of(content, Origin(path, numbers))
+        return ArrowPiece.of(content, Origin(home, numbers))
 
-    def slice(self, start: int, stop: int) -> Piece:
+    def slice(self, start: int, stop: int) -> ArrowPiece:
         if stop - start == self.count:
             return self
         origins, at = [], 0
-        for path, numbers in self.origins:
+        for home, numbers in self.origins:
             if start - len(numbers) < at < stop:
-                origins.append(Origin(path, numbers[max(start - at, 0) : stop - at]))
+                origins.append(Origin(home, numbers[max(start - at, 0) : stop - at]))
             at += len(numbers)
         content = self.content
-        if not isinstance(content, CorruptRecordError):
+        if not isinstance(content, Error):
             content = content.slice(start, stop - start)
         count = stop - start
-        return Piece(content, count, self.nbytes * count // self.count, tuple(origins))
+        return ArrowPiece(content, count, self.nbytes * count // self.count, tuple(origins))
 
     @property
     def stop(self) -> int:
@@ -69,12 +70,12 @@ class Piece:
         return int(self.origins[-1].numbers[-1]) + 1
 
 
-def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def joined(pieces: Iterable[ArrowPiece]) -> Iterator[ArrowPiece]:
     """The same rows in few pieces."""
-    run: list[Piece] = []
+    run: list[ArrowPiece] = []
     size = count = 0
     for piece in pieces:
-        is_lost = isinstance(piece.content, CorruptRecordError)
+        is_lost = isinstance(piece.content, Error)
         limit = _JOIN_WIDE if size > count * _WIDE_ROW else _JOIN_NARROW
         if run and (is_lost or size + piece.nbytes > limit):
             yield _join(run)
@@ -88,7 +89,7 @@ def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
         yield _join(run)
 
 
-def _join(run: list[Piece]) -> Piece:
+def _join(run: list[ArrowPiece]) -> ArrowPiece:
     """Empties `run`, and lets go of each column once it is copied."""
     if len(run) == 1:
         return run.pop()
@@ -100,4 +101,4 @@ def _join(run: list[Piece]) -> Piece:
     del batches[:], run[:]
     arrays = [pa.concat_arrays(columns.pop(0)) for _ in schema]
     batch = pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else no_columns(count)
-    return Piece(batch, count, batch.get_total_buffer_size(), origins)
+    return ArrowPiece(batch, count, batch.get_total_buffer_size(), origins)

@@ -1,4 +1,4 @@
-"""Parquet rows in memory. Loading has already decoded them; `decode` only gathers."""
+"""The block of rows that are already Arrow, as Parquet's are. `decode` only gathers."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ import pyarrow as pa
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import gather, no_columns, take
 from recordfeed.core.damage import Place
-from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.parquet.pieces import Piece
+from recordfeed.core.errors import Error
+from recordfeed.source.arrow_piece import ArrowPiece
 from recordfeed.source.protocol import Block, Decoded, Fault
 
 
-class Rows(Block):
+class ArrowBlock(Block):
     """A choice of rows, numbered through `pieces` end to end."""
 
     def __init__(
-        self, schema: pa.Schema, pieces: Sequence[Piece], rows: range | Ints | None = None
+        self, schema: pa.Schema, pieces: Sequence[ArrowPiece], rows: range | Ints | None = None
     ) -> None:
         self._schema = schema
         self._pieces = pieces
@@ -51,7 +51,7 @@ class Rows(Block):
         schema, every = blocks[0]._schema, [piece for block in blocks for piece in block._pieces]
         if len(set(every)) == len(every) and all(isinstance(b._rows, range) for b in blocks):
             return cls(schema, [piece for block in blocks for piece in block._trimmed()])
-        starts: dict[Piece, int] = {}
+        starts: dict[ArrowPiece, int] = {}
         rows, total = [], 0
         for block in blocks:
             own, owners = block._numbered()
@@ -63,7 +63,7 @@ class Rows(Block):
             rows.append(own + shifts[owners])
         return cls(schema, list(starts), np.concatenate(rows))
 
-    def _trimmed(self) -> list[Piece]:
+    def _trimmed(self) -> list[ArrowPiece]:
         """A range of rows, as slices of the pieces."""
         assert isinstance(self._rows, range)
         first, last = self._rows.start, self._rows.stop
@@ -83,7 +83,7 @@ class Rows(Block):
         faults = self.check()
         if isinstance(self._rows, range):
             contents = (piece.content for piece in self._trimmed())
-            batch = self._chained([c for c in contents if not isinstance(c, CorruptRecordError)])
+            batch = self._chained([c for c in contents if not isinstance(c, Error)])
         elif len(self._pieces) == 1 and isinstance(self._pieces[0].content, pa.RecordBatch):
             batch = take(self._pieces[0].content, self._rows)
         else:
@@ -106,7 +106,7 @@ class Rows(Block):
         return pa.concat_batches(batches)
 
     def check(self) -> Sequence[Fault]:
-        lost = [isinstance(piece.content, CorruptRecordError) for piece in self._pieces]
+        lost = [isinstance(piece.content, Error) for piece in self._pieces]
         if not any(lost):
             return ()
         _, owners = self._numbered()
@@ -116,8 +116,9 @@ class Rows(Block):
     def locate(self, row: int) -> Place:
         number = int(self._rows[row])
         for piece in self._pieces:
-            for path, numbers in piece.origins:
+            for home, numbers in piece.origins:
                 if number < len(numbers):
-                    return Place(path, None, int(numbers[number]))
+                    at = int(numbers[number])
+                    return Place(home, None, at) if isinstance(home, str) else home.locate(at)
                 number -= len(numbers)
         raise IndexError(row)
