@@ -86,8 +86,8 @@ def time_spark(path, cores):
 def make_files(folder):
     """Sparse files, with an index that gives each the entry of a real gigabyte of tabular."""
     from recordfeed.core.options import ReadOptions
-    from recordfeed.formats.tfrecord.index import FileIndex, write_index
-    from recordfeed.formats.tfrecord.indexing import version_of
+    from recordfeed.formats.records.index import FileIndex, write_index
+    from recordfeed.formats.records.indexing import version_of
     from recordfeed.storage.patterns import list_files
 
     index = rf.open(workloads.path("tabular"))._source.index()

@@ -15,7 +15,7 @@ from index_fuzz import check_index, mutated_indexes
 
 import recordfeed as rf
 from recordfeed.dataset.open import write_index
-from recordfeed.formats.tfrecord import catalog, index
+from recordfeed.formats.records import catalog, index
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "index-v1"
 
@@ -56,7 +56,7 @@ def test_replaced_file_of_the_same_size_and_time_is_indexed_again(tmp_path):
 
 def test_eight_processes_starting_together_build_it_once(data):
     code = """import sys, time, recordfeed as rf
-from recordfeed.formats.tfrecord import catalog
+from recordfeed.formats.records import catalog
 build = catalog._each
 catalog._each = lambda *args: print("built") or time.sleep(0.5) or build(*args)
 ds = rf.open(sys.argv[1])

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import recordfeed as rf
-from recordfeed.formats.jsonl import json_line, json_lines
+from recordfeed.collate.json import json_line, json_lines
 
 
 def strict(line):

@@ -6,7 +6,7 @@ import pytest
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.formats.tfrecord import indexing, source
+from recordfeed.formats.records import indexing, source
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from commands import ok, run
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.formats.tfrecord import catalog
+from recordfeed.formats.records import catalog
 
 PAYLOADS = [example({"id": i, "pad": b"x" * (i % 50)}) for i in range(400)]
 

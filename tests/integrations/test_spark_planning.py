@@ -9,7 +9,7 @@ from wire import example, frames
 
 import recordfeed as rf
 from recordfeed.dataset.open import write_index
-from recordfeed.formats.tfrecord import catalog, indexing, source
+from recordfeed.formats.records import catalog, indexing, source
 from recordfeed.integrations import planning
 from recordfeed.integrations.spark import TFRecordDataSource
 

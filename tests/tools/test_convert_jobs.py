@@ -11,7 +11,7 @@ from wire import example, frames
 
 import recordfeed as rf
 from recordfeed.dataset.target import Target
-from recordfeed.formats.tfrecord import catalog
+from recordfeed.formats.records import catalog
 from recordfeed.tools.convert import Job, convert
 
 PAYLOADS = [example({"id": i, "pad": b"x" * (i % 90)}) for i in range(2000)]

@@ -86,7 +86,7 @@ def pp(reading: Reading, count: int | None, full: bool, as_json: bool) -> None:
 
 
 def _json_lines(reading: Reading, count: int | None) -> None:
-    from recordfeed.formats.jsonl import json_lines
+    from recordfeed.collate.json import json_lines
     from recordfeed.tools.records import first_batches
 
     for batch in first_batches(reading.open(), count):

@@ -21,7 +21,7 @@ def say(line: str = "") -> None:
 
 
 def say_json(value: Any) -> None:
-    from recordfeed.formats.jsonl import json_line
+    from recordfeed.collate.json import json_line
 
     print(json_line(value))
 

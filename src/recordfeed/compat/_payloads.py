@@ -10,7 +10,7 @@ import pyarrow as pa
 from recordfeed.formats.example.decode import Decoding
 from recordfeed.formats.example.encode import bytes_and_offsets, frame_bytes
 from recordfeed.formats.example.types import Column
-from recordfeed.formats.records.block import Frames, Piece
+from recordfeed.formats.frames import Frames, Piece
 from recordfeed.source.protocol import Decoded, Projection
 
 

@@ -13,7 +13,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.base import Decoder, as_decoder
 from recordfeed.formats.detect import open_source
-from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.source.stream import projection_of
 from recordfeed.storage.output import Output
@@ -103,7 +103,7 @@ def _decoders(source: Source, decode: Mapping[str, Any]) -> dict[str, Decoder]:
 def write_index(dataset: Dataset, url: PathLike) -> None:
     """Write the index of whole TFRecord files where other machines can use it."""
     source = dataset._source
-    if not isinstance(source, TFRecordSource):
+    if not isinstance(source, RecordSource):
         raise FormatError(f"This {source.format} data needs no index: its metadata stands in.")
     with Output(url, source.options.storage_options) as output:
         for chunk in source.index().chunks():

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from recordfeed.core.options import check_choice, check_count, codec_named, usable_cores
 from recordfeed.dataset.shards import FormatWriter, Shards
-from recordfeed.formats.tfrecord.writer import RecordWriter
+from recordfeed.formats.writer import StreamWriter
 from recordfeed.storage.deflate import codec_for_name
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import shard_names
@@ -86,7 +86,7 @@ class Target:
 
                 return ParquetWriter(output, schema, compression=self.compression)
             codec = self.compression or codec_for_name(self.path)
-            return RecordWriter(output, codec, self.compression_level, self.workers * alone)
+            return StreamWriter(output, codec, self.compression_level, self.workers * alone)
 
         return Shards(self.names, start, length, self.workers, self.storage_options)
 

@@ -13,9 +13,9 @@ from typing import Any, Self
 import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
-from recordfeed.dataset.encoding import TFRecordEncoding, encode_json
 from recordfeed.dataset.inputs import Input, Item, as_input, items_of, with_one_schema
 from recordfeed.dataset.target import Target
+from recordfeed.formats.example.writing import TFRecordEncoding, encode_json
 from recordfeed.storage.overwrite import refuse_to_replace
 from recordfeed.storage.urls import redact
 

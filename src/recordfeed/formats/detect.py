@@ -13,8 +13,9 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfrecord import content
-from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
 from recordfeed.storage.patterns import list_files, list_folder
@@ -58,7 +59,7 @@ def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = No
             _warn_of_table(source, options)
         return open_parquet(files, options, damage)
     with in_bulk():
-        return TFRecordSource([content.Part(file) for file in files], options, damage)
+        return RecordSource([Part(file) for file in files], options, damage)
 
 
 def _warn_of_tfds(files: Sequence[File]) -> None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.progress import size_text
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import EXACT_BYTES, RecordSource
 from recordfeed.formats.tfrecord import partitions
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.source import EXACT_BYTES, TFRecordSource
 from recordfeed.source import stream
 from recordfeed.source.protocol import Projection, Source
 
@@ -36,7 +36,7 @@ def task_bytes(source: Source, cores: int) -> int:
     return max(-(-total // min(max(waves, 1) * cores, _MOST_TASKS)), _LEAST_TASK_BYTES)
 
 
-def cut(source: TFRecordSource, limit: int, exact: bool = True) -> list[list[Part]]:
+def cut(source: RecordSource, limit: int, exact: bool = True) -> list[list[Part]]:
     """By an index that is at hand or cheap; failing that, no file is cut unless not `exact`.
 
     Damage is left for the task that meets it.

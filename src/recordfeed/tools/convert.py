@@ -18,7 +18,7 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.inputs import as_input
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written, write_to
-from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.storage.deflate import codec_for_name
 from recordfeed.storage.output import hidden_name, move, remove
@@ -99,7 +99,7 @@ def _for_workers(target: Target) -> Target:
 def _staged_shards(job: Job, run: Map) -> list[Job]:
     """For each shard, a job that writes its stretch of the records under a hidden name."""
     target = _for_workers(job.target)
-    if isinstance(job.dataset._source, TFRecordSource):
+    if isinstance(job.dataset._source, RecordSource):
         job.dataset._source.index(run)
     if target.file_format != "tfrecord" or job.dataset._columns is not None:
         job.dataset._projection(exact=True)  # found once, here, so that every shard has the same
@@ -118,9 +118,7 @@ def _staged_shards(job: Job, run: Map) -> list[Job]:
 def _payloads_of(dataset: Dataset) -> Dataset:
     """Records that are copied unparsed need no schema, and so may have none."""
     source = dataset._source
-    is_parsed = not isinstance(source, TFRecordSource) or isinstance(
-        source.options.schema, pa.Schema
-    )
+    is_parsed = not isinstance(source, RecordSource) or isinstance(source.options.schema, pa.Schema)
     return dataset if is_parsed else dataset._raw()
 
 

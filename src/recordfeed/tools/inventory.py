@@ -15,11 +15,12 @@ from recordfeed.core.errors import StateError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.detect import open_source
+from recordfeed.formats.records import catalog
+from recordfeed.formats.records.index import Entry
 from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
 from recordfeed.formats.tfds.info import Info, read_info
 from recordfeed.formats.tfds.splits import parse_split
-from recordfeed.formats.tfrecord import catalog, textindex
-from recordfeed.formats.tfrecord.index import Entry
+from recordfeed.formats.tfrecord import textindex
 from recordfeed.storage.files import File, stat
 from recordfeed.storage.patterns import join, missing_shards, shard_names
 from recordfeed.storage.urls import locate, redact

@@ -10,9 +10,9 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import write_index
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfds.source import TFDSSource
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.tools.overwrite import refuse_to_overwrite
 
 
@@ -36,8 +36,8 @@ def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> S
     if isinstance(dataset._source, TFDSSource):  # it has counts, but random access needs more
         records = dataset._source.parent
         parts = [Part(file) for file in records.files]
-        dataset = Dataset(TFRecordSource(parts, records.options, records.damage))
-    if isinstance(dataset._source, TFRecordSource):
+        dataset = Dataset(RecordSource(parts, records.options, records.damage))
+    if isinstance(dataset._source, RecordSource):
         dataset._source.index(run)
         dataset._source.layout()
     found = size(dataset)
@@ -49,9 +49,7 @@ def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> S
 def damaged_numbers(dataset: Dataset) -> Ints:
     """The records that have a number but, as the index found, a payload that fails its checksum."""
     source = dataset._source
-    if not (
-        isinstance(source, TFRecordSource) and source.options.skip and source.options.check_crc
-    ):
+    if not (isinstance(source, RecordSource) and source.options.skip and source.options.check_crc):
         return np.zeros(0, np.int64)
     found = source.index()
     numbers = [

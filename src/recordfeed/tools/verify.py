@@ -13,15 +13,15 @@ from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, ordered_map
 from recordfeed.core.progress import progress
-from recordfeed.formats.records.block import Frames
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.formats.frames import Frames
+from recordfeed.formats.records.deep import Parsed
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
+from recordfeed.formats.tfrecord.parallel_verify import count_if_whole
 from recordfeed.source.protocol import Block, Fault, Source
 from recordfeed.source.stream import projection_of
 from recordfeed.storage.files import File
-from recordfeed.tools.deep import Parsed
 from recordfeed.tools.inventory import Expected, Inventory, inventory
-from recordfeed.tools.stretches import count_if_whole
 from recordfeed.tools.text import counted
 
 # Below this, handing a file's blocks to other threads costs more than it saves.
@@ -147,7 +147,7 @@ class _Findings(NamedTuple):
 
 def _source_of(check: Check, log: DamageLog) -> Source:
     if check.format == "tfrecord":
-        return TFRecordSource([Part(check.file)], check.options, log, raw=True)
+        return RecordSource([Part(check.file)], check.options, log, raw=True)
     from recordfeed.formats.parquet import catalog, source
 
     return source.ParquetSource(catalog.Catalog([catalog.Part(check.file, {})], check.options), log)

@@ -16,9 +16,11 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.example.types import PAYLOAD_SCHEMA
-from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of_file
-from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO
-from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.formats.frames import FRAMING
+from recordfeed.formats.records.indexing import TYPICAL_RATIO
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
+from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.integrations import planning
 from recordfeed.source.protocol import Projection
 from recordfeed.storage.compression import BrokenStream, Inflater
@@ -133,8 +135,8 @@ class RecordReader:
         self.close()
 
 
-def _source(parts: list[Part], options: ReadOptions) -> TFRecordSource:
-    return TFRecordSource(parts, options, DamageLog(options.skip), raw=True)
+def _source(parts: list[Part], options: ReadOptions) -> RecordSource:
+    return RecordSource(parts, options, DamageLog(options.skip), raw=True)
 
 
 def _splits(parts: list[Part], limit: int) -> Iterator[FileSplit]:

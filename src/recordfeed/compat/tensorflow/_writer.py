@@ -12,7 +12,7 @@ from recordfeed.compat.tensorflow._queue import Name
 from recordfeed.compat.tensorflow.errors import FailedPreconditionError, NotFoundError, translated
 from recordfeed.formats.example.encode_rows import RowEncoder
 from recordfeed.formats.example.features import FeatureLog
-from recordfeed.formats.tfrecord.writer import RecordWriter
+from recordfeed.formats.writer import StreamWriter
 from recordfeed.storage.output import Output
 from recordfeed.storage.urls import is_url, locate, redact
 
@@ -73,7 +73,7 @@ class _File:
         if self._local and not os.path.isdir(os.path.dirname(self._local)):
             raise NotFoundError(f"{path}; No such file or directory")
         self._rows = RowEncoder(FeatureLog())
-        self._records = RecordWriter(self, compression, getattr(options, "compression_level", None))
+        self._records = StreamWriter(self, compression, getattr(options, "compression_level", None))
         self._visible: BinaryIO | None = None
         self._pid = os.getpid()
         try:

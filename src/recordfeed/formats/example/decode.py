@@ -12,7 +12,7 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.formats.example.types import Column, cast, column_of
-from recordfeed.formats.records.block import Frames
+from recordfeed.formats.frames import Frames
 from recordfeed.source.protocol import Decoded, Fault, Projection
 
 SAMPLED = 'The schema came from a sample: open with schema="exact", or pass a schema.'

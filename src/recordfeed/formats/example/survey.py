@@ -15,7 +15,7 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.example.types import FEATURE_KEY, PAYLOAD_SCHEMA, Column, Kind
-from recordfeed.formats.records.block import Piece
+from recordfeed.formats.frames import Piece
 
 KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
 

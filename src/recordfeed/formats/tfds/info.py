@@ -8,9 +8,9 @@ from typing import Any
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.pool import map_all
+from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfds.folder import INFO, Folder
 from recordfeed.formats.tfds.splits import Slice
-from recordfeed.formats.tfrecord.content import Part
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _LOOKUPS = 32

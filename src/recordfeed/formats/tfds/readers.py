@@ -16,24 +16,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.records.block import Frames, Piece
+from recordfeed.formats.frames import FRAMING, Frames, Piece
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfds.folder import INFO
-from recordfeed.formats.tfrecord.content import (
-    FRAMING,
-    Bytes,
-    Part,
-    codec_of_file,
-)
-from recordfeed.formats.tfrecord.index import Index
+from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.load import IndexedReader
 from recordfeed.formats.tfrecord.scan import scan
-from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.source.protocol import Reader
 from recordfeed.storage.files import File
 
@@ -155,7 +151,7 @@ class Seeking(Reader):
         part, options, damage = self._shards.parts[shard], self._shards.options, self._shards.damage
         with self._lock:
             if not self._whole and shard not in self._single:
-                self._single[shard] = self._open(TFRecordSource([part], options, damage))
+                self._single[shard] = self._open(RecordSource([part], options, damage))
             (index, reader), at = (self._whole, shard) if self._whole else (self._single[shard], 0)
         entry = index.entries[at]
         if len(present := records[records < entry.records]):
@@ -165,7 +161,7 @@ class Seeking(Reader):
             error = gaps[-1] if gaps else _shortfall(part.file, entry.records, part.count or 0)
             yield _lost(error, lost, self._decoding)
 
-    def _open(self, source: TFRecordSource) -> tuple[Index, IndexedReader]:
+    def _open(self, source: RecordSource) -> tuple[Index, IndexedReader]:
         index = source.index()
         reader = IndexedReader(source.parts, index, source.options, self._decoding, True)
         for first, part, entry in zip(index.bounds, source.parts, index.entries, strict=False):

@@ -14,11 +14,11 @@ from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.records.block import Frames
+from recordfeed.formats.frames import Frames
+from recordfeed.formats.records.indexing import probe
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfds.readers import Seeking, Walk, Walking
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.indexing import probe
-from recordfeed.formats.tfrecord.source import TFRecordSource
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import Hints, Layout, Projection, Reader, Source
 from recordfeed.source.views.base import View
@@ -30,7 +30,7 @@ _REMEDY = "That is not what features.json declares: leave it out with select(), 
 class Shards(View):
     """The records of `parts`, each of which has a `count`. If `indexed`, reads always seek."""
 
-    parent: TFRecordSource
+    parent: RecordSource
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Shards(View):
         raw: bool = False,
         indexed: bool = False,
     ) -> None:
-        super().__init__(TFRecordSource(parts, options, damage, raw))
+        super().__init__(RecordSource(parts, options, damage, raw))
         self.parts = parts
         self._raw = raw
         self._indexed = indexed

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import zlib
 from bisect import bisect_right
-from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from recordfeed import _native
+from recordfeed.core.arrays import Bytes
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
+from recordfeed.formats.records.part import Part
 from recordfeed.storage.compression import BrokenStream, Inflater, Member
 from recordfeed.storage.files import ByteStream, File
 
-Bytes: TypeAlias = npt.NDArray[np.uint8]
-
 HEADER = 12
-FRAMING = 16
 HEAD_BYTES = 1024
 
 # Reads start small, so that a look at the first record is cheap, and grow to a size that keeps
@@ -29,37 +25,6 @@ _FIRST_READ = 128 << 10
 _LARGEST_READ = 4 << 20
 # A longer record in a compressed stream must be shown to exist before memory is taken for it.
 _TRUSTED_LENGTH = 64 << 20
-
-
-@dataclass(frozen=True)
-class Part:
-    """A file, or the records between two uncompressed offsets of it.
-
-    Attributes:
-        member: In a compressed file, where to start inflating in order to reach `start`.
-        first: The number in the file of the record at `start`, if known.
-        count: How many records there are, if known.
-        searches: The offsets are arbitrary, and each stands for the first record at or after it.
-    """
-
-    file: File
-    start: int = 0
-    stop: int | None = None
-    member: Member | None = None
-    first: int | None = 0
-    count: int | None = None
-    searches: bool = False
-
-    @property
-    def entrance(self) -> int:
-        """The stored offset at which reading begins."""
-        return self.member.packed if self.member else self.start
-
-    @property
-    def size(self) -> int:
-        """About how many stored bytes it takes."""
-        rest = self.file.size - self.entrance
-        return rest if self.stop is None else min(self.stop - self.start, rest)
 
 
 def starts_with_header(head: bytes) -> bool:

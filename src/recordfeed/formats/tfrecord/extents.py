@@ -10,14 +10,13 @@ from typing import BinaryIO
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.errors import FormatError
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.progress import size_text
-from recordfeed.formats.tfrecord.content import Bytes
-from recordfeed.formats.tfrecord.index import Entry
-from recordfeed.formats.tfrecord.marks import Marks
+from recordfeed.formats.records.index import Entry
+from recordfeed.formats.records.marks import Marks
 from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.compression import BrokenStream, Inflater
 from recordfeed.storage.files import File

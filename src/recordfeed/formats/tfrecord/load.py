@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.damage import corrupt
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint, map_all
 from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.records.block import PIECE_SHIFT, Frames, Piece
-from recordfeed.formats.tfrecord.catalog import confirm
-from recordfeed.formats.tfrecord.content import Bytes, Part
+from recordfeed.formats.frames import PIECE_SHIFT, Frames, Piece
+from recordfeed.formats.records.catalog import confirm
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.marks import Marks
+from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.extents import ForwardRanges, RandomRanges
-from recordfeed.formats.tfrecord.index import Index
-from recordfeed.formats.tfrecord.marks import Marks
 from recordfeed.source.protocol import Reader
 
 # If the wanted records are less than this share of those read, they are copied out.

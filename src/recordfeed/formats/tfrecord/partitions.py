@@ -13,12 +13,10 @@ import numpy as np
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.formats.tfrecord.content import (
-    Part,
-    codec_of_file,
-)
-from recordfeed.formats.tfrecord.index import Index
-from recordfeed.formats.tfrecord.marks import Marks
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.marks import Marks
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.source.partitions import pack
 
 _Sized = tuple[Part, int]

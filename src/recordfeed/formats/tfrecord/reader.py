@@ -10,8 +10,8 @@ from recordfeed import _native
 from recordfeed.core.damage import Damage, DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions, check_count
-from recordfeed.formats.records.block import Piece
-from recordfeed.formats.tfrecord.content import FRAMING, Part
+from recordfeed.formats.frames import FRAMING, Piece
+from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.storage.files import stat
 

@@ -13,21 +13,14 @@ from dataclasses import replace
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.damage import UNREADABLE, Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.records.block import Piece
+from recordfeed.formats.frames import FRAMING, Piece
+from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord import not_tfrecord
-from recordfeed.formats.tfrecord.content import (
-    FRAMING,
-    HEAD_BYTES,
-    HEADER,
-    Bytes,
-    Part,
-    Window,
-    check_codec,
-)
+from recordfeed.formats.tfrecord.content import HEAD_BYTES, HEADER, Window, check_codec
 from recordfeed.storage.files import File
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may

@@ -20,11 +20,12 @@ from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
 from recordfeed.core.keys import derive_key
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.records.block import Piece
-from recordfeed.formats.tfrecord.content import FRAMING, Part, codec_of_file
-from recordfeed.formats.tfrecord.index import FileIndex
-from recordfeed.formats.tfrecord.indexing import file_index
-from recordfeed.formats.tfrecord.marks import Marker
+from recordfeed.formats.frames import FRAMING, Piece
+from recordfeed.formats.records.index import FileIndex
+from recordfeed.formats.records.indexing import file_index
+from recordfeed.formats.records.marks import Marker
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output

@@ -16,7 +16,7 @@ from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import open as open_dataset
 from recordfeed.formats.example.decode import SAMPLED
-from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.integrations import planning
 from recordfeed.source.protocol import Projection, Source
 
@@ -89,7 +89,7 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
         # Anything else needs its footers or its index in order to be cut at all.
         source = dataset._source
         return dataset._projection(
-            not isinstance(source, TFRecordSource) or planning.is_cheap(source)
+            not isinstance(source, RecordSource) or planning.is_cheap(source)
         )
 
     def _cut(self, cores: int) -> list[Source]:
@@ -97,7 +97,7 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
         limit = self._partition_bytes or planning.task_bytes(source, max(cores, 1))
         if limit in self._partitions:
             return self._partitions[limit]
-        if isinstance(source, TFRecordSource):
+        if isinstance(source, RecordSource):
             parts = source.of_parts(planning.cut(source, limit, self._exact))
             if source.ready_index():
                 source.layout()  # reports known damage, which `count` would never meet
@@ -122,7 +122,7 @@ def read(source: Any, **options: Any) -> Any:
 def _metadata(part: Source) -> Any:
     """Ray's `count` trusts these rows and reads nothing, so what may be skipped has none."""
     rows = None if part.options.skip else part.hints.length()
-    sized = part.parts if isinstance(part, TFRecordSource) else part.files
+    sized = part.parts if isinstance(part, RecordSource) else part.files
     paths = list(dict.fromkeys(file.path for file in part.files))
     nbytes = sum(each.size for each in sized)
     return BlockMetadata(num_rows=rows, size_bytes=nbytes, input_files=paths, exec_stats=None)

@@ -14,8 +14,8 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.detect import open_source
 from recordfeed.formats.parquet import hive
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.source import TFRecordSource
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
 from recordfeed.integrations import planning
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
 from recordfeed.source.protocol import Projection
@@ -95,7 +95,7 @@ class Reader(DataSourceReader):  # type: ignore[misc]
         damage = DamageLog(options.skip)
         parts: list[Part] = partition.value
         for values, run in groupby(parts, lambda part: _values(part.file)):
-            source = TFRecordSource(list(run), options, damage, self._columns.raw, stored.schema)
+            source = RecordSource(list(run), options, damage, self._columns.raw, stored.schema)
             for batch in planning.read_task(source, stored):
                 arrays = [self._column(field, batch, values) for field in self._schema]
                 yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
@@ -107,9 +107,9 @@ class Reader(DataSourceReader):  # type: ignore[misc]
         return pa.repeat(value, len(batch))
 
 
-def _open(options: SparkOptions) -> TFRecordSource:
+def _open(options: SparkOptions) -> RecordSource:
     source = open_source(list(options.paths), options.reading)
-    assert isinstance(source, TFRecordSource)
+    assert isinstance(source, RecordSource)
     return source
 
 

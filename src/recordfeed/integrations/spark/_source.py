@@ -13,8 +13,8 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
-from recordfeed.dataset.encoding import TFRecordEncoding
 from recordfeed.dataset.target import Target
+from recordfeed.formats.example.writing import TFRecordEncoding
 from recordfeed.integrations.spark import _reading
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
 from recordfeed.integrations.staging import FolderJob, Staged

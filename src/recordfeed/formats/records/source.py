@@ -17,11 +17,13 @@ from recordfeed.core.pool import Map
 from recordfeed.formats.example.decode import GIVEN, SAMPLED, Decoding
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.example.types import PAYLOAD_SCHEMA, column_of
-from recordfeed.formats.records.block import Frames, Piece
-from recordfeed.formats.tfrecord import catalog, partitions
-from recordfeed.formats.tfrecord.content import Part, codec_of_file
-from recordfeed.formats.tfrecord.index import Index
-from recordfeed.formats.tfrecord.indexing import TYPICAL_RATIO, sample
+from recordfeed.formats.frames import Frames, Piece
+from recordfeed.formats.records import catalog
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.tfrecord import partitions
+from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.load import IndexedReader
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Source
@@ -32,7 +34,7 @@ from recordfeed.storage.ahead import with_heads
 EXACT_BYTES = 256 << 20
 
 
-class _Knowledge:
+class _IndexCache:
     """What has been learnt of the files; a source shares it with its raw twin. It pickles empty."""
 
     def __init__(self) -> None:
@@ -42,10 +44,10 @@ class _Knowledge:
         self.has_reported = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Knowledge, ()
+        return _IndexCache, ()
 
 
-class TFRecordSource(Source):
+class RecordSource(Source):
     """The records of `parts`: as Examples or, if `raw` or if they are none, as payloads.
 
     A partition is given the `schema` of the whole, so that it infers none of its own.
@@ -67,7 +69,7 @@ class TFRecordSource(Source):
         self.damage = damage
         self._raw = raw
         self._schema = schema
-        self._known = _Knowledge()
+        self._known = _IndexCache()
         self._schemas: dict[bool, pa.Schema] = {}
         if isinstance(options.schema, pa.Schema):
             for field in options.schema:
@@ -144,8 +146,8 @@ class TFRecordSource(Source):
     def prepare(self, run: Map | None = None) -> None:
         self.index(run)
 
-    def with_options(self, **changes: Any) -> TFRecordSource:
-        twin = TFRecordSource(self.parts, *self._changed(changes), self._raw, self._schema)
+    def with_options(self, **changes: Any) -> RecordSource:
+        twin = RecordSource(self.parts, *self._changed(changes), self._raw, self._schema)
         if changes.keys() <= {"threads"}:
             twin._known = self._known
         return twin
@@ -172,8 +174,8 @@ class TFRecordSource(Source):
         survey = self._exact_survey()
         return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}
 
-    def _raw_twin(self) -> TFRecordSource:
-        twin = TFRecordSource(self.parts, self.options, self.damage, raw=True)
+    def _raw_twin(self) -> RecordSource:
+        twin = RecordSource(self.parts, self.options, self.damage, raw=True)
         twin._known = self._known
         return twin
 
@@ -216,4 +218,4 @@ class TFRecordSource(Source):
         """A source for each group. None needs an index or a sample in order to stream."""
         schema, options = self.schema(), replace(self.options, index=None)
         raw = self._gives_payloads(schema)
-        return [TFRecordSource(group, options, self.damage, raw, schema) for group in groups]
+        return [RecordSource(group, options, self.damage, raw, schema) for group in groups]

@@ -16,7 +16,8 @@ from itertools import pairwise
 from recordfeed import _native
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.tfrecord.content import Part, read_head, starts_with_header
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.tfrecord.content import read_head, starts_with_header
 from recordfeed.formats.tfrecord.scan import Scanner
 from recordfeed.storage.files import File
 

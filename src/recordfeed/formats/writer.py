@@ -22,7 +22,7 @@ class Sink(Protocol):
     def write(self, data: Any, /) -> object: ...
 
 
-class RecordWriter:
+class StreamWriter:
     """Writes the values of binary arrays end to end: TFRecord frames, or lines of JSON.
 
     Gzip members are compressed on `threads` threads, or at once in the caller's if that is 0.

@@ -11,7 +11,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Damage
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.records.block import Frames, Piece
+from recordfeed.formats.frames import Frames, Piece
 
 # Where most of a block is something else than Examples, it gets one note, not one a record.
 _LISTED_SINGLY = 64

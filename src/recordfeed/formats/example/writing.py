@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from recordfeed.collate import json as jsonl
 from recordfeed.core.arrow import is_binary
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
-from recordfeed.dataset.inputs import Item
-from recordfeed.formats import jsonl
 from recordfeed.formats.example.encode import encode_batch, frame_payloads
 from recordfeed.formats.example.encode_rows import RowEncoder
 from recordfeed.formats.example.features import FeatureLog
+
+Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"
 
 _PIECE_BYTES = 1 << 20
 _PIECE_ROWS = 1 << 15

@@ -26,8 +26,8 @@ from recordfeed.core.errors import CorruptRecordError, StateError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.lru import LRU
 from recordfeed.formats.example.survey import KINDS, Feature, Survey
-from recordfeed.formats.tfrecord.content import FRAMING
-from recordfeed.formats.tfrecord.marks import Marks
+from recordfeed.formats.frames import FRAMING
+from recordfeed.formats.records.marks import Marks
 from recordfeed.source.protocol import Layout
 
 VERSION = 1

@@ -12,10 +12,10 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
+from recordfeed.formats.records.index import VERSION, Entry, FileIndex, Index, write_index
+from recordfeed.formats.records.indexing import index_part, probe, version_of
+from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord import textindex
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.index import VERSION, Entry, FileIndex, Index, write_index
-from recordfeed.formats.tfrecord.indexing import index_part, probe, version_of
 from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.files import File, stat
 

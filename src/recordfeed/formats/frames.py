@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.formats.tfrecord.content import FRAMING, Bytes
 from recordfeed.source.protocol import Block, Decoded, Fault
 
 if TYPE_CHECKING:
     from recordfeed.formats.example.decode import Decoding
 
+FRAMING = 16  # a frame's header and footer
 # A ref is a piece's number above these bits, and the frame's offset in that piece within them.
 PIECE_SHIFT = 40
 _OFFSET_MASK = (1 << PIECE_SHIFT) - 1

@@ -14,10 +14,10 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, ordered_map
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.records.block import Piece
-from recordfeed.formats.tfrecord.content import Part
-from recordfeed.formats.tfrecord.index import Entry, FileIndex, Note
-from recordfeed.formats.tfrecord.marks import Marker, Marks
+from recordfeed.formats.frames import Piece
+from recordfeed.formats.records.index import Entry, FileIndex, Note
+from recordfeed.formats.records.marks import Marker, Marks
+from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.scan import Scanner, scan
 from recordfeed.storage.files import File
 

@@ -88,7 +88,7 @@ def json_value(value: Any) -> Any:
 
 
 def as_records(lines: Sequence[str]) -> pa.LargeBinaryArray:
-    """The lines with their endings, in the form that `RecordWriter` takes."""
+    """The lines with their endings, in the form that `StreamWriter` takes."""
     encoded = [f"{line}\n".encode() for line in lines]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
