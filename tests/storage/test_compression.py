@@ -4,10 +4,11 @@ import zlib
 
 import pytest
 
+from recordfeed.storage import codecs
 from recordfeed.storage.compression import BrokenStream, Inflater, Member
-from recordfeed.storage.deflate import deflate_member
-from recordfeed.storage.files import stat
+from recordfeed.storage.stores import stat
 
+deflate_member = codecs.CODECS["gzip"].compress
 TEXT = bytes(random.Random(0).choices(b"abcdefgh", k=300))
 CODECS = pytest.mark.parametrize(
     ("codec", "pack"), [("gzip", deflate_member), ("zlib", zlib.compress)]
@@ -69,3 +70,12 @@ def test_gzip_with_a_name_and_many_chunks(tmp_path):
         file.write(data)
     packed = (tmp_path / "named.gz").read_bytes()
     assert inflate(tmp_path, packed * 2, "gzip", 70_001)[:2] == (data * 2, [])
+
+
+@pytest.mark.parametrize("codec", codecs.CODECS.values(), ids=codecs.CODECS)
+def test_every_codec_knows_and_reads_what_it_writes(tmp_path, codec):
+    packed = codec.compress(TEXT)
+    assert codecs.codec_for_head(packed) == codec.name
+    assert {codecs.codec_for_name(f"a{suffix}@2") for suffix in codec.suffixes} == {codec.name}
+    assert (codec.peek(packed, 5), codec.peek(TEXT, 5)) == (TEXT[:5], None)
+    assert inflate(tmp_path, packed * 2, codec.name)[:2] == (TEXT * 2, [])

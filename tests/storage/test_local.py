@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from recordfeed.core.errors import DataWarning
-from recordfeed.storage.files import stat
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import list_files
+from recordfeed.storage.stores import stat
 
 KILL = "os.kill(os.getpid(), 9)"
 

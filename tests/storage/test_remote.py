@@ -13,9 +13,9 @@ from stores import Bucket, bucket, gcs_bucket, s3_bucket, web  # noqa: F401
 from recordfeed.core.options import ReadOptions
 from recordfeed.storage.ahead import with_heads
 from recordfeed.storage.client import TRIES
-from recordfeed.storage.files import stat
 from recordfeed.storage.output import Output, move, remove
 from recordfeed.storage.patterns import list_files, list_folder
+from recordfeed.storage.stores import stat
 
 DATA = random.Random(0).randbytes(1_500_000)
 

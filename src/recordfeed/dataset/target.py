@@ -13,7 +13,7 @@ import pyarrow as pa
 from recordfeed.core.options import check_choice, check_count, codec_named, usable_cores
 from recordfeed.dataset.shards import FormatWriter, Shards
 from recordfeed.formats.writer import StreamWriter
-from recordfeed.storage.deflate import codec_for_name
+from recordfeed.storage.codecs import codec_for_name
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import shard_names
 from recordfeed.storage.urls import redact

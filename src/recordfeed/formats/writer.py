@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.example.encode import bytes_and_offsets
-from recordfeed.storage.deflate import deflate_member, zlib_compressor
+from recordfeed.storage.codecs import CODECS
 
 # Deflate looks back 32 KiB, so members of this size cost about 1% of the file's size.
 _MEMBER_BYTES = 256 << 10
@@ -30,17 +30,18 @@ class StreamWriter:
 
     def __init__(self, sink: Sink, codec: str, level: int | None = None, threads: int = 0) -> None:
         self._sink = sink
-        self._codec = codec
+        found = CODECS.get(codec)
+        self._compress = found.compress if found and found.in_members else None
         self._level = level
         self._threads = threads
-        self._stream = zlib_compressor(level) if codec == "zlib" else None
+        self._stream = found.compressor(level) if found and not found.in_members else None
         self._open_member = bytearray()
         self._members: list[bytearray | memoryview] = []
         self._has_member = False
 
     def write_batch(self, records: pa.LargeBinaryArray) -> None:
         data, offsets = bytes_and_offsets(records)
-        if self._codec == "gzip":
+        if self._compress:
             self._members.extend(self._cut(data.data, offsets))
             if sum(map(len, self._members)) >= self._threads * _MEMBERS_PER_THREAD * _MEMBER_BYTES:
                 self._deflate()
@@ -64,8 +65,8 @@ class StreamWriter:
             return
         self.flush()
         # TensorFlow stops at an empty member, so there is one only if there is nothing else.
-        if self._codec == "gzip" and not self._has_member:
-            self._sink.write(deflate_member(b"", self._level))
+        if self._compress and not self._has_member:
+            self._sink.write(self._compress(b"", self._level))
 
     def _cut(self, data: memoryview, offsets: Any) -> Iterator[bytearray | memoryview]:
         """The members that these records complete. The rest start the next one."""
@@ -78,9 +79,11 @@ class StreamWriter:
         self._open_member += data[start : offsets[-1]]
 
     def _deflate(self) -> None:
+        if not (compress := self._compress):
+            return
         members, self._members = self._members, []
         threads = self._threads if len(members) > 1 else 0
-        results = ordered_map(lambda data: deflate_member(data, self._level), members, threads)
+        results = ordered_map(lambda data: compress(data, self._level), members, threads)
         with closing(results):
             for packed in results:
                 self._sink.write(packed)

@@ -16,13 +16,13 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import write
+from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.files import costs_at
 from recordfeed.storage.output import Output, move, remove
 from recordfeed.storage.patterns import join, list_folder
 from recordfeed.storage.urls import is_url, redact
 
 SUCCESS = "_SUCCESS"
-_SUFFIXES = {"gzip": ".gz", "zlib": ".zlib"}
 
 
 class Staged(NamedTuple):
@@ -86,8 +86,8 @@ class FolderJob:
         return join(self.target.path, f"_temporary-{self.id}")
 
     def _name(self, task: int) -> str:
-        kind, codec = self.target.file_format, self.target.compression or ""
-        suffix = "" if kind == "parquet" else _SUFFIXES.get(codec, "")
+        kind, codec = self.target.file_format, CODECS.get(self.target.compression or "")
+        suffix = codec.suffixes[0] if codec and kind != "parquet" else ""
         return f"part-{task:05d}-{self.id}.{kind}{suffix}"
 
     def _contents(self) -> list[str]:

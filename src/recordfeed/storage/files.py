@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol, TypeAlias
 
-from recordfeed.storage.urls import PathLike, is_url, locate
+import numpy as np
+import numpy.typing as npt
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+from recordfeed.core.arrays import Ints
+from recordfeed.core.options import ReadOptions
+from recordfeed.storage.urls import is_url
 
-    import numpy as np
-    import numpy.typing as npt
-
-    from recordfeed.core.options import ReadOptions
-
-Ints: TypeAlias = "npt.NDArray[np.int64]"
-Buffer: TypeAlias = "bytearray | memoryview | npt.NDArray[np.uint8]"
+Buffer: TypeAlias = bytearray | memoryview | npt.NDArray[np.uint8]
 
 
 class Costs(NamedTuple):
@@ -142,19 +139,3 @@ class Store(Protocol):
 
     def walk(self, folder: str, keep: Callable[[str], bool]) -> list[File]:
         """The files at any depth, where every name on the way down passes `keep`."""
-
-
-def store_for(location: str, options: ReadOptions | None) -> Store:
-    if is_url(location):
-        from recordfeed.storage.remote import RemoteStore
-
-        return RemoteStore(options)
-    from recordfeed.storage.local import LocalStore
-
-    return LocalStore()
-
-
-def stat(path: PathLike, options: ReadOptions | None = None) -> File:
-    """The file at one literal path or URL."""
-    location = locate(path)
-    return store_for(location, options).stat(location)

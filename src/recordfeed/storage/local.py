@@ -7,7 +7,9 @@ import os
 import stat
 from collections.abc import Callable
 
-from recordfeed.storage.files import Buffer, ByteStream, File, Ints
+from recordfeed import _native
+from recordfeed.core.arrays import Ints
+from recordfeed.storage.files import Buffer, ByteStream, File
 
 # Streams keep their descriptor, which network mounts need in order to read ahead. A shuffle
 # opens hundreds of streams, so those past this many reopen their file for each read.
@@ -49,8 +51,6 @@ class LocalFile(File):
         return data
 
     def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
-        from recordfeed import _native
-
         with open(self._location, "rb", buffering=0) as file:
             count = _native.read_ranges(file.fileno(), starts, stops, out)
         self._check(count == int((stops - starts).sum()))

@@ -12,8 +12,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol, Self
 
+from recordfeed.storage import upload
 from recordfeed.storage.local import absolute
-from recordfeed.storage.urls import PathLike, is_url, locate, redact
+from recordfeed.storage.urls import PathLike, hidden_name, is_url, locate, redact
 
 _BUFFER = 256 << 10
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr)|/(?:dev|proc/self)/fd/(\d+)")
@@ -135,9 +136,7 @@ def _discard(sink: Sink, owner: int) -> None:
 
 def _open_sink(location: str, storage_options: Mapping[str, Any] | None) -> Sink:
     if is_url(location):
-        from recordfeed.storage.upload import Upload
-
-        return Upload(location, storage_options)
+        return upload.Upload(location, storage_options)
     if not os.path.basename(location) or os.path.isdir(location):
         raise IsADirectoryError(errno.EISDIR, "Expected a file's name but got a folder's", location)
     if named := _DESCRIPTOR.fullmatch(location):
@@ -151,11 +150,6 @@ def _open_sink(location: str, storage_options: Mapping[str, Any] | None) -> Sink
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), location) from None
     except OSError as error:
         raise OSError(error.errno, error.strerror, location) from None
-
-
-def hidden_name(name: str) -> str:
-    """A unique name that readers of the folder leave out, short enough for any file system."""
-    return f".{name[:48]}.{os.urandom(6).hex()}.tmp"
 
 
 class _Direct:
@@ -218,8 +212,6 @@ def remove(
     location = locate(path)
     with suppress(FileNotFoundError):
         if is_url(location):
-            from recordfeed.storage import upload
-
             upload.remove(location, storage_options, recursive)
         elif recursive and os.path.isdir(location) and not os.path.islink(location):
             shutil.rmtree(location)
@@ -233,8 +225,6 @@ def move(src: PathLike, dst: PathLike, storage_options: Mapping[str, Any] | None
     if is_url(source) != is_url(target):
         raise ValueError(f"{redact(source)} and {redact(target)} are not in the same store.")
     if is_url(source):
-        from recordfeed.storage import upload
-
         upload.move(source, target, storage_options)
     else:
         os.makedirs(os.path.dirname(absolute(target)), exist_ok=True)

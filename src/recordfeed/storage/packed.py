@@ -1,10 +1,8 @@
-"""The compressed side of inflating: a buffered input, and the rescue of a broken member's end."""
+"""The compressed side of decompressing: a buffered input, and the error when it breaks."""
 
 from __future__ import annotations
 
 import re
-import zlib
-from contextlib import closing
 
 from recordfeed.core.pool import checkpoint
 from recordfeed.storage.files import ByteStream, File
@@ -13,8 +11,22 @@ from recordfeed.storage.files import ByteStream, File
 CHUNK = 256 << 10
 _FIRST_CHUNK = 32 << 10
 _LONGEST_PATTERN = 4
-# More than isal can have lost: one call's output, and its own window.
-_MAX_SALVAGE = 2 << 20
+
+
+class BrokenStream(Exception):
+    """Decompressing cannot go on. `reason` is a clause; `packed` is about where in the file."""
+
+    def __init__(self, reason: str, packed: int) -> None:
+        super().__init__(reason, packed)
+        self.reason = reason
+        self.packed = packed
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class BadTrailer(BrokenStream):
+    """A member was read to its very end, so the next one needs no search."""
 
 
 class Packed:
@@ -90,30 +102,3 @@ class Packed:
         if self._stream is None:
             self._stream = self.file.stream(self.position + len(held), self.stop)
         self._end += self._stream.readinto(self._buffer[len(held) :])
-
-
-def salvage(file: File, start: int, stop: int, delivered: int) -> tuple[bytes, int]:
-    """What a broken deflate stream holds past `delivered` bytes, and the offset where it breaks.
-
-    isal loses the output of the call that fails, and the last symbols before a cut. So this
-    replays the stream with zlib, whose state can be copied, and closes in on the bad byte.
-    """
-    engine = zlib.decompressobj(-15)
-    saved = bytearray()
-    step = CHUNK
-    with closing(Packed(file, start, stop)) as source:
-        while step and not engine.eof and len(saved) < _MAX_SALVAGE:
-            checkpoint()
-            data, trial = source.peek(step), engine.copy()
-            try:
-                output = trial.decompress(data, _MAX_SALVAGE)
-            except zlib.error:
-                step = len(data) // 2
-                continue
-            if not data and not output:
-                break
-            engine = trial
-            source.advance(len(data) - len(engine.unconsumed_tail))
-            saved += output[delivered:]
-            delivered = max(0, delivered - len(output))
-        return bytes(saved), source.position

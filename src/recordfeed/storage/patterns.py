@@ -15,8 +15,9 @@ from typing import Any
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.storage.files import File, Store, costs_at, store_for
+from recordfeed.storage.files import File, Store, costs_at
 from recordfeed.storage.shards import missing_shards, rival_sets, shard_names
+from recordfeed.storage.stores import store_for
 from recordfeed.storage.urls import PathLike, is_http, join, locate, redact, split_query
 
 __all__ = ["join", "list_files", "list_folder", "missing_shards", "shard_names"]

@@ -12,13 +12,14 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
-from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File, Ints
+from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File
 from recordfeed.storage.http import HttpClient
 from recordfeed.storage.urls import is_http, join, redact, split_query
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from recordfeed.storage.client import OBJECT_STORES, Client
-from recordfeed.storage.output import hidden_name
-from recordfeed.storage.urls import is_http, redact
+from recordfeed.storage.urls import hidden_name, is_http, redact
 
 # Each open upload buffers one part. S3 allows 10,000, so an object may have 156 GiB.
 _PART = 16 << 20

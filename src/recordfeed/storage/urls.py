@@ -69,3 +69,8 @@ def join(folder: PathLike, *names: str) -> str:
     for name in names:
         base += name if not base or base.endswith("/") else "/" + name
     return base + query
+
+
+def hidden_name(name: str) -> str:
+    """A unique name that readers of the folder leave out, short enough for any file system."""
+    return f".{name[:48]}.{os.urandom(6).hex()}.tmp"

@@ -20,9 +20,9 @@ from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written, write_to
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
-from recordfeed.storage.deflate import codec_for_name
-from recordfeed.storage.output import hidden_name, move, remove
-from recordfeed.storage.urls import anchored, redact, split_query
+from recordfeed.storage.codecs import codec_for_name
+from recordfeed.storage.output import move, remove
+from recordfeed.storage.urls import anchored, hidden_name, redact, split_query
 from recordfeed.tools.overwrite import refuse_to_overwrite
 from recordfeed.tools.running import reading
 from recordfeed.tools.shuffle import shuffled

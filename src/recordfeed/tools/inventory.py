@@ -21,8 +21,9 @@ from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
 from recordfeed.formats.tfds.info import Info, read_info
 from recordfeed.formats.tfds.splits import parse_split
 from recordfeed.formats.tfrecord import textindex
-from recordfeed.storage.files import File, stat
+from recordfeed.storage.files import File
 from recordfeed.storage.patterns import join, missing_shards, shard_names
+from recordfeed.storage.stores import stat
 from recordfeed.storage.urls import locate, redact
 
 _LOOKUPS = 32

@@ -24,7 +24,7 @@ from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.integrations import planning
 from recordfeed.source.protocol import Projection
 from recordfeed.storage.compression import BrokenStream, Inflater
-from recordfeed.storage.files import stat
+from recordfeed.storage.stores import stat
 
 _BLOCK_BYTES = 128 << 20
 # Hadoop lets a split be this much too long rather than leave a sliver.

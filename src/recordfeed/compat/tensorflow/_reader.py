@@ -15,7 +15,7 @@ from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError, translated
 from recordfeed.core.errors import Error
 from recordfeed.core.options import check_count
-from recordfeed.storage.files import stat
+from recordfeed.storage.stores import stat
 from recordfeed.storage.urls import redact
 
 _STATE = {"file": str | None, "size": int, "offset": int, "records": int, "files": int}

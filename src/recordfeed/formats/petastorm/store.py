@@ -21,7 +21,8 @@ from recordfeed.formats.petastorm.unischema import (
     read_indexes,
     read_schema,
 )
-from recordfeed.storage.files import File, stat
+from recordfeed.storage.files import File
+from recordfeed.storage.stores import stat
 
 SCHEMA_KEY = b"dataset-toolkit.unischema.v1"
 COUNTS_KEY = b"dataset-toolkit.num_row_groups_per_file.v1"

@@ -17,7 +17,8 @@ from recordfeed.formats.records.indexing import index_part, probe, version_of
 from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord import textindex
 from recordfeed.storage.cache import Cache, Cached
-from recordfeed.storage.files import File, stat
+from recordfeed.storage.files import File
+from recordfeed.storage.stores import stat
 
 # A file this large is also cached by itself, so that another list with it does not read it again.
 _OWN_ENTRY_BYTES = 16 << 20

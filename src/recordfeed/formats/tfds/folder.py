@@ -10,8 +10,9 @@ from typing import Any
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.storage.files import File, stat
+from recordfeed.storage.files import File
 from recordfeed.storage.patterns import join, list_folder
+from recordfeed.storage.stores import stat
 from recordfeed.storage.urls import is_http, locate, redact, split_query
 
 INFO = "dataset_info.json"

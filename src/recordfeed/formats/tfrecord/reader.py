@@ -13,7 +13,7 @@ from recordfeed.core.options import ReadOptions, check_count
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.scan import scan
-from recordfeed.storage.files import stat
+from recordfeed.storage.stores import stat
 
 
 class RecordReader:

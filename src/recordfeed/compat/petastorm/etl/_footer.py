@@ -14,8 +14,9 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.petastorm.pickles import Refused
 from recordfeed.formats.petastorm.unischema import read_schema
-from recordfeed.storage.files import File, stat
+from recordfeed.storage.files import File
 from recordfeed.storage.output import Output, remove
+from recordfeed.storage.stores import stat
 from recordfeed.storage.urls import PathLike, join
 
 NAME = "_common_metadata"
