@@ -18,6 +18,7 @@
 #include "ranges.h"
 #include "survey.h"
 #include "tensor.h"
+#include "text.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -164,6 +165,13 @@ void bind_bytes(nb::module_& m) {
       [](nb::handle data) {
         const Pinned pin(data);
         return without_gil(pin.size() / 8, [&] { return kernels.crc32c(pin.bytes()); });
+      },
+      "data"_a);
+  m.def(
+      "is_text",
+      [](nb::handle data) {
+        const Pinned pin(data);
+        return without_gil(pin.size() / 8, [&] { return is_text(pin.bytes()); });
       },
       "data"_a);
   m.def("allocate", [](size_t size) { return to_numpy<uint8_t>(Buffer(size), size); }, "size"_a);

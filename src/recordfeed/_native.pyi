@@ -27,6 +27,9 @@ def cpu_path() -> str:
     """The instructions in use. RECORDFEED_PORTABLE=1, read at import, forces "portable"."""
 
 def crc32c(data: _Bytes) -> int: ...
+def is_text(data: _Bytes) -> bool:
+    """Whether it is valid UTF-8 with no ASCII control character but white space."""
+
 def allocate(size: int) -> npt.NDArray[np.uint8]:
     """Uninitialised memory that is recycled when the array dies, to spare page faults."""
 
@@ -98,8 +101,7 @@ def survey(
 
     A record counts among `examples` if it parses and some feature or step has a kind. It is
     `foreign`, and adds no features, if it does not parse, or has nothing with a kind but has
-    unknown fields or a key with a control character. Text is valid UTF-8 with no control
-    character but white space. The list stops growing at MAX_FEATURES + 1.
+    unknown fields or a key with a control character. The list stops at MAX_FEATURES + 1.
     """
 
 def parse_example(payload: _Bytes) -> tuple[dict[str, _Values], dict[str, list[_Values]]]:

@@ -30,8 +30,8 @@ import pyarrow as pa
 from recordfeed.core.arrays import as_ndarray
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.types import as_text
 
-_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 # JSON lets these through raw, but terminals act on them, and some readers split lines at them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False)
@@ -103,12 +103,8 @@ def _line(value: Any) -> str:
 
 
 def _from_bytes(data: bytes) -> str | dict[str, str]:
-    try:
-        if not _NOT_TEXT.search(text := data.decode()):
-            return text
-    except UnicodeDecodeError:
-        pass
-    return {"base64": base64.b64encode(data).decode()}
+    text = as_text(data)
+    return {"base64": base64.b64encode(data).decode()} if text is None else text
 
 
 def _duration(count: int, unit: str) -> str:

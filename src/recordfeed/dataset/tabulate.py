@@ -15,6 +15,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import as_ndarray
 from recordfeed.core.arrow import serialized
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.types import CastError, cast, common_field
 
 _BATCH_BYTES = 8 << 20
 _IN_MEMORY_BYTES = 64 << 20
@@ -157,10 +158,18 @@ def _from_rows(rows: list[dict[str, Any]]) -> list[pa.RecordBatch]:
 
 
 def _unified(first: pa.Schema, second: pa.Schema) -> pa.Schema:
-    try:
-        return pa.unify_schemas([first, second], promote_options="permissive")
-    except _REFUSALS as error:
-        raise SchemaError(f"A key changes its type from row to row. {error}.") from None
+    fields = {field.name: field for field in first}
+    if len(set(second.names)) < len(second):
+        raise SchemaError(f"Two columns have one name: {second.names}. Rename one of them.")
+    for field in second:
+        known = fields.get(field.name, field)
+        fields[field.name] = common_field(known, field)
+        if fields[field.name] is None:
+            raise SchemaError(
+                f"A key changes its type from row to row: {field.name!r} is {known.type} and "
+                f"then {field.type}. Give its values one type."
+            )
+    return pa.schema(fields.values())
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -170,9 +179,9 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         try:
             array = present.get(field.name)
             columns.append(
-                pa.nulls(len(batch), field.type) if array is None else array.cast(field.type)
+                pa.nulls(len(batch), field.type) if array is None else cast(array, field.type)
             )
-        except _REFUSALS as error:
+        except CastError as error:
             raise SchemaError(
                 f"Other rows make {field.name!r} a {field.type}, which cannot hold all of its "
                 f"values ({error}). Give them one type."

@@ -7,6 +7,7 @@ import struct
 from typing import NamedTuple
 
 from recordfeed.core.progress import size_text
+from recordfeed.core.types import as_text
 from recordfeed.decoders.image.pixels import JPEG_FRAMES
 
 IMAGE_KINDS = ("JPEG", "PNG", "GIF", "WebP", "BMP")
@@ -19,24 +20,12 @@ _MAGIC = re.compile(
 )
 _NPY_HEADER = re.compile(rb"'descr': '[<>|=]?(\w+)'.*?'shape': (\([\d, ]*\))")
 _NPY_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
-# An escape or a bell may stray into prose, but the lowest codes mean packed numbers.
-_BINARY = re.compile(rb"[\0-\x06]")
 _MAX_JPEG_SEGMENTS = 1000
 
 
 class Size(NamedTuple):
     width: int
     height: int
-
-
-def as_text(data: bytes) -> str | None:
-    """`data` as a string, if it is one."""
-    if _BINARY.search(data):
-        return None
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def kind_of(data: bytes) -> str:

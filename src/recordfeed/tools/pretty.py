@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from typing import Any
 
-from recordfeed.tools.content import as_text
+from recordfeed.core.types import as_text
 from recordfeed.tools.payload import outline
 from recordfeed.tools.preview import preview
 from recordfeed.tools.records import Record

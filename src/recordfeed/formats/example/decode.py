@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from recordfeed import _native
 from recordfeed.core.errors import Error, SchemaError
-from recordfeed.formats.example.types import Column, cast, column_of
+from recordfeed.core.types import CastError, cast
+from recordfeed.formats.example.types import Column, column_of
 from recordfeed.formats.frames import Frames
 from recordfeed.source.protocol import Decoded, Fault, Projection
 
@@ -73,7 +74,7 @@ class Decoding:
     def _convert(self, frames: Frames, batch: pa.RecordBatch, faults: list[Fault]) -> Decoded:
         try:
             return Decoded(self._cast(batch), faults)
-        except pa.ArrowInvalid:
+        except CastError:
             pass
         # A schema error ends the read, so only the first matters: keep the rows before it.
         good = bisect_left(
@@ -89,7 +90,7 @@ class Decoding:
     def _refusal(self, batch: pa.RecordBatch) -> str | None:
         try:
             self._cast(_compact(batch))
-        except pa.ArrowInvalid as error:
+        except CastError as error:
             return str(error)
         return None
 
@@ -98,12 +99,12 @@ class Decoding:
         for number in self._to_convert:
             field = self._schema.field(number)
             if arrays[number].null_count and not field.nullable:
-                raise pa.ArrowInvalid(f"lacks {field.name!r}, which the schema does not allow")
+                raise CastError(f"lacks {field.name!r}, which the schema does not allow")
             try:
                 arrays[number] = cast(arrays[number], field.type)
-            except pa.ArrowInvalid as error:
+            except CastError as error:
                 problem = f"has a value in {field.name!r} that {field.type} cannot hold ({error})"
-                raise pa.ArrowInvalid(problem) from None
+                raise CastError(problem) from None
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
 
 

@@ -1,4 +1,4 @@
-"""How Arrow types stand for features, and the checked casts from the stored types to others."""
+"""How Arrow types stand for features."""
 
 from __future__ import annotations
 
@@ -67,24 +67,6 @@ def column_of(field: pa.Field) -> Column:
         "integer, bool, float, binary or string type; a list or fixed-shape tensor of one; or a "
         "list of lists for a SequenceExample's feature list."
     )
-
-
-def cast(array: pa.Array, target: pa.DataType) -> pa.Array:
-    """`array` as `target`. Raises `pa.ArrowInvalid` rather than put a value out of range."""
-    import pyarrow.compute as pc
-
-    leaf = _unwrap(target)[1]
-    if leaf in (pa.bool_(), pa.float16()):  # Arrow lets any value into these two
-        values = pc.list_flatten(array, recursive=True) if array.type.num_fields else array
-        if leaf == pa.bool_():
-            outside = pc.or_(pc.less(values, 0), pc.greater(values, 1))
-        else:
-            outside = pc.and_(pc.is_finite(values), pc.greater_equal(pc.abs(values), 65520.0))
-        if outside.true_count:
-            raise pa.ArrowInvalid(f"{values.filter(outside)[0]} is out of range")
-    if isinstance(target, pa.FixedShapeTensorType):
-        return pa.ExtensionArray.from_storage(target, array.cast(target.storage_type))
-    return array.cast(target)
 
 
 def _unwrap(type_: pa.DataType) -> tuple[list[int | None], pa.DataType]:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.arrow import gatherable, is_list, no_columns
+from recordfeed.core.arrow import gatherable, no_columns
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.types import CastError, cast, common_field
 from recordfeed.formats.parquet.hive import Values
-
-_CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
 def unify(schemas: Iterable[tuple[str, pa.Schema]], several: bool) -> pa.Schema:
@@ -40,8 +38,10 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]], several: bool) -> pa.Schema:
 def _merged(variants: Sequence[tuple[str, pa.Field]]) -> pa.Field:
     merged = variants[0][1]
     for path, field in variants[1:]:
-        if (wider := _promoted(merged, field)) is None:
-            other, theirs = next((v for v in variants if not _promoted(v[1], field)), variants[0])
+        if (wider := common_field(merged, field)) is None:
+            other, theirs = next(
+                (v for v in variants if not common_field(v[1], field)), variants[0]
+            )
             raise SchemaError(
                 f"Column {field.name!r} is {theirs.type} in {other} but {field.type} in {path}. "
                 "Pass schema= with a type that both can be cast to, or without that column."
@@ -50,23 +50,12 @@ def _merged(variants: Sequence[tuple[str, pa.Field]]) -> pa.Field:
     return merged
 
 
-def _promoted(a: pa.Field, b: pa.Field) -> pa.Field | None:
-    if pa.types.is_dictionary(a.type) != pa.types.is_dictionary(b.type):
-        a, b = (
-            f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in (a, b)
-        )
-    try:
-        return pa.unify_schemas([pa.schema([a]), pa.schema([b])], promote_options="permissive")[0]
-    except _CAST_ERRORS:
-        return None
-
-
 def check_covers(sampled: pa.Schema, stored: Iterable[pa.Field], path: str) -> None:
     """Raise unless a schema taken from some of the files also holds this one's columns."""
     for field in stored:
         if field.name in sampled.names:
             ours = sampled.field(field.name)
-            wider = _promoted(ours, gatherable(field, wide_indices=True))
+            wider = common_field(ours, gatherable(field, wide_indices=True))
             if wider is not None and wider.type == ours.type:
                 continue
         raise SchemaError(
@@ -104,40 +93,10 @@ def partition_value(values: Values, field: pa.Field, path: str) -> pa.Scalar:
 
 
 def _cast(column: pa.Array, field: pa.Field, path: str) -> pa.Array:
-    if column.type == field.type:
-        return column
     try:
-        cast = column.cast(field.type)
-        _check_range(_leaves(column), _leaves(cast))
-    except _CAST_ERRORS as error:
+        return cast(column, field.type)
+    except CastError as error:
         raise SchemaError(
             f"{path}: column {field.name!r} cannot be read as {field.type}: it is {column.type} "
             f"({error}). Pass schema= with a type that holds its values."
         ) from None
-    return cast
-
-
-def _check_range(before: pa.Array, after: pa.Array) -> None:
-    """What Arrow's safe cast lets through: floats that overflow, and numbers other than 0 and 1."""
-    import pyarrow.compute as pc
-
-    def infinite(values: Any) -> Any:
-        return pc.sum(pc.is_inf(values.cast(pa.float64()))).as_py()
-
-    is_float = pa.types.is_floating(before.type)
-    if not (is_float or pa.types.is_integer(before.type)):
-        return
-    if pa.types.is_boolean(after.type) and not after.cast(before.type).equals(before):
-        raise pa.ArrowInvalid("a value is neither 0 nor 1")
-    narrows = is_float and pa.types.is_floating(after.type)
-    if (
-        narrows
-        and after.type.bit_width < before.type.bit_width
-        and infinite(after) != infinite(before)
-    ):
-        raise pa.ArrowInvalid("a value is out of range")
-
-
-def _leaves(column: pa.Array) -> pa.Array:
-    column = getattr(column, "storage", column)
-    return _leaves(column.flatten()) if is_list(column.type) else column

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError, SchemaError
+from recordfeed.core.types import holds_text
 from recordfeed.formats.parquet import columns
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
@@ -74,7 +75,7 @@ def _spread(count: int, most: int) -> list[int]:
 
 
 def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
-    """The binary columns that start with valid UTF-8, in a few files."""
+    """The binary columns that start with text, in a few files."""
     binary = [field for field in stored if text_type(field.type) not in (None, field.type)]
     names = [field.name for field in binary]
     for number in _spread(len(catalog.parts), _TEXT_FILES if binary else 0):
@@ -85,13 +86,5 @@ def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
             first = int(np.flatnonzero(footer.counts)[0])
             batch = next(groups.forward(first, _TEXT_SAMPLE_BYTES, threads=False)).content
             if not isinstance(batch, CorruptRecordError):
-                names = [name for name in names if _is_text(batch[name])]
+                names = [name for name in names if holds_text(batch[name])]
     return names
-
-
-def _is_text(column: pa.Array) -> bool:
-    try:
-        column.cast(text_type(column.type))
-    except pa.ArrowInvalid:
-        return False
-    return True

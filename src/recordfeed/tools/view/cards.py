@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from recordfeed.core.damage import Place
+from recordfeed.core.types import as_text
 from recordfeed.tools import content
 from recordfeed.tools.payload import outline
 from recordfeed.tools.pretty import conversation
@@ -185,7 +186,7 @@ def _field(name: str, value: Any) -> Field:
     if _is_constant(value):
         first = _field(name, value[0])
         return replace(first, text=f"{first.text}  ({len(value):,} times)")
-    text = content.as_text(value) if isinstance(value, bytes) else value
+    text = as_text(value) if isinstance(value, bytes) else value
     if isinstance(text, str) and text:
         return Field(name, _prose(text), "text")
     return Field(name, "" if value is None else preview(value, 160), "code")
