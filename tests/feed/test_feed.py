@@ -110,7 +110,7 @@ def test_a_state_follows_the_data_and_not_its_path(ds, tmp_path):
     state = ds.feed(8).state_dict()
     numbered(tmp_path / "copy", 50).feed(8).load_state_dict(state)
     for other in (numbered(tmp_path / "other", 50, first=50), ds[:49], ds[::-1]):
-        with pytest.raises(rf.StateError, match="other data"):
+        with pytest.raises(rf.StateError, match=r"other data.*(49|text index=)"):
             other.feed(8).load_state_dict(state)
 
 

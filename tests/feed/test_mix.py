@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 from itertools import islice
 
 import conformance
@@ -73,13 +74,64 @@ def test_a_state_from_other_weights_is_refused(pair):
         rf.mix(pair, [1, 2], size=50).feed(8).load_state_dict(feed.state_dict())
 
 
+@pytest.mark.parametrize("windows", [(300, 1 << 20), (1 << 20, 300)])
+def test_an_unshuffled_mix_refuses_a_window_that_changes_its_order(pair, windows):
+    def resumed(before, after, **options):
+        feed = rf.mix(pair).feed(8, window_bytes=before, **options)
+        head = ids(islice(feed, 3))
+        other = rf.mix(pair).feed(8, window_bytes=after, **options)
+        other.load_state_dict(feed.state_dict())
+        return head + ids(other) == ids(feed)
+
+    with pytest.raises(rf.StateError, match="window_bytes"):
+        resumed(*windows, lanes=2)
+    assert resumed(*windows)
+    assert resumed(*windows, lanes=2, shuffle="global")
+    assert resumed(windows[0], windows[0] + 10, lanes=2)
+
+
+class Lookup(rf.Decoder):
+    def __init__(self, table):
+        self.table = table
+
+    def __call__(self, data):
+        return look_up(self.table, data)
+
+
+def look_up(table, data):
+    return table[data[0]]
+
+
+@pytest.mark.parametrize(
+    "decoder", [Lookup, lambda t: partial(look_up, t), lambda t: Lookup(t).__call__]
+)
+def test_decoders_that_print_alike_are_compared_by_value(decoder, tmp_path):
+    def mixed(*tables):
+        return rf.mix(rf.open(tmp_path, decode={"x": decoder(table)}) for table in tables).feed(4)
+
+    rf.write({"x": [bytes([50])] * 2}, tmp_path / "a.tfrecord")
+    sevens = np.pad(np.full(1980, 7), 10)
+    assert next(iter(mixed(sevens, sevens.copy())))["x"].tolist() == [7] * 4
+    with pytest.raises(rf.SchemaError, match="decode 'x' differently"):
+        mixed(sevens, sevens * 0)
+
+
 def test_columns_that_disagree_are_named(pair, tmp_path):
     large, small = pair
     with pytest.raises(rf.SchemaError, match="only one has 'tokens'"):
         rf.mix([large, small.select(["id"])]).feed(8)
-    rf.write({"id": [0.5]}, tmp_path / "floats.parquet")
-    with pytest.raises(rf.SchemaError, match="'id': it is int64 in one and double"):
-        rf.mix([large.select(["id"]), rf.open(tmp_path / "floats.parquet")]).feed(8)
+    rf.write({"id": ["a"]}, tmp_path / "text.parquet")
+    with pytest.raises(rf.SchemaError, match=r"'id': it is int64 in one and .*string"):
+        rf.mix([large.select(["id"]), rf.open(tmp_path / "text.parquet")]).feed(8)
+
+
+def test_integers_mix_with_floats_unless_one_would_change(tmp_path):
+    for name, value in {"half": 0.5, "three": 3, "odd": 2**53 + 1}.items():
+        rf.write({"id": [value]}, tmp_path / f"{name}.parquet")
+    half, odd, three = map(rf.open, sorted(tmp_path.iterdir()))
+    assert ids(rf.mix([half, three]).feed(2)) == [0.5, 3]
+    with pytest.raises(rf.SchemaError, match=r"odd\.parquet.*'id' as double"):
+        ids(rf.mix([half, odd]).feed(2))
 
 
 def test_equal_decoders_mix_and_unequal_ones_are_named(tmp_path):

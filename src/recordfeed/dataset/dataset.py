@@ -17,6 +17,7 @@ from recordfeed.dataset.access import Access, Row, record_numbers
 from recordfeed.dataset.splits import split_sizes
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
+from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source import stream
 from recordfeed.source.protocol import Projection, Source, length_of
@@ -232,9 +233,9 @@ class Dataset:
         """
         given = locals()
         options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})
-        access = self._access
-        projection = access.projection(exact=True, decoded=output != "arrow")
-        return Feed(self._source, projection, access.names(projection), self._decoders, options)
+        source, projection, columns, decoders = self._for_feed(output)
+        data = SingleSource(source, projection, options)
+        return Feed(data, projection.schema, columns, decoders, options)
 
     def __repr__(self) -> str:
         # Grain compares this across runs, so it must not depend on what happens to be cached.
@@ -249,6 +250,13 @@ class Dataset:
         body = "".join(f"<tr>{row}</tr>" for row in rows)
         head = "<tr><th>column</th><th>type</th><th>decoder</th></tr>"
         return f"<p><code>{html.escape(repr(self))}</code></p><table>{head}{body}</table>"
+
+    def _for_feed(
+        self, output: str
+    ) -> tuple[Source, Projection, Sequence[str], Mapping[str, Decoder]]:
+        """What to read, the columns to hand out, and their decoders."""
+        projection = self._access.projection(exact=True, decoded=output != "arrow")
+        return self._source, projection, self._access.names(projection), self._decoders
 
     def _projection(self, exact: bool) -> Projection:
         return self._access.projection(exact)

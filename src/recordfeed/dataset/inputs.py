@@ -39,7 +39,7 @@ def as_input(data: Any, target: Target, *, counted: bool) -> Input:
     if isinstance(data, Dataset):
         return _from_dataset(data, target, counted)
     if isinstance(data, Feed):
-        return Input(_from_feed(data), files=data._source.files)
+        return Input(_from_feed(data), files=data._files)
     if isinstance(data, Mapping):
         data = from_columns(data)
     if isinstance(data, pa.Table | pa.RecordBatch):

@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
+from recordfeed.core.types import common_field
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.mix import Blend
+from recordfeed.feed.mix import Mixture
 from recordfeed.feed.options import FeedOptions
-from recordfeed.source.protocol import Projection
 
 __all__ = ["Mix", "mix"]
-
-_FAMILIES = (
-    (pa.binary(), pa.large_binary()),
-    (pa.string(), pa.large_string()),
-    (pa.int8(), pa.int16(), pa.int32(), pa.int64()),
-    (pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()),
-    (pa.float16(), pa.float32(), pa.float64()),
-)
 
 
 def mix(
@@ -86,23 +79,17 @@ class Mix:
             SchemaError: The data sets differ in their columns, types or decoders.
         """
         checked = FeedOptions(batch_size, **options)
-        used = {number: self.datasets[number] for number, n in enumerate(self.counts) if n}
-        decoded = checked.output != "arrow"
-        projections = {n: each._access.projection(True, decoded) for n, each in used.items()}
-        (first, model), *others = used.items()
-        schema = projections[first].schema
-        columns = model._access.names(projections[first])
-        for number, dataset in others:
-            pair = f"Data sets {first} and {number} of the mix"
-            theirs = projections[number]
-            _check_alike(pair, model, columns, dataset, dataset._access.names(theirs))
-            schema = pa.schema(_common_field(pair, field, theirs.schema) for field in schema)
-        blend = Blend(
-            [dataset._source for dataset in used.values()],
-            list(projections.values()),
-            [self.counts[number] for number in used],
+        used = [number for number, count in enumerate(self.counts) if count]
+        sources, projections, columns, decoders = zip(
+            *(self.datasets[number]._for_feed(checked.output) for number in used), strict=True
         )
-        return Feed(blend, Projection(schema), columns, model._decoders, checked)
+        schema = projections[0].schema
+        for n in range(1, len(used)):
+            pair = f"Data sets {used[0]} and {used[n]} of the mix"
+            _check_alike(pair, columns[0], columns[n], decoders[0], decoders[n])
+            schema = pa.schema(_common_field(pair, f, projections[n].schema) for f in schema)
+        parts = list(zip(sources, projections, filter(None, self.counts), strict=True))
+        return Feed(Mixture(parts, checked), schema, columns[0], decoders[0], checked)
 
 
 def _apportion(size: int, weights: Sequence[float]) -> list[int]:
@@ -117,7 +104,7 @@ def _apportion(size: int, weights: Sequence[float]) -> list[int]:
 
 
 def _check_alike(
-    pair: str, one: Dataset, ours: Sequence[str], other: Dataset, theirs: Sequence[str]
+    pair: str, ours: Sequence[str], theirs: Sequence[str], *decoders: Mapping[str, Decoder]
 ) -> None:
     if odd := sorted(set(ours) ^ set(theirs)):
         raise SchemaError(
@@ -125,41 +112,38 @@ def _check_alike(
             "Choose the same columns from each with select()."
         )
     for name in ours:
-        decoders = one._decoders.get(name), other._decoders.get(name)
-        if _settings(decoders[0]) != _settings(decoders[1]):
+        one, other = (each.get(name) for each in decoders)
+        if not _same(one, other):
             raise SchemaError(
-                f"{pair} decode {name!r} differently: {decoders[0]!r} and {decoders[1]!r}. "
+                f"{pair} decode {name!r} differently: {one!r} and {other!r}. "
                 "Open both with the same decode=."
             )
 
 
-def _settings(decoder: Decoder | None) -> tuple[type, str]:
-    return type(decoder), repr(getattr(decoder, "__dict__", None))
+def _same(one: Any, other: Any) -> bool:
+    """Equal in value, however deep. Few decoders define `==`, and `repr` abbreviates arrays."""
+    if one is other or type(one) is not type(other) or isinstance(one, type):
+        return one is other
+    if hasattr(one, "equals"):  # Arrow and pandas
+        return bool(one.equals(other))
+    if hasattr(one, "__array__"):
+        alike = (one.shape, one.dtype) == (other.shape, other.dtype)
+        return alike and bool(((one == other) | ((one != one) & (other != other))).all())
+    if isinstance(one, Mapping):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if isinstance(one, partial | MethodType):
+        return _same(one.__reduce__(), other.__reduce__())
+    alike = isinstance(one, Decoder) or repr(one) == repr(other)
+    return alike and _same(object.__getstate__(one), object.__getstate__(other))
 
 
 def _common_field(pair: str, ours: pa.Field, schema: pa.Schema) -> pa.Field:
-    theirs = schema.field(ours.name).type
-    if (common := _common_type(ours.type, theirs)) is None:
+    theirs = schema.field(ours.name)
+    if (common := common_field(ours, theirs)) is None:
         raise SchemaError(
-            f"{pair} disagree on {ours.name!r}: it is {ours.type} in one and {theirs} in the "
-            "other. Open them with the same schema= or strings=, or leave it out with select()."
+            f"{pair} disagree on {ours.name!r}: it is {ours.type} in one and {theirs.type} in "
+            "the other. Open them with the same schema= or strings=, or leave it out with select()."
         )
-    return pa.field(ours.name, common)
-
-
-def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
-    """The type that holds both unchanged, where formats merely differ in width or layout."""
-    if one == other or pa.types.is_null(other):
-        return one
-    if pa.types.is_null(one):
-        return other
-    for family in _FAMILIES:
-        if one in family and other in family:
-            return max(one, other, key=family.index)
-    if not (is_list(one) and is_list(other)):
-        return None
-    item = _common_type(one.value_type, other.value_type)
-    sizes = {getattr(kind, "list_size", None) for kind in (one, other)}
-    if item is None or len(sizes - {None}) > 1:
-        return None
-    return pa.list_(item) if None in sizes else pa.list_(item, sizes.pop())
+    return pa.field(ours.name, common.type)

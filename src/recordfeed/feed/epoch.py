@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from recordfeed.core.pool import checkpoint, ordered_map
+from recordfeed.feed.assembler import Assembler, BadRecord, Chunk
+from recordfeed.feed.feedable import EpochPlan, Fetch, Fetched
 from recordfeed.feed.schedule import Schedule, Share
-from recordfeed.feed.steps import Assembler, Steps, Trouble
-from recordfeed.feed.supply import Demand, Draw
 
 T = TypeVar("T")
 
@@ -29,17 +29,17 @@ _LARGE_RECORD_BYTES = 16 << 10
 _ROOMY_WINDOW_BYTES = 256 << 20
 
 
-class _Chunk(NamedTuple):
+class _Task(NamedTuple):
     first: int
     share: Share
-    draw: Callable[[], Draw]
+    fetch: Fetch
 
 
 class _Prepared(NamedTuple):
-    """The results of a chunk's steps, up to one that raised `error` or has a fatal trouble."""
+    """The results of a chunk's steps, up to one that raised `error` or cannot skip a record."""
 
     results: list[Any]
-    troubles: Mapping[int, list[Trouble]]
+    bad: Mapping[int, list[BadRecord]]
     error: Exception | None
 
 
@@ -53,41 +53,41 @@ class Epoch:
         self._schedule = schedule
         self._assembler = assembler
         self._marks_valid = assembler.marks_valid(schedule.tail)
-        options = assembler.stock.sources[0].options
+        options = assembler.feedable.members[0].source.options
         light = not (heavy or options.threads)
         self._threads = min(options.workers, _LIGHT_THREADS) if light else options.workers
         self._ahead = 2 * self._threads
-        step_bytes = assembler.stock.record_bytes * schedule.batch_size
+        step_bytes = assembler.feedable.record_bytes * schedule.batch_size
         chunk_bytes = min(_CHUNK_BYTES, window_bytes / 8)
         self._most_steps = max(1, min(_CHUNK_STEPS, int(chunk_bytes / step_bytes)))
         self._heavy = heavy
         self._chunk_steps = 1 if heavy else self._most_steps
         if (
-            assembler.stock.record_bytes >= _LARGE_RECORD_BYTES
+            assembler.feedable.record_bytes >= _LARGE_RECORD_BYTES
             and window_bytes >= _ROOMY_WINDOW_BYTES
         ):
             _keep_freed_memory()
 
     def run(
-        self, finish: Callable[[Steps], Iterator[T]]
-    ) -> Generator[tuple[T, Sequence[Trouble]], None, None]:
+        self, finish: Callable[[Chunk], Iterator[T]]
+    ) -> Generator[tuple[T, Sequence[BadRecord]], None, None]:
         """For each step, what `finish` made of it, and the damage to report on handing it out."""
         chunks = ordered_map(
-            lambda chunk: self._prepare(chunk, finish), self._chunks(), self._threads, self._ahead
+            lambda task: self._prepare(task, finish), self._tasks(), self._threads, self._ahead
         )
         with closing(chunks):
-            for results, troubles, error in chunks:
+            for results, bad, error in chunks:
                 for step, result in enumerate(results):
-                    yield result, troubles.get(step, ())
-                for log, fault in troubles.get(len(results), ()):
+                    yield result, bad.get(step, ())
+                for log, fault in bad.get(len(results), ()):
                     log.report(fault)
                 if error:
                     raise error
 
-    def _chunks(self) -> Iterator[_Chunk]:
+    def _tasks(self) -> Iterator[_Task]:
         schedule, first = self._schedule, 0
-        demand = Demand(self._number, schedule.lanes, schedule.needs, self._ahead)
-        with closing(self._assembler.stock.open(demand)) as supply:
+        plan = EpochPlan(self._number, schedule.lanes, schedule.needs, self._ahead)
+        with closing(self._assembler.feedable.open(plan)) as reader:
             while first < len(schedule):
                 # The first batch must not wait for later ones, which may need the next window.
                 stop = first + self._chunk_steps if first else 1
@@ -96,31 +96,29 @@ class Epoch:
                     stop = len(schedule)
                 share = schedule.share(first, stop)
                 if len(share.positions):
-                    yield _Chunk(first, share, supply.draw(share.positions))
+                    yield _Task(first, share, reader.read(share.positions))
                 else:
-                    yield _Chunk(first, share, lambda: Draw([]))
+                    yield _Task(first, share, lambda: Fetched([]))
                 first = stop
 
-    def _prepare(self, chunk: _Chunk, finish: Callable[[Steps], Iterator[T]]) -> _Prepared:
+    def _prepare(self, task: _Task, finish: Callable[[Chunk], Iterator[T]]) -> _Prepared:
         started = time.perf_counter()
-        schedule, count = self._schedule, len(chunk.share.bounds) - 1
-        first = schedule.position(chunk.first) + schedule.rank * schedule.batch_size
+        schedule, count = self._schedule, len(task.share.bounds) - 1
+        first = schedule.position(task.first) + schedule.rank * schedule.batch_size
         origins = [(self._number, first + step * schedule.stride) for step in range(count)]
-        steps, troubles = self._assembler.assemble(
-            chunk.draw(), chunk.share, origins, self._marks_valid
-        )
+        chunk, bad = self._assembler.assemble(task.fetch(), task.share, origins, self._marks_valid)
         results = []
         try:
-            for result in finish(steps):
+            for result in finish(chunk):
                 results.append(result)
                 if self._heavy:
                     checkpoint()
         except Exception as error:
-            return _Prepared(results, troubles, error)
+            return _Prepared(results, bad, error)
         if self._heavy:
             affordable = int(count * _CHUNK_SECONDS / (time.perf_counter() - started))
             self._chunk_steps = max(1, min(affordable, 4 * count, self._most_steps))
-        return _Prepared(results, troubles, None)
+        return _Prepared(results, bad, None)
 
 
 def _keep_freed_memory() -> None:

@@ -12,27 +12,27 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn, TypeAlias
 
+import pyarrow as pa
+
 from recordfeed.collate.batches import CollateOptions, Collator
 from recordfeed.collate.lazy_bytes import Postponed
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed import state
+from recordfeed.feed.assembler import Assembler, BadRecord, Finisher
 from recordfeed.feed.epoch import Epoch
-from recordfeed.feed.mix import Blend, BlendStock
+from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.position import Position, Progress
 from recordfeed.feed.rank import Rank, RankFinder
 from recordfeed.feed.schedule import Schedule
-from recordfeed.feed.steps import Assembler, Finisher, Trouble
-from recordfeed.feed.supply import SourceStock
-from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.stream import column_with_null
 
 __all__ = ["Feed"]
 
 Batches: TypeAlias = Generator[Any, None, None]
-Produced: TypeAlias = Generator[tuple[Any, Sequence[Trouble]], None, None]
+Produced: TypeAlias = Generator[tuple[Any, Sequence[BadRecord]], None, None]
 
 
 class Feed:
@@ -52,23 +52,19 @@ class Feed:
 
     def __init__(
         self,
-        source: Source | Blend,
-        projection: Projection,
+        feedable: Feedable,
+        schema: pa.Schema,
         columns: Sequence[str],
         decoders: Mapping[str, Decoder],
         options: FeedOptions,
     ) -> None:
-        self._source = source
+        self._feedable = feedable
         self._options = options
         self._ranks = RankFinder(options.rank, options.world_size)
         self._position = Position(options.lanes)
-        self._stock = (
-            BlendStock(source, options)
-            if isinstance(source, Blend)
-            else SourceStock(source, projection, options)
-        )
-        sources, schema = self._stock.sources, projection.schema
-        self._assembler = Assembler(self._stock, schema)
+        sources = [member.source for member in feedable.members]
+        self._files = [file for source in sources for file in source.files]
+        self._assembler = Assembler(feedable, schema)
         self._assembler.marks_valid(self._tail)  # raises now if the name is taken
         collator = Collator(
             schema,
@@ -82,7 +78,8 @@ class Feed:
         self._columns = tuple(columns)
         self._heavy = bool(collator.decodes or options.transform or options.random_transform)
         self._finisher = Finisher(collator, options)
-        self._stock.warn_if_poorly_mixed(self._progress().lanes)
+        for member in feedable.members:
+            member.warn_if_poorly_mixed(self._progress().lanes)
 
     def __len__(self) -> int:
         """The steps in a whole epoch: the same on every rank, wherever the feed stands."""
@@ -118,7 +115,7 @@ class Feed:
         if resumed and epoch != self.epoch and self._schedule(progress, self._ranks.guess()):
             warnings.warn(
                 f"set_epoch({epoch}) leaves the resumed epoch {self.epoch} unfinished, with "
-                f"{self._stock.total - progress.position:,} records left. To go on where the "
+                f"{self._feedable.total - progress.position:,} records left. To go on where the "
                 "state was saved, start the loop at feed.epoch.",
                 DataWarning,
                 stacklevel=2,
@@ -132,7 +129,7 @@ class Feed:
             unused: Leave out this many of the last batches, which a prefetcher still holds.
         """
         check_count("unused", unused, 0)
-        return state.save(self._progress(int(unused)), self._stock, self._options)
+        return state.save(self._progress(int(unused)), self._feedable, self._options)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a saved state, with any batch size and world size.
@@ -140,7 +137,7 @@ class Feed:
         Raises:
             StateError: It was saved on other data, or with another seed or shuffle.
         """
-        self._position.load(state.restore(state_dict, self._stock, self._options))
+        self._position.load(state.restore(state_dict, self._feedable, self._options))
 
     def __getitem__(self, index: object) -> NoReturn:
         # PyTorch's DataLoader takes any object with a length for a map-style dataset.
@@ -165,7 +162,7 @@ class Feed:
         form = f"{options.output}, {self._tail}"
         more = f" and {len(self._columns) - 8} more" if len(self._columns) > 8 else ""
         return {
-            "epoch": f"{epoch} at {position:,} of {self._stock.total:,} records",
+            "epoch": f"{epoch} at {position:,} of {self._feedable.total:,} records",
             "steps": f"{self._length(rank):,} of {options.batch_size:,} ({form})",
             "rank": str(rank),
             "shuffle": f"{options.shuffle} with seed {options.seed}" if options.shuffle else "off",
@@ -181,7 +178,7 @@ class Feed:
 
     def _schedule(self, start: Progress, rank: Rank) -> Schedule:
         size, tail = self._options.batch_size, self._options.tail_for(rank.world_size)
-        return Schedule(self._stock.total, start.position, start.lanes, size, *rank, tail)
+        return Schedule(self._feedable.total, start.position, start.lanes, size, *rank, tail)
 
     def _length(self, rank: Rank) -> int:
         return len(self._schedule(Progress(0, 0, 1), rank))
@@ -196,13 +193,13 @@ class Feed:
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
             with closing(produce(epoch)) as produced:
-                for batch, troubles in produced:
+                for batch, bad in produced:
                     if position.moves != moves:
                         raise RuntimeError(
                             "The feed was moved by set_epoch() or load_state_dict() after this "
                             "iterator began. Iterate the feed again."
                         )
-                    for log, error in troubles:
+                    for log, error in bad:
                         log.report(error)
                     position.current = ours
                     ours.steps += 1
@@ -225,7 +222,7 @@ class Feed:
                 return self._position.next_start(rank.world_size).epoch < until_epoch
             if epochs is None and not self._length(rank):
                 raise ValueError(
-                    f"repeat() would never yield: {self._stock.total} records make no step "
+                    f"repeat() would never yield: {self._feedable.total} records make no step "
                     f"of {self._options.batch_size} on each of {rank.world_size} ranks."
                 )
             return True

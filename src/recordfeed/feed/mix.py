@@ -1,39 +1,40 @@
-"""Mixing sources in exact proportions, each cycling through its own epochs.
+"""Mixing sources in exact proportions, with no state but the position in the mix.
 
-The sources' quotas for one epoch of the mix lie end to end as *tickets*, and ticket t belongs to
-lane `t % lanes`. A lane spreads each source's tickets evenly over its length. A source's tickets,
-epoch after epoch, number the positions of its own endless stream of *cycles*. So a lane of the
-mix follows one lane of each source, and the position in the mix is all the state there is.
+Each source has a *quota* of records in an epoch of the mix. It is read as an endless *stream*:
+all of its records, then all of them again. One time through is a *cycle*.
+
+Take quotas of 3 and 2. An epoch then has five *tickets*: 0, 1 and 2 are the first source's, and
+3 and 4 the second's. A position becomes a record in three moves:
+
+1. Position to ticket. The tickets are interleaved evenly, here as 0, 3, 1, 4, 2. With several
+   lanes, ticket t belongs to lane `t % lanes`, and each lane interleaves its own.
+2. Ticket to stream. In epoch e, a source's k-th ticket is number `e * quota + k` of its stream.
+3. Stream to record. That number, divided by the source's length, gives a cycle and a position in
+   it. The cycle is ordered as that epoch would be in a feed of the source alone.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.keys import derive_key, digest
+from recordfeed.feed.feedable import (
+    EpochPlan,
+    EpochReader,
+    Fetch,
+    Fetched,
+    SingleSource,
+    invert,
+    runs,
+)
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import ranges
-from recordfeed.feed.supply import Demand, Draw, SourceStock, Supply, invert, runs
 from recordfeed.source.protocol import Block, Projection, Source
-from recordfeed.storage.files import File
-
-
-@dataclass(frozen=True)
-class Blend:
-    """Sources, what to decode from each, and how many records each gives to an epoch."""
-
-    sources: Sequence[Source]
-    projections: Sequence[Projection]
-    quotas: Sequence[int]
-
-    @property
-    def files(self) -> list[File]:
-        return [file for source in self.sources for file in source.files]
 
 
 def tickets(quotas: Ints, lanes: int, lane: int, indexes: Ints, key: int | None) -> Ints:
@@ -42,137 +43,126 @@ def tickets(quotas: Ints, lanes: int, lane: int, indexes: Ints, key: int | None)
     The k-th of a source's n tickets in the lane is due at time (k + phase) / n, and the lane
     holds its tickets in order of time. Only those near the indexes need to be sorted.
     """
-    rounds = (bounds_of(quotas) - lane + lanes - 1) // lanes
-    counts, sources = np.diff(rounds), len(quotas)
-    phase = np.full(sources, 0.5) if key is None else _phases(sources, key)
+    bounds = (bounds_of(quotas) - lane + lanes - 1) // lanes  # of each source's, in this lane
+    counts, sources = np.diff(bounds), len(quotas)
+    phase = np.full(sources, 0.5)
+    if key is not None:
+        phase = _native.permute(np.arange(sources), 1 << 32, key) / (1 << 32)
     early, late = indexes.min() - sources - 1, indexes.max() + sources + 2
     low, high = (
-        np.clip(np.ceil(counts * (index / rounds[-1]) - phase).astype(np.int64), 0, counts)
+        np.clip(np.ceil(counts * (index / bounds[-1]) - phase).astype(np.int64), 0, counts)
         for index in (early, late)
     )
     source = np.repeat(np.arange(sources), high - low)
     nth = ranges(low, high - low)
     due = np.argsort((nth + phase[source]) / counts[source], kind="stable")
     chosen = due[indexes - low.sum()]
-    return np.asarray((rounds[source[chosen]] + nth[chosen]) * lanes + lane)
+    return np.asarray((bounds[source[chosen]] + nth[chosen]) * lanes + lane)
 
 
-def _phases(count: int, key: int) -> np.ndarray[tuple[int], np.dtype[np.float64]]:
-    return _native.permute(np.arange(count), 1 << 32, key) / (1 << 32)
+class Mixture:
+    """Several sources, to be fed as one. They share `window_bytes` as their quotas go."""
 
-
-class BlendStock:
-    """Several sources. Each has a part of `window_bytes` in proportion to its quota."""
-
-    def __init__(self, blend: Blend, options: FeedOptions) -> None:
-        self.sources = blend.sources
-        self.projections = blend.projections
-        self.total = sum(blend.quotas)
-        self.quotas = np.array(blend.quotas, np.int64)
+    def __init__(
+        self, parts: Sequence[tuple[Source, Projection, int]], options: FeedOptions
+    ) -> None:
+        self.quotas = np.array([quota for _, _, quota in parts], np.int64)
+        self.total = int(self.quotas.sum())
         self.options = options
-        self.window_bytes = [max(1, options.window_bytes * n // self.total) for n in blend.quotas]
-        self.stocks = [
-            SourceStock(
-                blend.sources[n],
-                blend.projections[n],
-                replace(options, seed=derive_key("source", options.seed, n), window_bytes=share),
-            )
-            for n, share in enumerate(self.window_bytes)
-        ]
-        sizes = [stock.record_bytes for stock in self.stocks]
+        self.members: list[SingleSource] = []
+        for number, (source, projection, quota) in enumerate(parts):
+            seed = derive_key("source", options.seed, number)
+            share = max(1, options.window_bytes * quota // self.total)
+            own = replace(options, seed=seed, window_bytes=share)
+            self.members.append(SingleSource(source, projection, own))
+        sizes = [member.record_bytes for member in self.members]
         self.record_bytes = float(np.average(sizes, weights=self.quotas))
 
     def fingerprint(self) -> str:
-        return digest(self.quotas, *(stock.fingerprint() for stock in self.stocks))
+        return digest(self.quotas, *(member.fingerprint() for member in self.members))
 
-    def open(self, demand: Demand) -> Supply:
-        return _Blended(self, demand)
-
-    def warn_if_poorly_mixed(self, lanes: int) -> None:
-        for stock in self.stocks:
-            stock.warn_if_poorly_mixed(lanes)
+    def open(self, plan: EpochPlan) -> EpochReader:
+        return _MixReader(self, plan)
 
 
-class _Blended:
-    def __init__(self, blend: BlendStock, demand: Demand) -> None:
-        self._blend = blend
-        self._demand = demand
+class _MixReader:
+    def __init__(self, mix: Mixture, plan: EpochPlan) -> None:
+        self._mix = mix
+        self._plan = plan
         self._streams = [
-            _Resident(stock) if stock.nbytes <= share else _Cycling(stock, demand)
-            for stock, share in zip(blend.stocks, blend.window_bytes, strict=True)
+            _SmallStream(member) if member.fits_window else _Stream(member, plan)
+            for member in mix.members
         ]
 
-    def draw(self, positions: Ints) -> Callable[[], Draw]:
-        quotas, ticket = self._blend.quotas, self._tickets(positions)
-        ends = np.cumsum(quotas)
+    def read(self, positions: Ints) -> Fetch:
+        quotas, ticket = self._mix.quotas, self._tickets(positions)
+        firsts = bounds_of(quotas)
         ascending = np.argsort(ticket, kind="stable")
         ticket = ticket[ascending]
-        draws = []
-        for source, run in runs(np.searchsorted(ends, ticket, "right")):
-            earlier = self._demand.epoch * quotas[source]
-            draws += self._streams[source].draw(
-                earlier + ticket[run] - (ends[source] - quotas[source])
-            )
-        return lambda: Draw([part for draw in draws for part in draw().parts], invert(ascending))
+        fetches = []
+        for source, run in runs(np.searchsorted(firsts[1:], ticket, "right")):
+            in_stream = self._plan.epoch * quotas[source] + ticket[run] - firsts[source]
+            fetches += self._streams[source].read(in_stream)
+        return lambda: Fetched([p for fetch in fetches for p in fetch().parts], invert(ascending))
 
     def close(self) -> None:
         for stream in self._streams:
             stream.close()
 
     def _tickets(self, positions: Ints) -> Ints:
-        options, lanes = self._blend.options, self._demand.lanes
+        options, lanes = self._mix.options, self._plan.lanes
         by_lane = np.argsort(positions % lanes, kind="stable")
         ticket = np.empty_like(positions)
         for lane, run in runs(positions[by_lane] % lanes):
-            key = derive_key("mix", options.seed, self._demand.epoch, lane)
+            key = derive_key("mix", options.seed, self._plan.epoch, lane)
             indexes = positions[by_lane[run]] // lanes
             ticket[by_lane[run]] = tickets(
-                self._blend.quotas, lanes, lane, indexes, key if options.shuffle else None
+                self._mix.quotas, lanes, lane, indexes, key if options.shuffle else None
             )
         return ticket
 
 
-class _Cycling:
-    """A source's stream of cycles, each read as a feed of that source reads an epoch."""
+class _Stream:
+    """A source's stream. Each cycle has a reader, until the stream has moved past it."""
 
-    def __init__(self, stock: SourceStock, demand: Demand) -> None:
-        self._stock = stock
-        self._demand = demand._replace(needs=lambda _: None)
-        self._open: dict[int, Supply] = {}
+    def __init__(self, member: SingleSource, plan: EpochPlan) -> None:
+        self._member = member
+        self._plan = plan._replace(needs=lambda _: None)
+        self._open: dict[int, EpochReader] = {}
 
-    def draw(self, stream: Ints) -> list[Callable[[], Draw]]:
-        cycles, positions = np.divmod(stream, self._stock.total)
-        draws = []
+    def read(self, numbers: Ints) -> list[Fetch]:
+        cycles, positions = np.divmod(numbers, self._member.total)
+        for finished in [cycle for cycle in self._open if cycle < cycles[0]]:
+            self._open.pop(finished).close()
+        fetches = []
         for cycle, run in runs(cycles):
-            for finished in [number for number in self._open if number < cycles[0]]:
-                self._open.pop(finished).close()
             if cycle not in self._open:
-                self._open[cycle] = self._stock.open(self._demand._replace(epoch=cycle))
-            draws.append(self._open[cycle].draw(positions[run]))
-        return draws
+                self._open[cycle] = self._member.open(self._plan._replace(epoch=cycle))
+            fetches.append(self._open[cycle].read(positions[run]))
+        return fetches
 
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
 
 
-class _Resident:
-    """The stream of a source that fits its window: read once, however often it cycles."""
+class _SmallStream:
+    """The stream of a source that fits its window: read once, and not cut into lanes."""
 
-    def __init__(self, stock: SourceStock) -> None:
-        self._stock = stock
+    def __init__(self, member: SingleSource) -> None:
+        self._member = member
         self._block: Block | None = None
 
-    def draw(self, stream: Ints) -> list[Callable[[], Draw]]:
-        stock, source = self._stock, self._stock.sources[0]
+    def read(self, numbers: Ints) -> list[Fetch]:
+        member = self._member
         if self._block is None:
-            self._block = source.reader(stock.projections[0]).load(np.arange(stock.total))
+            self._block = member.reader().load(np.arange(member.total))
         block = self._block
-        cycles, records = np.divmod(stream, stock.total)
+        cycles, records = np.divmod(numbers, member.total)
         for cycle, run in runs(cycles):
-            if (key := stock.key(cycle)) is not None:
-                records[run] = _native.permute(records[run], stock.total, key)
-        return [lambda: Draw([(source, block.take(records))])]
+            if (key := member.key(cycle)) is not None:
+                records[run] = _native.permute(records[run], member.total, key)
+        return [lambda: Fetched([(member.source, block.take(records))])]
 
     def close(self) -> None:
         self._block = None

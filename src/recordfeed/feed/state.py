@@ -7,27 +7,28 @@ from typing import Any
 
 from recordfeed.core.errors import StateError
 from recordfeed.feed import order
+from recordfeed.feed.feedable import Feedable
+from recordfeed.feed.mix import Mixture
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.position import Progress
-from recordfeed.feed.supply import Stock
 
 VERSION = 1
 
 _FRESH_START = "To start an epoch afresh instead, call set_epoch()."
 
 
-def save(progress: Progress, stock: Stock, options: FeedOptions) -> dict[str, Any]:
+def save(progress: Progress, feedable: Feedable, options: FeedOptions) -> dict[str, Any]:
     return {
         "version": VERSION,
         "order": order.VERSION,
         **progress._asdict(),
         "settings": _settings(options),
-        "records": stock.total,
-        "fingerprint": stock.fingerprint(),
+        "records": feedable.total,
+        "fingerprint": feedable.fingerprint() + _small_sources(feedable, options, progress.lanes),
     }
 
 
-def restore(state: Any, stock: Stock, options: FeedOptions) -> Progress:
+def restore(state: Any, feedable: Feedable, options: FeedOptions) -> Progress:
     """The progress in a saved state, which must belong to this data and these settings."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise StateError(f"Expected the dict that state_dict() returned, not {state!r:.200}.")
@@ -44,26 +45,42 @@ def restore(state: Any, stock: Stock, options: FeedOptions) -> Progress:
                 f"The state was saved with {name}={was!r}, but this feed has {name}={value!r}, "
                 f"which gives another order. Pass the saved value. {_FRESH_START}"
             )
-    if state.get("fingerprint") != stock.fingerprint():
+    fingerprint, slash, small = str(state.get("fingerprint")).partition("/")
+    if fingerprint != feedable.fingerprint():
         records = state.get("records")
         detail = (
-            f"it had {records} records an epoch, and this has {stock.total}"
-            if records != stock.total
-            else "the number of records is the same, but the files, the view or the mix differ"
+            f"it had {records} records an epoch, and this has {feedable.total}"
+            if records != feedable.total
+            else "the number of records is the same, but the files, the view or the mix differ, or "
+            "only one of the two runs has a text index="
         )
         raise StateError(
             f"The state was saved on other data: {detail}. Open the same data. {_FRESH_START}"
         )
+    lanes = _number(state, "lanes", 1, None)
+    if slash and slash + small != _small_sources(feedable, options, lanes):
+        raise StateError(
+            "The state was saved with another window_bytes, which gives this mix another order. "
+            f"Pass the saved value. {_FRESH_START}"
+        )
     return Progress(
-        _number(state, "epoch", 0, None),
-        _number(state, "position", 0, stock.total),
-        _number(state, "lanes", 1, None),
+        _number(state, "epoch", 0, None), _number(state, "position", 0, feedable.total), lanes
     )
 
 
 def _settings(options: FeedOptions) -> dict[str, Any]:
     window = {"window_bytes": options.window_bytes} if options.shuffle is True else {}
     return {"shuffle": options.shuffle, "seed": options.seed, **window}
+
+
+def _small_sources(feedable: Feedable, options: FeedOptions, lanes: int) -> str:
+    """How many sources of an unshuffled mix fit their windows, and so are not cut into lanes.
+
+    It follows the fingerprint, as a state may gain no key. The first release's states lack it.
+    """
+    if options.shuffle or lanes == 1 or not isinstance(feedable, Mixture):
+        return ""
+    return f"/{sum(member.fits_window for member in feedable.members)}"
 
 
 def _number(state: Mapping[str, Any], name: str, least: int, most: int | None) -> int:

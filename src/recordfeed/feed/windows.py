@@ -1,4 +1,8 @@
-"""Loading a lane's windows: one in use, and the next on its way."""
+"""Loading a lane's shuffle windows: one is in use while the next is on its way.
+
+`order.py` says which records a window holds, and in what order. An *index* counts records along
+one lane, in that order.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from recordfeed.source.protocol import Block, Reader
 
 
 class _Loaded(NamedTuple):
-    """The lane's index `start + i` is row `rows[i]` of the block, which is None if unwanted."""
+    """A window in memory: index `start + i` is row `rows[i]` of the block, if that was needed."""
 
     start: int
     rows: Ints
@@ -28,24 +32,25 @@ class _Loaded(NamedTuple):
 _NOTHING = _Loaded(0, np.zeros(0, np.int64), None)
 
 
-class Cursor:
+class LaneReader:
     """Serves a lane's records. Going forward is cheap; going back loads a window again.
 
-    Args:
-        needs: Which indexes from a start to a stop will be asked for; None for all of them.
-        lag: How many of the consumer's requests may be in progress at once. That many requests
-            after a window's last use it has been freed, and loading ahead cannot make it three.
+    What `take` gave keeps its window alive until it is decoded, and `in_flight` such results may
+    be waiting for that. So after moving to a new window, the reader lets that many calls pass
+    before it loads the next. By then the old one is freed, and a lane never holds three.
+
+    `needs(start, stop)` says which of those indexes this rank will ask for; None means all.
     """
 
     def __init__(
-        self, lane: Lane, reader: Reader, needs: Callable[[int, int], Bools | None], lag: int
+        self, lane: Lane, reader: Reader, needs: Callable[[int, int], Bools | None], in_flight: int
     ) -> None:
         self._lane = lane
         self._reader = reader
         self._needs = needs
-        self._lag = lag
+        self._in_flight = in_flight
         self._window = _NOTHING
-        self._wait = 0
+        self._calls_until_load = 0
         self._next: Generator[_Loaded, None, None] | None = None
 
     def take(self, indexes: Ints) -> Iterator[tuple[Block, Ints]]:
@@ -57,26 +62,25 @@ class Cursor:
             assert self._window.block is not None
             yield self._window.block, self._window.rows[indexes[:count] - self._window.start]
             indexes = indexes[count:]
-        if self._wait == 0 and self._window.stop < self._lane.size:
+        if self._calls_until_load == 0 and self._window.stop < self._lane.size:
             self._next = self._load_ahead(self._window.stop)
-        self._wait -= 1
+        self._calls_until_load -= 1
 
     def close(self) -> None:
         if self._next:
             self._next.close()
 
     def _move_to(self, index: int) -> None:
-        self._wait = self._lag if self._window is not _NOTHING else 0
-        self._window = _NOTHING
+        self._calls_until_load = self._in_flight if self._window is not _NOTHING else 0
+        self._window = _NOTHING  # let go of each window before another is loaded
         if self._next:
-            (self._window,) = self._next
-            self._next = None
+            (self._window,), self._next = self._next, None
         if not self._window.start <= index < self._window.stop:
             self._window = _NOTHING
             self._window = self._load(index)
 
     def _load_ahead(self, index: int) -> Generator[_Loaded, None, None]:
-        # A pool starts when its first result is asked for, so that one is free.
+        # A map starts only when its first result is asked for, so an empty one goes in front.
         loads = ordered_map(lambda at: _NOTHING if at < 0 else self._load(at), [-1, index], 1)
         next(loads)
         return loads

@@ -19,9 +19,9 @@ from recordfeed.core.arrow import serialized
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
 from recordfeed.core.keys import derive_key
+from recordfeed.feed.assembler import BadRecord, Chunk, Finisher
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Batches, Feed, Produced
-from recordfeed.feed.steps import Finisher, Steps, Trouble
 
 __all__ = ["DataLoader", "collate"]
 
@@ -117,11 +117,11 @@ class DataLoader:
             results = iter(self._loader)
             try:
                 for result in results:
-                    step, troubles = jobs.sent.popleft()
+                    step, bad = jobs.sent.popleft()
                     if isinstance(result, _Failed):
                         # Only here is it known which file and record each row came from.
                         (result,) = finisher.batches(step)
-                    yield result, troubles
+                    yield result, bad
                     if self._loader.persistent_workers and self._sampler.jobs is not jobs:
                         raise RuntimeError("Persistent workers serve one iterator at a time.")
             finally:
@@ -144,8 +144,8 @@ class _Failed:
     """A worker met bad data, and the parent is to repeat the step for a full message."""
 
 
-def _pack(steps: Steps) -> Iterator[tuple[_Job, Steps]]:
-    for step in steps.each():
+def _pack(chunk: Chunk) -> Iterator[tuple[_Job, Chunk]]:
+    for step in chunk.each():
         # Pickling a slice would copy all the steps that it was cut from.
         yield _Job(serialized(step.batch).to_pybytes(), step.origins[0]), step
 
@@ -156,14 +156,14 @@ class _Jobs:
     def __init__(self, steps: Produced, in_workers: bool) -> None:
         self._steps = steps
         self._in_workers = in_workers
-        self.sent: deque[tuple[Any, Sequence[Trouble]]] = deque()
+        self.sent: deque[tuple[Any, Sequence[BadRecord]]] = deque()
         self.error: Exception | None = None
 
     def __iter__(self) -> Iterator[_Job | _Ready]:
         try:
-            for result, troubles in self._steps:
+            for result, bad in self._steps:
                 job, step = result if self._in_workers else (_Ready(result), None)
-                self.sent.append((step, troubles))
+                self.sent.append((step, bad))
                 yield job
         except Exception as error:
             self.error = error
@@ -188,7 +188,7 @@ class _Worker:
         if isinstance(job, _Ready):
             return job.batch
         rows = pa.ipc.open_stream(bytearray(job.rows)).read_next_batch()
-        step = Steps(rows, (0, len(rows)), [job.origin], lambda _: Place(""))
+        step = Chunk(rows, (0, len(rows)), [job.origin], lambda _: Place(""))
         try:
             (batch,) = self._finisher.batches(step)
         except Error:

@@ -17,22 +17,24 @@ from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import CorruptRecordError, Error, SchemaError
 from recordfeed.core.keys import derive_key
 from recordfeed.core.lazy import lazy
+from recordfeed.core.types import CastError, cast
+from recordfeed.feed.feedable import Feedable, Fetched
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Share
-from recordfeed.feed.supply import Draw, Stock
+from recordfeed.source.protocol import Source
 
 _SEARCH_BYTES = 4 << 20
 _LOST = -1
 
 
-class Trouble(NamedTuple):
+class BadRecord(NamedTuple):
     """A record that could not be decoded, and the log that decides whether to go on."""
 
     log: DamageLog
     error: Error
 
 
-class Steps(NamedTuple):
+class Chunk(NamedTuple):
     """A rank's rows in consecutive steps, as Arrow.
 
     Attributes:
@@ -45,25 +47,25 @@ class Steps(NamedTuple):
     origins: Sequence[tuple[int, int]]
     locate: Callable[[int], Place]
 
-    def each(self) -> Iterator[Steps]:
+    def each(self) -> Iterator[Chunk]:
         for (start, stop), origin in zip(pairwise(self.bounds), self.origins, strict=False):
 
             def locate(row: int, start: int = start) -> Place:
                 return self.locate(start + row)
 
-            yield Steps(self.batch.slice(start, stop - start), (0, stop - start), [origin], locate)
+            yield Chunk(self.batch.slice(start, stop - start), (0, stop - start), [origin], locate)
 
 
 @dataclass
 class Assembler:
-    """Decodes a draw into one Arrow batch in which every position has a good row."""
+    """Decodes fetched records into one Arrow batch in which every position has a good row."""
 
-    stock: Stock
+    feedable: Feedable
     schema: pa.Schema
 
     def marks_valid(self, tail: str) -> bool:
         """Whether batches have `_valid`: all do, if any may hold a row that does not count."""
-        marks = tail == "pad" or any(each.damage.skip for each in self.stock.sources)
+        marks = tail == "pad" or any(each.source.damage.skip for each in self.feedable.members)
         if marks and VALID in self.schema.names:
             raise SchemaError(
                 f"The data has a column named {VALID!r}, which the feed needs to mark repeated "
@@ -72,18 +74,18 @@ class Assembler:
         return marks
 
     def assemble(
-        self, draw: Draw, share: Share, origins: Sequence[tuple[int, int]], marks_valid: bool
-    ) -> tuple[Steps, Mapping[int, list[Trouble]]]:
-        """The steps up to the first trouble that cannot be skipped, and each step's troubles."""
-        batches, rows, troubles = self._decode(draw)
+        self, fetched: Fetched, share: Share, origins: Sequence[tuple[int, int]], marks_valid: bool
+    ) -> tuple[Chunk, Mapping[int, list[BadRecord]]]:
+        """The steps up to the first bad record that cannot be skipped, and each step's bad ones."""
+        batches, rows, bad = self._decode(fetched)
         bounds, valid = share.bounds, share.valid
-        by_step: dict[int, list[Trouble]] = {}
-        if rows is not None and troubles:
+        by_step: dict[int, list[BadRecord]] = {}
+        if rows is not None and bad:
             for row in np.flatnonzero(rows == _LOST).tolist():
                 step = bisect_right(share.bounds, row) - 1
-                trouble = troubles[row if draw.rows is None else int(draw.rows[row])]
-                by_step.setdefault(step, []).append(trouble)
-                if not (trouble.log.skip and isinstance(trouble.error, CorruptRecordError)):
+                record = bad[row if fetched.rows is None else int(fetched.rows[row])]
+                by_step.setdefault(step, []).append(record)
+                if not (record.log.skip and isinstance(record.error, CorruptRecordError)):
                     bounds = bounds[: step + 1]
                     break
             rows = rows[: bounds[-1]]
@@ -93,28 +95,39 @@ class Assembler:
         batch = batch if rows is None else batch.take(rows)
         if marks_valid:
             batch = _with_valid(batch, valid)
-        return Steps(batch, bounds, origins, lambda row: _locate(draw, row)), by_step
+        return Chunk(batch, bounds, origins, lambda row: _locate(fetched, row)), by_step
 
-    def _decode(self, draw: Draw) -> tuple[list[pa.RecordBatch], Ints | None, dict[int, Trouble]]:
-        """The good rows, which of them each position takes, and the troubles by undecoded row."""
+    def _decode(
+        self, fetched: Fetched
+    ) -> tuple[list[pa.RecordBatch], Ints | None, dict[int, BadRecord]]:
+        """The good rows, which of them each position takes, and the bad ones by fetched row."""
         batches, total = [], 0
-        troubles: dict[int, Trouble] = {}
-        for source, block in draw.parts:
+        bad: dict[int, BadRecord] = {}
+        for source, block in fetched.parts:
             batch, faults = block.decode()
-            batches.append(self._conform(batch))
-            troubles |= {total + row: Trouble(source.damage, error) for row, error in faults}
+            batches.append(self._conform(batch, source))
+            bad |= {total + row: BadRecord(source.damage, error) for row, error in faults}
             total += len(block)
-        if not troubles:
-            return batches or [pa.RecordBatch.from_pylist([], self.schema)], draw.rows, troubles
+        if not bad:
+            return batches or [pa.RecordBatch.from_pylist([], self.schema)], fetched.rows, bad
         good = np.ones(total, bool)
-        good[list(troubles)] = False
+        good[list(bad)] = False
         rows = np.where(good, np.cumsum(good) - 1, _LOST)
-        return batches, rows if draw.rows is None else rows[draw.rows], troubles
+        return batches, rows if fetched.rows is None else rows[fetched.rows], bad
 
-    def _conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        if len(self.stock.sources) == 1 or batch.schema == self.schema:
+    def _conform(self, batch: pa.RecordBatch, source: Source) -> pa.RecordBatch:
+        if len(self.feedable.members) == 1 or batch.schema == self.schema:
             return batch
-        return batch.select(self.schema.names).cast(self.schema)
+        columns = []
+        for field in self.schema:
+            try:
+                columns.append(cast(batch.column(field.name), field.type))
+            except CastError as error:
+                raise SchemaError(
+                    f"{source.describe()}: the mix gives {field.name!r} as {field.type}, in which "
+                    f"{error}. Open its data sets with the same schema=."
+                ) from None
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema) if columns else batch
 
     def _stand_in(self, rows: Ints, bounds: Sequence[int], batches: list[pa.RecordBatch]) -> None:
         """Point lost rows at good ones of their own step, so that prefetching changes nothing."""
@@ -130,14 +143,14 @@ class Assembler:
     @lazy
     def _spare(self) -> pa.RecordBatch:
         """The data's first good record, for a step that has none of its own."""
-        most = max(1, int(_SEARCH_BYTES / self.stock.record_bytes))
-        for source, projection in zip(self.stock.sources, self.stock.projections, strict=True):
-            reader, total = source.reader(projection), source.layout().total
+        most = max(1, int(_SEARCH_BYTES / self.feedable.record_bytes))
+        for member in self.feedable.members:
+            reader, total = member.reader(), member.total
             for start in range(0, total, most):
                 batch = reader.load(np.arange(start, min(start + most, total))).decode().batch
                 if len(batch):
-                    return self._conform(batch.take([0]))
-        path = self.stock.sources[0].files[0].path
+                    return self._conform(batch.take([0]), member.source)
+        path = self.feedable.members[0].source.files[0].path
         raise CorruptRecordError(
             f"{path}: every record is damaged, so none can stand in for the others. "
             'Run "recordfeed verify" to see the damage.',
@@ -152,21 +165,21 @@ class Finisher:
     collator: Collator
     options: FeedOptions
 
-    def batches(self, steps: Steps, postpone: bool = False) -> Iterator[Any]:
+    def batches(self, chunk: Chunk, postpone: bool = False) -> Iterator[Any]:
         """Each step's batch, up to the step that fails."""
-        if len(steps.bounds) == 1:
+        if len(chunk.bounds) == 1:
             return
         try:
-            batches = self.collator.split(steps.batch, steps.bounds, steps.locate, postpone)
+            batches = self.collator.split(chunk.batch, chunk.bounds, chunk.locate, postpone)
         except Error:
-            if len(steps.bounds) == 2:
+            if len(chunk.bounds) == 2:
                 raise
         else:
             # Not map(), which would take a transform's StopIteration for the end of the batches.
-            for batch, origin in zip(batches, steps.origins, strict=False):
+            for batch, origin in zip(batches, chunk.origins, strict=False):
                 yield self._transform(batch, origin)
             return
-        for step in steps.each():
+        for step in chunk.each():
             yield from self.batches(step)
 
     def _transform(self, batch: Any, origin: tuple[int, int]) -> Any:
@@ -192,9 +205,9 @@ def _with_valid(batch: pa.RecordBatch, valid: Bools) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([*batch.columns, column], schema=schema)
 
 
-def _locate(draw: Draw, row: int) -> Place:
-    row = row if draw.rows is None else int(draw.rows[row])
-    for _, block in draw.parts:
+def _locate(fetched: Fetched, row: int) -> Place:
+    row = row if fetched.rows is None else int(fetched.rows[row])
+    for _, block in fetched.parts:
         if row < len(block):
             return block.locate(row)
         row -= len(block)

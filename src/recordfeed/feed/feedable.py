@@ -15,105 +15,110 @@ from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands
-from recordfeed.feed.windows import Cursor
-from recordfeed.source.protocol import Block, Projection, Source
+from recordfeed.feed.windows import LaneReader
+from recordfeed.source.protocol import Block, Projection, Reader, Source
 from recordfeed.storage.files import costs_of
 
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15
 
-Needs: TypeAlias = Callable[[range], Bools | None]
 
-
-class Draw(NamedTuple):
+class Fetched(NamedTuple):
     """Blocks, each with its source, and the rows to take from them laid end to end (None: all)."""
 
     parts: Sequence[tuple[Source, Block]]
     rows: Ints | None = None
 
 
-class Demand(NamedTuple):
-    """How an epoch will be read. See `Cursor` for `needs`, here in positions, and for `lag`."""
+Fetch: TypeAlias = Callable[[], Fetched]
+
+
+class EpochPlan(NamedTuple):
+    """How an epoch will be read. See `LaneReader` for `needs`, here in positions, and the rest."""
 
     epoch: int
     lanes: int
-    needs: Needs
-    lag: int
+    needs: Callable[[range], Bools | None]
+    in_flight: int
 
 
-class Supply(Protocol):
-    """The records of one epoch."""
+class EpochReader(Protocol):
+    """The records of one epoch, by position."""
 
-    def draw(self, positions: Ints) -> Callable[[], Draw]:
+    def read(self, positions: Ints) -> Fetch:
         """Do the reading that must happen in turn, and return the rest for any thread to do."""
 
     def close(self) -> None: ...
 
 
-class Stock(Protocol):
-    """What a feed draws on: one source, or a mix of several.
+class Feedable(Protocol):
+    """What a feed reads: one source, or a mix of several.
 
     Attributes:
         total: The positions in an epoch.
         record_bytes: The size of the record in which a typical byte lies.
     """
 
-    sources: Sequence[Source]
-    projections: Sequence[Projection]
     total: int
     record_bytes: float
 
+    @property
+    def members(self) -> list[SingleSource]: ...
+
     def fingerprint(self) -> str: ...
 
-    def open(self, demand: Demand) -> Supply: ...
+    def open(self, plan: EpochPlan) -> EpochReader: ...
 
 
-class SourceStock:
+class SingleSource:
     """One source, each record once an epoch."""
 
     def __init__(self, source: Source, projection: Projection, options: FeedOptions) -> None:
-        self.sources: Sequence[Source] = [source]
-        self.projections: Sequence[Projection] = [projection]
+        self.source = source
+        self._projection = projection
         self._options = options
         self._window_bytes = options.window_bytes
         if not options.shuffle:  # a window is then only a unit of I/O
             self._window_bytes = min(options.window_bytes, costs_of(source.files).load_bytes)
         self._strands = strands = cut_strands(source.layout(), self._window_bytes)
         self.total = source.layout().total
-        self.nbytes = int(strands.nbytes.sum())
+        self._nbytes = int(strands.nbytes.sum())
+        self.fits_window = self._nbytes <= options.window_bytes
         weighted = (strands.nbytes / strands.counts * strands.nbytes).sum()
-        self.record_bytes = float(weighted / self.nbytes) if self.total else 1.0
+        self.record_bytes = float(weighted / self._nbytes) if self.total else 1.0
         self._fingerprint = ""
+
+    @property
+    def members(self) -> list[SingleSource]:
+        return [self]
 
     def fingerprint(self) -> str:
         if not self._fingerprint:
-            source, layout = self.sources[0], self.sources[0].layout()
-            windowed = self._options.shuffle is True
-            spans = (
-                (layout.counts, layout.nbytes, layout.seekable, layout.grain) if windowed else ()
-            )
-            self._fingerprint = digest(source.fingerprint(), self.total, *spans)
+            layout = self.source.layout()
+            spans = (layout.counts, layout.nbytes, layout.seekable, layout.grain)
+            windowed = spans if self._options.shuffle is True else ()
+            self._fingerprint = digest(self.source.fingerprint(), self.total, *windowed)
         return self._fingerprint
 
     def key(self, epoch: int) -> int | None:
         return derive_key("order", self._options.seed, epoch) if self._options.shuffle else None
 
-    def order(self, epoch: int, lanes: int) -> Order:
-        return Order(self._strands, lanes, self._window_bytes, self.key(epoch))
+    def reader(self, random: bool = False) -> Reader:
+        return self.source.reader(self._projection, random)
 
-    def open(self, demand: Demand) -> Supply:
-        source, projection, key = self.sources[0], self.projections[0], self.key(demand.epoch)
+    def open(self, plan: EpochPlan) -> EpochReader:
+        key = self.key(plan.epoch)
         if key is not None and self._options.shuffle == "global":
-            return _Scattered(source, projection, key)
-        order = self.order(demand.epoch, demand.lanes)
-        return _Windowed(source, projection, order, demand if key else demand._replace(lag=0))
+            return _GlobalReader(self, key)
+        order = Order(self._strands, plan.lanes, self._window_bytes, key)
+        return _WindowReader(self, order, plan if key else plan._replace(in_flight=0))
 
     def warn_if_poorly_mixed(self, lanes: int) -> None:
-        if self._options.shuffle is not True or self.nbytes <= lanes * self._window_bytes:
+        if self._options.shuffle is not True or self._nbytes <= lanes * self._window_bytes:
             return
-        source, layout = self.sources[0], self.sources[0].layout()
+        source, layout = self.source, self.source.layout()
         long = ~layout.seekable & (layout.counts > 1)
-        shares = layout.nbytes[long] / self.nbytes
+        shares = layout.nbytes[long] / self._nbytes
         if (shares**2).sum() * _SPANS_TO_MIX_WELL > 1:
             warnings.warn(
                 f"{source.files[0].path}: the shuffle will mix poorly, because {shares.max():.0%} "
@@ -125,18 +130,18 @@ class SourceStock:
             )
 
 
-class _Scattered:
+class _GlobalReader:
     """One permutation of all records, read by random access."""
 
-    def __init__(self, source: Source, projection: Projection, key: int) -> None:
-        self._source = source
-        self._reader = source.reader(projection, random=True)
+    def __init__(self, data: SingleSource, key: int) -> None:
+        self._data = data
+        self._reader = data.reader(random=True)
         self._key = key
 
-    def draw(self, positions: Ints) -> Callable[[], Draw]:
-        def fetch() -> Draw:
-            records = _native.permute(positions, self._source.layout().total, self._key)
-            return Draw([(self._source, self._reader.fetch(records))])
+    def read(self, positions: Ints) -> Fetch:
+        def fetch() -> Fetched:
+            records = _native.permute(positions, self._data.total, self._key)
+            return Fetched([(self._data.source, self._reader.fetch(records))])
 
         return fetch
 
@@ -144,54 +149,51 @@ class _Scattered:
         """A random reader holds nothing between calls."""
 
 
-class _Windowed:
-    """Lanes, each opened when it is first drawn on."""
+class _WindowReader:
+    """Lanes, each opened when it is first read."""
 
-    def __init__(
-        self, source: Source, projection: Projection, order: Order, demand: Demand
-    ) -> None:
-        self._source = source
-        self._projection = projection
+    def __init__(self, data: SingleSource, order: Order, plan: EpochPlan) -> None:
+        self._data = data
         self._order = order
-        self._demand = demand
-        self._cursors: dict[int, Cursor] = {}
+        self._plan = plan
+        self._lanes: dict[int, LaneReader] = {}
 
-    def draw(self, positions: Ints) -> Callable[[], Draw]:
-        lanes, source = self._order.lanes, self._source
+    def read(self, positions: Ints) -> Fetch:
+        lanes, source = self._order.lanes, self._data.source
         rows = None
         if (np.diff(positions) == lanes).all():
             index, lane = divmod(int(positions[0]), lanes)
-            pieces = list(self._cursor(lane).take(np.arange(index, index + len(positions))))
+            pieces = list(self._lane(lane).take(np.arange(index, index + len(positions))))
         else:
             ascending = np.lexsort((positions, positions % lanes))
             rows = invert(ascending)
             pieces = [
                 piece
                 for lane, run in runs(positions[ascending] % lanes)
-                for piece in self._cursor(lane).take(positions[ascending[run]] // lanes)
+                for piece in self._lane(lane).take(positions[ascending[run]] // lanes)
             ]
 
-        def gather() -> Draw:
+        def gather() -> Fetched:
             blocks = [block.take(chosen) for block, chosen in pieces]
             block = blocks[0] if len(blocks) == 1 else blocks[0].concat(blocks)
-            return Draw([(source, block if rows is None else block.take(rows))])
+            return Fetched([(source, block if rows is None else block.take(rows))])
 
         return gather
 
     def close(self) -> None:
-        while self._cursors:
-            self._cursors.popitem()[1].close()
+        while self._lanes:
+            self._lanes.popitem()[1].close()
 
-    def _cursor(self, lane: int) -> Cursor:
-        if lane not in self._cursors:
-            lanes, needs = self._order.lanes, self._demand.needs
-            self._cursors[lane] = Cursor(
+    def _lane(self, lane: int) -> LaneReader:
+        if lane not in self._lanes:
+            lanes, needs = self._order.lanes, self._plan.needs
+            self._lanes[lane] = LaneReader(
                 self._order.lane(lane),
-                self._source.reader(self._projection),
+                self._data.reader(),
                 lambda start, stop: needs(range(start * lanes + lane, stop * lanes, lanes)),
-                self._demand.lag,
+                self._plan.in_flight,
             )
-        return self._cursors[lane]
+        return self._lanes[lane]
 
 
 def runs(values: Ints) -> Iterator[tuple[int, slice]]:
