@@ -20,8 +20,11 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.mix import Mix, mix
 from recordfeed.dataset.open import open
 from recordfeed.dataset.write import Writer, Written, write
-from recordfeed.decoders.base import Apply, Decoder, Image, RawArray, SerializedTensor
+from recordfeed.decoders.base import Apply, Decoder
+from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.npy import NpyArray
+from recordfeed.decoders.raw import RawArray
+from recordfeed.decoders.tensor import SerializedTensor
 from recordfeed.feed.feed import Feed
 from recordfeed.formats.tfrecord.reader import RecordReader, parse_example
 

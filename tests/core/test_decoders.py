@@ -1,4 +1,5 @@
 import io
+import itertools
 import pickle
 import struct
 import zlib
@@ -10,6 +11,7 @@ import pytest
 import wire
 
 import recordfeed as rf
+from recordfeed.decoders.image.header import read_header
 
 RNG = np.random.default_rng(0)
 RGB = RNG.integers(0, 256, (6, 8, 3), np.uint8)
@@ -169,3 +171,44 @@ def test_serialized_tensors_read_as_tensorflow_reads_them(dtype):
 def test_a_wrong_option_is_refused_at_once(make):
     with pytest.raises(ValueError, match=r"must be|needs"):
         make()
+
+
+@pytest.mark.parametrize(("is_marked", "colour"), [(True, [255, 55, 5]), (False, [0, 0, 0])])
+def test_only_adobes_marker_says_that_the_inks_of_a_jpeg_are_inverted(is_marked, colour):
+    """Pillow writes inverted inks, so without the marker no black ink reads as full black ink."""
+    data = saved(PIL.Image.new("CMYK", (8, 8), (0, 200, 250, 0)), "JPEG", quality=100)
+    at = data.index(b"\xff\xee")
+    bare = data[:at] + data[at + 2 + int.from_bytes(data[at + 2 : at + 4], "big") :]
+    assert rf.Image()(data if is_marked else bare)[0, 0].tolist() == colour
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "GIF", "BMP", "WEBP"])
+def test_header_gives_the_size_of_a_whole_file_or_a_cut_one(format):
+    data = saved(PIL.Image.fromarray(RGB), format)
+    assert read_header(data)[:2] == read_header(data[:-9])[:2] == (8, 6)
+    assert read_header(data[:8]) is None
+
+
+@pytest.mark.parametrize(
+    ("base", "arguments", "data"),
+    [
+        (rf.Image, (), imagecodecs.png_encode(np.zeros((1, 1), np.uint8))),
+        (rf.RawArray, ("uint8", (1, 1)), b"\0"),
+    ],
+    ids=["repeats", "view"],
+)
+def test_subclass_with_its_own_call_is_called_for_every_row(tmp_path, base, arguments, data):
+    rf.write({"x": [data] * 4}, tmp_path / "a.tfrecord")
+
+    def shades(**attributes):
+        numbers = itertools.count()
+
+        def brighter(self, data):
+            return base.__call__(self, data) + np.uint8(next(numbers))
+
+        decoder = type("Brighter", (base,), {"__call__": brighter, **attributes})(*arguments)
+        (batch,) = rf.open(tmp_path / "a.tfrecord", decode={"x": decoder}).feed(4)
+        return batch["x"].ravel().tolist()
+
+    assert shades() == [0, 1, 2, 3]
+    assert shades(deterministic=True) == [0, 0, 0, 0]

@@ -15,7 +15,8 @@ from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import to_rows
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
-from recordfeed.decoders.base import Apply, RawArray
+from recordfeed.decoders.base import Apply
+from recordfeed.decoders.raw import RawArray
 
 
 def locate(row):

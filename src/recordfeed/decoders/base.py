@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -12,13 +10,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
-from recordfeed.core.arrow import is_binary, packed_values
-from recordfeed.core.options import check_choice, check_count
-from recordfeed.decoders import tensors
-from recordfeed.decoders.image import pixels as images
-
-__all__ = ["Apply", "Decoder", "Image", "RawArray", "SerializedTensor"]
+from recordfeed.core.arrays import Array
+from recordfeed.core.arrow import is_binary
+from recordfeed.core.options import check_count
 
 Shape: TypeAlias = tuple[int | None, ...]
 
@@ -36,12 +30,24 @@ class Decoder(ABC):
             dtype. If false, or if the results are not arrays or numbers, it is an object array.
         dtype: The results' dtype, if it is known before decoding.
         shape: Their shape, if the rank is known before decoding; None for an axis that varies.
+        deterministic: Whether equal bytes always give equal results, so that a batch's repeats
+            are decoded once. A subclass that has its own `__call__` inherits neither this nor
+            `view`, since both would go round that call.
     """
 
     needs: tuple[str, ...] = ()
     stack: bool = True
     dtype: np.dtype[Any] | None = None
     shape: Shape | None = None
+    deterministic: bool = False
+    _usual_dtype: type = object  # of a batch with no value, where `dtype` is not known
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("deterministic", "view"):
+            nearest = next(vars(c) for c in cls.__mro__ if {name, "__call__"} & vars(c).keys())
+            if name not in nearest:
+                setattr(cls, name, vars(Decoder)[name])
 
     @abstractmethod
     def __call__(self, data: bytes, /) -> Any:
@@ -67,7 +73,7 @@ class Decoder(ABC):
         self, dtype: npt.DTypeLike | None, shape: Sequence[int | None] | None, stack: bool | None
     ) -> None:
         self.dtype = None if dtype is None else np.dtype(dtype)
-        self.shape = None if shape is None else tuple(map(_axis, shape))
+        self.shape = None if shape is None else tuple(map(checked_axis, shape))
         self.stack = None not in (self.shape or ()) if stack is None else stack
 
     def _checked(self, value: Array) -> Array:
@@ -111,149 +117,6 @@ class Apply(Decoder):
         )
 
 
-class Image(Decoder):
-    """PNG, JPEG, WebP, GIF, BMP, TIFF, AVIF or JPEG 2000, as RGB pixels. Needs the `images` extra.
-
-        rf.open(path, decode={"image": rf.Image(channels=3, size=(224, 224))})
-
-    With no options an image comes as stored: (height, width) if grey, else (height, width,
-    channels), with 16 bits kept. EXIF orientation is not applied.
-
-    Args:
-        channels: Convert to grey (1), grey and alpha (2), RGB (3) or RGBA (4), on a third axis.
-        size: Resize to (height, width), bilinear with antialiasing.
-        dtype: Rescale to "uint8" or "uint16".
-        shape: The shape that every result must have, with None for an axis that varies. Its
-            third axis is the default of `channels`.
-        stack: False gives a batch as an object array, so that sizes may differ. It is the default
-            if `shape` has an axis that varies.
-        max_bytes: Refuse, from its header, an image that would take more memory than this.
-    """
-
-    def __init__(
-        self,
-        *,
-        channels: int | None = None,
-        size: tuple[int, int] | None = None,
-        dtype: npt.DTypeLike | None = None,
-        shape: Sequence[int | None] | None = None,
-        stack: bool | None = None,
-        max_bytes: int = MAX_DECODED_BYTES,
-    ) -> None:
-        self._declare(dtype, shape, stack)
-        if channels is None and self.shape is not None and len(self.shape) == 3:
-            channels = self.shape[2]
-        check_choice("channels", channels, (None, 1, 2, 3, 4))
-        check_choice("dtype", dtype and np.dtype(dtype).name, (None, "uint8", "uint16"))
-        if size is not None:
-            if np.shape(size) != (2,):
-                raise ValueError(f"size must be (height, width), not {size!r}.")
-            for side in size:
-                check_count("Each side of size", side)
-            size = (int(size[0]), int(size[1]))
-        if self.shape is None and channels is not None:
-            self.shape = (*(size or (None, None)), channels)
-        self.channels = channels
-        self.size = size
-        self._max_bytes = max_bytes
-
-    def __call__(self, data: bytes, /) -> Array:
-        pixels = images.decode(data, self._max_bytes)
-        if self.channels is not None:
-            pixels = images.with_channels(pixels, self.channels)
-        elif pixels.ndim == 2 and len(self.shape or ()) == 3:  # any number of channels, even one
-            pixels = pixels[..., None]
-        if self.dtype is not None:
-            pixels = images.with_depth(pixels, self.dtype)
-        if self.size is not None:
-            pixels = images.resized(pixels, self.size)
-        return self._checked(pixels)
-
-
-class RawArray(Decoder):
-    """The bytes of a row-major array, as `ndarray.tobytes` gives them. Little-endian by default.
-
-        rf.RawArray("float32", shape=(28, 28))
-        rf.RawArray("uint8", shape=("height", "width", 3), stack=False)
-
-    Args:
-        dtype: The stored type. The result has the machine's byte order.
-        shape: Each axis is a number, the name of a feature that holds it, or -1 (once) for
-            whatever is left. A single name is a feature that holds the whole shape. The default
-            is one axis.
-        stack: False gives a batch as an object array, so that shapes may differ.
-    """
-
-    def __init__(
-        self,
-        dtype: npt.DTypeLike,
-        shape: Sequence[int | str | None] | int | str = (-1,),
-        *,
-        stack: bool = True,
-    ) -> None:
-        stored = np.dtype(dtype)
-        if stored.hasobject or not stored.itemsize:
-            raise ValueError(f"RawArray needs a dtype of fixed size, not {stored}.")
-        self._stored = stored.newbyteorder("<") if stored.byteorder == "=" else stored
-        self._axes: list[int | str | None] | None = None
-        known = None
-        if isinstance(shape, str):
-            self.needs = (shape,)
-        else:
-            axes = shape if isinstance(shape, Sequence | np.ndarray) else (shape,)
-            self._axes = [axis if isinstance(axis, str) else _axis(axis) for axis in axes]
-            if self._axes.count(None) > 1:
-                raise ValueError(f"Only one axis of shape can be unknown, not as in {shape}.")
-            self.needs = tuple(axis for axis in self._axes if isinstance(axis, str))
-            known = [None if isinstance(axis, str) else axis for axis in self._axes]
-        self._declare(stored.newbyteorder("="), known, stack)
-
-    def __call__(self, data: bytes, /, *needed: Any) -> Array:
-        return tensors.from_bytes(data, self._stored, self._resolve(needed))
-
-    def view(self, values: pa.Array) -> Array | None:
-        known = [axis for axis in self.shape or () if axis is not None]
-        if len(known) != len(self.shape or ()) or self.needs or self._stored != self.dtype:
-            return None
-        data = packed_values(values, math.prod(known) * self._stored.itemsize)
-        if data is None or self._stored.kind == "b":  # a stored bool may be any byte
-            return None
-        return np.require(data.view(self._stored).reshape(len(values), *known), requirements="A")
-
-    def _resolve(self, needed: Sequence[Any]) -> list[int | None]:
-        try:
-            if self._axes is None:
-                return [_axis(axis) for axis in np.atleast_1d(needed[0]).tolist()]
-            sizes = iter(needed)
-            return [operator.index(next(sizes)) if isinstance(a, str) else a for a in self._axes]
-        except TypeError:
-            found = dict(zip(self.needs, needed, strict=True))
-            raise ValueError(f"its shape must be whole numbers, but comes from {found}") from None
-
-
-class SerializedTensor(Decoder):
-    """A TensorProto, as `tf.io.serialize_tensor` writes it.
-
-    Strings come as an object array of bytes, and bfloat16 as float32, which holds it exactly.
-    `stack`, `dtype` and `shape` are as in `Decoder`; declared ones are checked. A tensor that
-    would take more than `max_bytes` is refused before memory is taken.
-    """
-
-    def __init__(
-        self,
-        *,
-        dtype: npt.DTypeLike | None = None,
-        shape: Sequence[int | None] | None = None,
-        stack: bool | None = None,
-        max_bytes: int = MAX_DECODED_BYTES,
-    ) -> None:
-        self._declare(dtype, shape, stack)
-        self._max_bytes = max_bytes
-
-    def __call__(self, data: bytes, /) -> Array:
-        return self._checked(tensors.from_proto(data, self._max_bytes))
-
-
 def as_decoder(decoder: Decoder | Callable[[bytes], Any]) -> Decoder:
     """What a value of `decode=` stands for."""
     if isinstance(decoder, Decoder):
@@ -265,7 +128,7 @@ def as_decoder(decoder: Decoder | Callable[[bytes], Any]) -> Decoder:
     return Apply(decoder)
 
 
-def _axis(size: Any) -> int | None:
+def checked_axis(size: Any) -> int | None:
     if size is None or size == -1:
         return None
     check_count("An axis of shape", size, 0)

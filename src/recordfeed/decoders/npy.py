@@ -18,8 +18,6 @@ from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
 from recordfeed.core.arrow import packed_values
 from recordfeed.decoders.base import Decoder
 
-__all__ = ["NpyArray"]
-
 _MAGIC = b"\x93NUMPY"
 _MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Array, Ints, objects
-from recordfeed.core.arrow import leaf_type
+from recordfeed.core.arrow import is_binary, leaf_type
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.pool import checkpoint
-from recordfeed.decoders.base import Decoder, Image
+from recordfeed.decoders.base import Decoder
 
 # Below this, the C library recycles memory well enough by itself.
 _RECYCLE_BYTES = 1 << 20
@@ -73,8 +73,9 @@ def decode_batch(decoder: Decoder, array: pa.Array, site: Site) -> Array:
     if (whole := decoder.view(array)) is not None:
         return whole
     stored = array.to_pylist()
-    # Overlapping and padded windows hold one frame many times, and an image always decodes alike.
-    originals = _first_equals(stored) if isinstance(decoder, Image) else range(len(stored))
+    # Overlapping and padded windows hold one frame many times.
+    may_share = decoder.deterministic and not decoder.needs and is_binary(array.type)
+    originals = _first_equals(stored) if may_share else range(len(stored))
     decoded = (
         (element, _decode(decoder, data, site, element))
         for element, data in enumerate(stored)
@@ -83,8 +84,7 @@ def decode_batch(decoder: Decoder, array: pa.Array, site: Site) -> Array:
     result = stack(decoded, len(stored), site)
     if result is None:
         shape = [axis or 0 for axis in decoder.shape or ()]
-        unknown = np.uint8 if isinstance(decoder, Image) else object
-        return np.empty((len(stored), *shape), decoder.dtype or unknown)
+        return np.empty((len(stored), *shape), decoder.dtype or decoder._usual_dtype)
     for element, original in enumerate(originals):
         if original != element:
             result[element] = result[original]

@@ -16,7 +16,7 @@ from recordfeed.collate.rows import to_rows
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.decoders.base import Image
+from recordfeed.decoders.image.decoder import Image
 from recordfeed.formats.example.types import PAYLOAD_SCHEMA
 from recordfeed.source.metadata import labels
 from recordfeed.source.protocol import Block, Projection

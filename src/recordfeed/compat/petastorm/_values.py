@@ -16,7 +16,7 @@ from recordfeed.compat.petastorm.unischema import UnischemaField
 from recordfeed.core.arrays import Array, objects
 from recordfeed.core.arrow import dtype_of, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import DecodeError
-from recordfeed.decoders.base import Image
+from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.npy import NpyArray
 from recordfeed.decoders.run import Site, decode_each
 

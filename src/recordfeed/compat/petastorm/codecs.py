@@ -5,16 +5,14 @@ from __future__ import annotations
 import datetime
 import io
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from recordfeed.compat.petastorm import spark_types
-from recordfeed.decoders.base import Image
+from recordfeed.compat.petastorm._field import UnischemaField
+from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.npy import load_array
-
-if TYPE_CHECKING:
-    from recordfeed.compat.petastorm.unischema import UnischemaField
 
 __all__ = [
     "CompressedImageCodec",

@@ -7,12 +7,13 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Iterable, Mapping, MutableMapping
 from decimal import Decimal
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed.compat.petastorm import spark_types
+from recordfeed.compat.petastorm._field import UnischemaField
 from recordfeed.compat.petastorm.codecs import ScalarCodec
 from recordfeed.core.arrow import is_list
 
@@ -38,29 +39,6 @@ _DEFAULT_STORAGE = {
     np.str_: spark_types.StringType,
     np.bytes_: spark_types.StringType,
 }
-
-
-class UnischemaField(NamedTuple):
-    """One field. None in `shape` is a size that varies. Equality ignores the codec."""
-
-    name: str
-    numpy_dtype: Any
-    shape: tuple[int | None, ...]
-    codec: Any = None
-    nullable: bool = False
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, UnischemaField) and _identity(self) == _identity(other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(_identity(self))
-
-
-def _identity(field: UnischemaField) -> tuple[Any, ...]:
-    return field.name, field.numpy_dtype, tuple(field.shape or ()), bool(field.nullable)
 
 
 class Unischema:

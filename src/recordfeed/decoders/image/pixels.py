@@ -9,16 +9,13 @@ from __future__ import annotations
 import functools
 import importlib
 import io
-import struct
 from typing import Any
 
 import numpy as np
 
 from recordfeed.core.arrays import Array, check_size
+from recordfeed.decoders.image.header import image_format, read_header
 
-_PNG = b"\x89PNG\r\n\x1a\n"
-_PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
-JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 # Named, because some of Pillow's other readers start programs on what the data holds.
 _PILLOW_FORMATS = ("JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
 _DEEP_CODECS = {"TIFF": "tiff_decode", "JPEG2000": "jpeg2k_decode"}
@@ -28,15 +25,15 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 def decode(data: bytes, limit: int) -> Array:
     """(height, width) if grey, else (height, width, channels) in RGB order, at stored depth."""
-    pixels: Array
-    if data.startswith(_PNG):
-        _check(*_png_header(data), limit)
-        pixels = _library("imagecodecs").png_decode(data)
-    elif data.startswith(b"\xff\xd8") and (header := _jpeg_header(data)):
-        _check(*header, limit)
-        pixels = _library("imagecodecs").jpeg8_decode(data)
-    else:
-        pixels = _decode_other(data, limit)
+    header, is_png = read_header(data), image_format(data) == "PNG"
+    if is_png and not header:
+        raise ValueError("it starts like a PNG image, but has no header")
+    if not (header and header.pixel_bytes):
+        # libjpeg fills what a cut file lacks with grey and reports nothing. Pillow tells.
+        return _decode_other(data, limit)
+    _check(header.height, header.width, header.pixel_bytes, limit)
+    codecs = _library("imagecodecs")
+    pixels: Array = codecs.png_decode(data) if is_png else codecs.jpeg8_decode(data)
     return pixels
 
 
@@ -92,38 +89,6 @@ def _check(height: int, width: int, pixel_bytes: int, limit: int) -> None:
         check_size(f"an image of {height} x {width}", height * width * pixel_bytes, limit)
 
 
-def _png_header(data: bytes) -> tuple[int, int, int]:
-    if len(data) < 26 or data[12:16] != b"IHDR":
-        raise ValueError("it starts like a PNG image, but has no header")
-    width, height, depth, colour = struct.unpack_from(">IIBB", data, 16)
-    channels = _PNG_CHANNELS.get(colour, 4)
-    if channels in (1, 3) and data.find(b"tRNS", 26, data.find(b"IDAT")) >= 0:
-        channels += 1
-    return height, width, channels * (2 if depth > 8 else 1)
-
-
-def _jpeg_header(data: bytes) -> tuple[int, int, int] | None:
-    """Height, width and bytes a pixel; None if the file is CMYK or not in good order.
-
-    libjpeg fills what is missing from a cut file with grey and reports nothing, so a file with no
-    end marker is left to Pillow, which tells the difference.
-    """
-    at, header = 2, None
-    while at + 10 <= len(data) and data[at] == 0xFF:
-        marker = data[at + 1]
-        if marker == 0xDA:
-            return header if data.rfind(b"\xff\xd9", at) >= 0 else None
-        if marker in JPEG_FRAMES:
-            depth, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
-            if header or channels not in (1, 3):
-                return None
-            header = height, width, channels * (2 if depth > 8 else 1)
-        elif not (0xC0 <= marker <= 0xCF or 0xDB <= marker <= 0xFE):
-            return None
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
-    return None
-
-
 def _decode_other(data: bytes, limit: int) -> Array:
     pillow = _library("PIL.Image")
     pillow.init()
@@ -143,6 +108,9 @@ def _decode_other(data: bytes, limit: int) -> Array:
         # Pillow would cut 16-bit colour to 8 bits.
         deep: Array = getattr(_library("imagecodecs"), _DEEP_CODECS[image.format])(data)
         return deep if deep.shape[:2] == image.size[::-1] else np.moveaxis(deep, 0, 2).copy()
+    if image.mode == "CMYK" and image.format in ("JPEG", "MPO") and "adobe" not in image.info:
+        # Only Adobe's marker says that the inks are stored inverted, but Pillow always thinks so.
+        image = _library("PIL.ImageChops").invert(image)
     if image.mode not in _PLAIN_MODES:
         colour = "RGBA" if image.has_transparency_data else "RGB"
         image = image.convert("L" if image.mode == "1" else colour)

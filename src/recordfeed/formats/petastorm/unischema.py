@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recordfeed.decoders.base import Decoder, Image
+from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.npy import NpyArray
 from recordfeed.formats.petastorm.pickles import (
     Name,

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
-from recordfeed.decoders import tensors
 from recordfeed.decoders.base import Decoder, Shape
 from recordfeed.decoders.image import pixels as images
+from recordfeed.decoders.raw import from_bytes
+from recordfeed.decoders.tensor import widen_bfloat16
 
 
 class FloatImage(Decoder):
@@ -45,8 +46,8 @@ class EncodedTensor(Decoder):
         if self.deflated:
             known = None if None in shape else math.prod(axis or 0 for axis in shape)
             data = _inflate(data, None if known is None else known * self._stored.itemsize)
-        tensor = tensors.from_bytes(data, self._stored, shape)
-        return self._checked(tensors.widen_bfloat16(tensor) if self._is_bfloat16 else tensor)
+        tensor = from_bytes(data, self._stored, shape)
+        return self._checked(widen_bfloat16(tensor) if self._is_bfloat16 else tensor)
 
 
 def _inflate(data: bytes, size: int | None) -> bytes:

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.decoders.base import Decoder, Image, RawArray, Shape
+from recordfeed.decoders.base import Decoder, Shape
+from recordfeed.decoders.image.decoder import Image
+from recordfeed.decoders.raw import RawArray
 from recordfeed.formats.tfds.codecs import EncodedTensor, FloatImage
 from recordfeed.formats.tfds.folder import Folder
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from recordfeed.tools.content import Size
+from recordfeed.decoders.image.header import Header
 from recordfeed.tools.records import Label
 from recordfeed.tools.text import printable, shortened
 from recordfeed.tools.view.pictures import Box
@@ -17,7 +17,7 @@ _CORNERS = ("ymin", "xmin", "ymax", "xmax")
 _MAX_BOXES = 200
 
 
-def boxes_of(record: Mapping[str, Any], size: Size) -> list[Box]:
+def boxes_of(record: Mapping[str, Any], size: Header) -> list[Box]:
     """The boxes that `record` has for its picture, if any."""
     if all(f"image/object/bbox/{corner}" in record for corner in _CORNERS):
         sides = [_numbers(record[f"image/object/bbox/{corner}"]) for corner in _CORNERS]

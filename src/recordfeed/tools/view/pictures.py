@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from recordfeed.decoders.image.header import FORMATS, Header, read_header
 from recordfeed.tools import content
 
 # A browser would unpack anything, and a few kilobytes of PNG can claim gigabytes.
@@ -36,14 +37,14 @@ class Box:
 @dataclass(frozen=True)
 class Picture:
     uri: str
-    size: content.Size
+    size: Header
     caption: str = ""
     boxes: list[Box] = field(default_factory=list)
 
 
 def encoded(data: bytes, side: int) -> Picture | None:
     """An image file as it is or, if large and the `images` extra is there, scaled to `side`."""
-    size = content.image_size(data)
+    size = read_header(data)
     if size is None or not 0 < size.width * size.height <= _MAX_PIXELS:
         return None
     shown = data if len(data) <= _SMALL_BYTES else _thumbnail(data, side)
@@ -55,7 +56,7 @@ def from_pixels(pixels: npt.NDArray[np.uint8], side: int, caption: str) -> Pictu
     height, width, channels = pixels.shape
     step = -(-max(height, width) // side)
     colours = pixels[::step, ::step, [0, 1, 2] if channels >= 3 else [0, 0, 0]]
-    return Picture(_uri(_png(colours)), content.Size(width, height), caption)
+    return Picture(_uri(_png(colours)), Header(width, height), caption)
 
 
 def heat_map(matrix: npt.NDArray[Any]) -> Picture:
@@ -80,9 +81,7 @@ def _thumbnail(data: bytes, side: int) -> bytes:
         return data
     smaller = io.BytesIO()
     try:
-        with Image.open(
-            io.BytesIO(data), formats=[k.upper() for k in content.IMAGE_KINDS]
-        ) as image:
+        with Image.open(io.BytesIO(data), formats=[k.upper() for k in FORMATS]) as image:
             image.draft(None, (side, side))
             if image.mode.startswith("I"):  # a depth map, which would be clipped to white
                 depths = np.asarray(image, np.float32)

@@ -1,4 +1,4 @@
-"""Arrays from raw bytes and from TensorFlow's TensorProto."""
+"""Arrays from TensorFlow's TensorProto."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
-from recordfeed.core.arrays import Array, check_size, objects
+from recordfeed import _native
+from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, check_size, objects
+from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.raw import from_bytes
 
 _STRING, _BFLOAT16 = 7, 14
 # TensorFlow's DataType number -> the stored type, and the field that lists such values.
@@ -37,15 +41,27 @@ _TYPES: dict[int, tuple[str, int]] = {
 }
 
 
-def from_bytes(data: bytes, dtype: np.dtype[Any], shape: Sequence[int | None]) -> Array:
-    """A writable array in the machine's byte order. One axis may be None, for what is left."""
-    known = [axis for axis in shape if axis is not None]
-    unit = math.prod(known) * dtype.itemsize
-    rest = len(data) // unit if None in shape and unit else 1
-    if len(data) != unit * rest or min(known, default=0) < 0 or len(shape) > len(known) + 1:
-        raise ValueError(f"its {len(data)} bytes are not {dtype.name} of shape {tuple(shape)}")
-    stored = np.frombuffer(data, np.uint8 if dtype.kind == "b" else dtype)
-    return stored.reshape([rest if a is None else a for a in shape]).astype(dtype.newbyteorder("="))
+class SerializedTensor(Decoder):
+    """A TensorProto, as `tf.io.serialize_tensor` writes it.
+
+    Strings come as an object array of bytes, and bfloat16 as float32, which holds it exactly.
+    `stack`, `dtype` and `shape` are as in `Decoder`; declared ones are checked. A tensor that
+    would take more than `max_bytes` is refused before memory is taken.
+    """
+
+    def __init__(
+        self,
+        *,
+        dtype: npt.DTypeLike | None = None,
+        shape: Sequence[int | None] | None = None,
+        stack: bool | None = None,
+        max_bytes: int = MAX_DECODED_BYTES,
+    ) -> None:
+        self._declare(dtype, shape, stack)
+        self._max_bytes = max_bytes
+
+    def __call__(self, data: bytes, /) -> Array:
+        return self._checked(_from_proto(data, self._max_bytes))
 
 
 def widen_bfloat16(patterns: Array) -> Array:
@@ -55,9 +71,7 @@ def widen_bfloat16(patterns: Array) -> Array:
     return wide.view(np.float32)
 
 
-def from_proto(data: bytes, limit: int) -> Array:
-    from recordfeed import _native
-
+def _from_proto(data: bytes, limit: int) -> Array:
     number, shape, content, field, values = _native.parse_tensor(data)
     if number not in _TYPES:
         raise ValueError(f"it is not a TensorProto of a type that NumPy has (its type is {number})")
