@@ -1,9 +1,13 @@
+import subprocess
+import sys
 import threading
 import time
 
 import pytest
 
-from recordfeed.core.pool import checkpoint, ordered_map
+import recordfeed as rf
+from recordfeed.core.pool import checkpoint, map_all, ordered_map, raise_budget
+from recordfeed.integrations.planning import read_task
 
 
 def workers():
@@ -53,3 +57,80 @@ def test_abandoning_stops_nested_work_and_joins_every_thread():
     assert next(results) == [None] * 3
     del results
     assert set(workers()) <= set(before)
+
+
+@pytest.fixture
+def alive(monkeypatch):
+    """How many more workers there were after each start of a thread."""
+    before, counts, start = len(workers()), [0], threading.Thread.start
+
+    def start_and_count(thread):
+        start(thread)
+        counts.append(len(workers()) - before)
+
+    monkeypatch.setattr(threading.Thread, "start", start_and_count)
+    return counts
+
+
+def test_nested_maps_share_their_threads(alive):
+    def leaves(depth):
+        return sum(map_all(leaves, [depth - 1] * 8, 8)) if depth else time.sleep(0.001) or 1
+
+    assert leaves(3) == 512
+    assert 8 <= max(alive) <= 3 * 8
+
+
+def test_threads_bounds_a_feed(tmp_path, alive):
+    for part in range(40):
+        rf.write({"id": range(100)}, tmp_path / f"{part}.parquet")
+    feed = rf.open(tmp_path, threads=8).feed(64, shuffle="global", window_bytes=10_000)
+    assert sum(len(batch["id"]) for batch in feed) == 4000
+    assert max(alive) <= 3 * 8
+
+
+@pytest.mark.parametrize("name", ["a@8.parquet", "a@8.tfrecord"])
+def test_an_engine_task_has_one_thread_for_each_stage(name, tmp_path, alive, monkeypatch):
+    monkeypatch.setattr("recordfeed.core.options.usable_cores", lambda: 8)
+    rf.write({"id": range(800)}, tmp_path / name, threads=1)
+    (part,) = rf.open(tmp_path / name).partitions(1 << 30)
+    projection = part._projection(exact=True)
+    alive.clear()
+    assert sum(map(len, read_task(part._source, projection))) == 800
+    assert max(alive, default=0) <= 2
+
+
+@pytest.mark.parametrize(("threads", "raised"), [(8, 0), (2, 8)])
+def test_nested_maps_use_the_whole_budget(threads, raised):
+    together = threading.Barrier(8, timeout=30)
+
+    def four(item):
+        raise_budget(raised)
+        return map_all(lambda _: together.wait(), range(4), 4)
+
+    first, second = map_all(four, range(2), threads)
+    assert sorted(first + second) == list(range(8))
+
+
+def test_a_map_inside_the_items_runs_ahead_on_its_own_thread():
+    done = threading.Event()
+
+    def items():
+        stage = ordered_map(lambda last: last and done.set(), [False, True], 1)
+        next(stage)
+        yield done.wait(30)
+
+    assert list(ordered_map(bool, items(), 1)) == [True]
+
+
+def test_exit_is_quiet_while_a_daemon_thread_iterates():
+    code = """
+import atexit, itertools, threading
+atexit.register(lambda: (thread.join(30), print(thread.is_alive())))
+from recordfeed.core.pool import ordered_map
+running = threading.Event()
+results = ordered_map(lambda item: running.set(), itertools.count(), 2)
+(thread := threading.Thread(target=any, args=[results], daemon=True)).start()
+running.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("False\n", "")

@@ -1,4 +1,10 @@
-"""The one thread pool: a map that runs ahead of its consumer and delivers in order."""
+"""A map on threads that runs ahead of its consumer and delivers in order.
+
+Maps nest, and would multiply their threads. So one that starts inside another's function borrows
+from the outermost map's budget: it takes threads while fewer than that are busy, and until then
+runs in its caller. It never waits for a thread, so it cannot deadlock. A map that starts inside
+another's items is one more stage of a pipeline, of which there are few, and has threads of its own.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +13,8 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import length_hint
 from queue import SimpleQueue
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -22,6 +30,18 @@ _running: weakref.WeakSet[_Pool[Any, Any]] = weakref.WeakSet()
 
 class _Cancelled(BaseException):
     """Unwinds a worker whose result nobody waits for."""
+
+
+@dataclass
+class _Budget:
+    threads: int
+    busy: set[threading.Thread] = field(default_factory=set)
+
+
+def raise_budget(threads: int) -> None:
+    """Let the maps around this thread have so many between them, since theirs mostly wait."""
+    if pool := getattr(_current, "pool", None):
+        pool.budget.threads = max(pool.budget.threads, threads)
 
 
 def checkpoint() -> None:
@@ -59,8 +79,8 @@ def ordered_map(
 
 def map_all(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """`function` of every item, on threads unless there is nothing to share out."""
-    threads = min(threads, len(items))
-    return list(ordered_map(function, items, threads if threads > 1 else 0, len(items)))
+    is_shared = min(threads, len(items)) > 1
+    return list(ordered_map(function, items, threads if is_shared else 0, len(items)))
 
 
 class _Pool(Generic[T, R]):
@@ -69,6 +89,13 @@ class _Pool(Generic[T, R]):
     ) -> None:
         self.closed = False
         self.parent = getattr(_current, "pool", None)
+        self.budget: _Budget = self.parent.budget if self.parent else _Budget(threads)
+        self._borrows: bool = self.parent is not None and (
+            self.parent._borrows or threading.current_thread() in self.budget.busy
+        )
+        self._wanted = threads
+        self._most = min(threads, ahead)
+        self._threads: list[threading.Thread] = []
         self._function = function
         self._items = iter(items)
         self._exhausted = False
@@ -79,21 +106,18 @@ class _Pool(Generic[T, R]):
         self._slots: SimpleQueue[SimpleQueue[tuple[Any, BaseException | None]]] = SimpleQueue()
         for _ in range(ahead):
             self._permits.put(None)
-        self._threads = [
-            threading.Thread(target=self._work, name="recordfeed", daemon=True)
-            for _ in range(min(threads, ahead))
-        ]
-        self._started = False
+        if self.parent is None:
+            _running.add(self)
 
     def next(self) -> Any:
         if os.getpid() != self._pid:
             raise RuntimeError("This iterator was started before a fork. Start a new one here.")
-        if not self._started:
-            self._started = True
-            _running.add(self)
-            for thread in self._threads:
-                thread.start()
+        self._start_threads()
+        if not self._threads:
+            self._run_one()
         result, error = self._slots.get().get()
+        if self.closed:
+            raise SystemExit  # the program is ending, and this ends a daemon thread quietly
         if error is not None:
             try:
                 raise error
@@ -106,7 +130,7 @@ class _Pool(Generic[T, R]):
         if self.closed or os.getpid() != self._pid:
             return
         self.closed = True
-        for _ in self._threads:
+        for _ in range(self._most):
             self._permits.put(None)
         if _inside(self):
             return  # collected on one of its own workers, which cannot wait for itself
@@ -117,10 +141,23 @@ class _Pool(Generic[T, R]):
         if close:
             close()
 
+    def _start_threads(self) -> None:
+        while len(self._threads) < self._most and (not self._borrows or self._may_borrow()):
+            thread = threading.Thread(target=self._work, name="recordfeed", daemon=True)
+            if self._borrows and self._threads:  # the first takes the place of the waiting caller
+                self.budget.busy.add(thread)
+            self._threads.append(thread)
+            thread.start()
+
+    def _may_borrow(self) -> bool:
+        has_work = length_hint(self._items, 2) >= (1 if self._threads else 2)
+        return has_work and len(self.budget.busy) < max(self.budget.threads, self._wanted)
+
     def _work(self) -> None:
         _current.pool = self
         while self._run_one():
             pass
+        self.budget.busy.discard(threading.current_thread())
 
     def _run_one(self) -> bool:
         self._permits.get()
@@ -140,10 +177,14 @@ class _Pool(Generic[T, R]):
         except BaseException as error:
             slot.put((None, error))
             return False
+        # A borrowed thread counts as busy for life, and any other only while it is in `function`.
+        mine = set() if self._borrows else {threading.current_thread()}
+        self.budget.busy |= mine
         try:
             slot.put((self._function(item), None))
         except BaseException as error:
             slot.put((None, error))
+        self.budget.busy -= mine
         return True
 
 
@@ -159,5 +200,4 @@ def _inside(pool: _Pool[Any, Any]) -> bool:
 def _close_all() -> None:
     # A daemon thread that is inside native code when the interpreter ends can abort the process.
     for pool in list(_running):
-        if pool.parent is None:
-            pool.close()
+        pool.close()

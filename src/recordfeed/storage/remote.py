@@ -15,7 +15,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import Ints
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import map_all
+from recordfeed.core.pool import map_all, raise_budget
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
@@ -26,7 +26,8 @@ from recordfeed.storage.urls import is_http, join, redact, split_query
 _BLOCK = 4 << 20
 # Reading through a gap this small costs less than another request.
 _GAP = 256 << 10
-_REQUESTS = 16
+_REQUESTS = 16  # for one read
+_ALL_REQUESTS = 128  # for all the reads of one job: more than a client has connections
 _uncached: LRU[pa.Buffer] = LRU(1 << 30)  # whole downloads that the cache could not keep
 
 
@@ -55,7 +56,7 @@ class RemoteFile(File):
     def read(self, start: int, stop: int) -> bytes:
         start, stop = self._clip(start, stop)
         steps = list(range(start, stop, _BLOCK))
-        return b"".join(map_all(lambda at: self._get(at, min(at + _BLOCK, stop)), steps, _REQUESTS))
+        return b"".join(_at_once(lambda at: self._get(at, min(at + _BLOCK, stop)), steps))
 
     def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
         if not len(starts):
@@ -73,7 +74,7 @@ class RemoteFile(File):
             for start, stop, at in np.stack(ranges, axis=1).tolist():
                 target[at : at + stop - start] = data[start:stop]
 
-        map_all(fetch, np.split(np.arange(len(starts)), np.flatnonzero(apart) + 1), _REQUESTS)
+        _at_once(fetch, np.split(np.arange(len(starts)), np.flatnonzero(apart) + 1))
 
     def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
         return ahead.AheadStream(self._get, *self._clip(start, stop))
@@ -115,6 +116,11 @@ class RemoteFile(File):
     def _stat_again(self) -> File:
         options = ReadOptions(storage_options=self._client.options, cache_bytes=self._cache_bytes)
         return RemoteStore(options).stat(self._client.url)
+
+
+def _at_once(request: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    raise_budget(_ALL_REQUESTS)
+    return map_all(request, items, _REQUESTS)
 
 
 class _WholeFile(RemoteFile):

@@ -186,7 +186,7 @@ def _on_threads(checks: list[Check]) -> Iterator[FileReport]:
     shared = [
         replace(c, options=replace(options, threads=n)) for c, n in zip(checks, shares, strict=True)
     ]
-    threads = min(checks[0].file.costs.threads(options), len(checks))
+    threads = checks[0].file.costs.threads(options)
     with progress("Verifying", total) as advance:
         yield from ordered_map(partial(check_file, advance=advance), shared, threads, len(checks))
 

@@ -101,7 +101,8 @@ def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
             size_text(total),
             len(parts),
         )
-    outer = min(parts[0].file.costs.threads(options), len(parts))
+    threads = parts[0].file.costs.threads(options)
+    outer = min(threads, len(parts))
     inner = options.workers // outer
 
     def one(part: Part) -> FileIndex:
@@ -117,7 +118,7 @@ def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
         return FileIndex(index.entries[0], index.stored_marks(0), index.survey)
 
     with progress("Indexing", total) as advance:
-        yield from ordered_map(one, parts, outer if outer > 1 else 0, 8 * outer)
+        yield from ordered_map(one, parts, threads if outer > 1 else 0, 8 * outer)
 
 
 def _through_cache(parts: Sequence[Part], options: ReadOptions, fill: Fill) -> Index:
