@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
@@ -10,10 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from recordfeed.collate.batches import VALID, Spec
+from recordfeed.collate.batches import Spec
 from recordfeed.collate.ragged import Ragged
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.position import Position
 
 __all__ = ["to_dataset"]
 
@@ -41,30 +39,18 @@ def to_dataset(feed: Feed, *, signature: Any = None) -> tf.data.Dataset:
 
 
 def _signature(feed: Feed) -> Any:
-    specs = feed._finisher.collator.specs()
-    tail = feed._options.tail_for(feed._ranks.rely().world_size)
-    if feed._assembler.marks_valid(tail):
-        specs[VALID] = Spec(np.dtype(bool), (None,))
+    specs, rows = feed._specs()
     known: list[Spec | Ragged] = []
     _map(known.append, specs)
     options = feed._options
     if options.transform or options.random_transform or not all(map(_is_typed, known)):
         # Where the input varies in shape, one batch says nothing about the sizes of the next.
         steady = all(isinstance(s, Spec) and s.shape and None not in s.shape[1:] for s in known)
-        seen = _map(lambda value: _describe(value, steady), _peek(feed))
+        if (first := feed._first_batch()) is None:
+            raise ValueError("The feed has no batch from which to tell the types. Pass signature=.")
+        seen = _map(lambda value: _describe(value, steady), first)
         return _map(lambda spec: _type_spec(spec, None), seen)
-    rows = None if tail == "keep" else options.batch_size
     return _map(lambda spec: _type_spec(spec, rows), specs)
-
-
-def _peek(feed: Feed) -> Any:
-    """A batch, which leaves the feed's state as it was."""
-    twin = copy.copy(feed)
-    twin._position = Position(feed._options.lanes)
-    with closing(iter(twin)) as epoch:
-        for batch in epoch:
-            return batch
-    raise ValueError("The feed has no batch from which to tell the types. Pass signature=.")
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:

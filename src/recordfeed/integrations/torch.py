@@ -20,8 +20,9 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
 from recordfeed.core.keys import derive_key
 from recordfeed.feed.assembler import BadRecord, Chunk, Finisher
+from recordfeed.feed.base import BaseFeed, Produced
 from recordfeed.feed.epoch import Epoch
-from recordfeed.feed.feed import Batches, Feed, Produced
+from recordfeed.feed.feed import Feed
 
 __all__ = ["DataLoader", "collate"]
 
@@ -30,7 +31,7 @@ _SET_BY_THE_FEED = {
 }  # fmt: skip
 
 
-class DataLoader:
+class DataLoader(BaseFeed):
     """The batches of a feed, with its decoders and transforms spread over worker processes.
 
     Use it when that work holds the GIL, or for pinned memory. This process still does all the
@@ -46,8 +47,6 @@ class DataLoader:
             `multiprocessing_context`, `worker_init_fn`, `timeout` and the like.
     """
 
-    batch_sampler = None
-
     def __init__(
         self, feed: Feed, *, num_workers: int = 0, pin_memory: bool = False, **options: Any
     ) -> None:
@@ -55,12 +54,14 @@ class DataLoader:
             raise TypeError(f"DataLoader takes the result of ds.feed(...), not {type(feed)}.")
         if refused := sorted(_SET_BY_THE_FEED & options.keys()):
             raise TypeError(f"The feed makes the batches, so {refused[0]} does not apply here.")
+        self._wraps(feed)
         self.feed = feed
+        self._heavy = self._heavy and not num_workers  # the threads then only read
         self._sampler = _Sampler()
         self._generator = torch.Generator()
         self._seeded_for: int | None = None
         self._loader = torch.utils.data.DataLoader(
-            _Worker(feed._finisher),
+            _Worker(self._finisher),
             batch_size=None,
             sampler=self._sampler,
             collate_fn=_unchanged,
@@ -70,47 +71,14 @@ class DataLoader:
             **{"generator": self._generator, **options},
         )
 
-    def __len__(self) -> int:
-        return len(self.feed)
-
-    def __iter__(self) -> Batches:
-        in_workers = self._loader.num_workers > 0
-        return self.feed._iterate(self._produce, self.feed._heavy and not in_workers)
-
     def __repr__(self) -> str:
         return f"<DataLoader with {self._loader.num_workers} workers over {self.feed!r}>"
 
-    def repeat(self, epochs: int | None = None, *, until_epoch: int | None = None) -> Batches:
-        """As `Feed.repeat`."""
-        return self.feed._repeat(self.__iter__, epochs, until_epoch)
-
-    @property
-    def epoch(self) -> int:
-        """As `Feed.epoch`."""
-        return self.feed.epoch
-
-    @property
-    def sampler(self) -> Any:
-        """As `Feed.sampler`."""
-        return self.feed.sampler
-
-    def set_epoch(self, epoch: int) -> None:
-        """As `Feed.set_epoch`."""
-        self.feed.set_epoch(epoch)
-
-    def state_dict(self, *, unused: int = 0) -> dict[str, Any]:
-        """The feed's state. It counts the batches handed out, not those that workers hold."""
-        return self.feed.state_dict(unused=unused)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """As `Feed.load_state_dict`; the number of workers may differ too."""
-        self.feed.load_state_dict(state_dict)
-
     def _produce(self, epoch: Epoch) -> Produced:
-        finisher, in_workers = self.feed._finisher, self._loader.num_workers > 0
-        if self._seeded_for != (rank := self.feed._ranks.guess().rank):
+        finisher, in_workers = self._finisher, self._loader.num_workers > 0
+        if self._seeded_for != (rank := self._ranks.guess().rank):
             self._seeded_for = rank
-            self._generator.manual_seed(derive_key("workers", self.feed._options.seed, rank) >> 1)
+            self._generator.manual_seed(derive_key("workers", self._options.seed, rank) >> 1)
         with closing(epoch.run(_pack if in_workers else finisher.batches)) as steps:
             # Workers are forked before the first job is asked for, and so before our threads.
             jobs = self._sampler.jobs = _Jobs(steps, in_workers)

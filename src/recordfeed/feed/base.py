@@ -1,0 +1,182 @@
+"""What a feed and the loaders over it share: the loop, and the position that it moves."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import warnings
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from recordfeed.collate.lazy_bytes import Postponed
+from recordfeed.core.errors import DataWarning
+from recordfeed.core.options import check_count
+from recordfeed.feed import state
+from recordfeed.feed.assembler import Assembler, BadRecord, Finisher
+from recordfeed.feed.epoch import Epoch
+from recordfeed.feed.position import Position, Progress
+from recordfeed.feed.rank import Rank, RankFinder
+from recordfeed.feed.schedule import Schedule
+
+Batches: TypeAlias = Generator[Any, None, None]
+Produced: TypeAlias = Generator[tuple[Any, Sequence[BadRecord]], None, None]
+
+
+class BaseFeed:
+    """The loop and the state. A subclass that `_wraps` a feed makes its batches in another way."""
+
+    batch_sampler = None  # Lightning reads it from any loader that has a sampler
+
+    def __init__(self, assembler: Assembler, finisher: Finisher) -> None:
+        self._assembler = assembler
+        self._finisher = finisher
+        self._feedable = assembler.feedable
+        self._options = options = finisher.options
+        self._ranks = RankFinder(options.rank, options.world_size)
+        self._position = Position(options.lanes)
+        self._heavy = bool(
+            finisher.collator.decodes or options.transform or options.random_transform
+        )
+
+    def __len__(self) -> int:
+        """The steps in a whole epoch: the same on every rank, wherever the feed stands."""
+        return self._length(self._ranks.rely())
+
+    def __iter__(self) -> Batches:
+        return self._iterate(self._produce, self._heavy)
+
+    def repeat(self, epochs: int | None = None, *, until_epoch: int | None = None) -> Batches:
+        """Epoch after epoch, by default without end.
+
+        Args:
+            epochs: Stop after this many, counted from here. A resumed epoch counts as one.
+            until_epoch: Stop before this epoch, and so at the same place after any resume.
+        """
+        return self._repeat(self.__iter__, epochs, until_epoch)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that is running. It moves on when its loop runs out, or the next begins."""
+        return self._position.epoch
+
+    @property
+    def sampler(self) -> Any:
+        """Has `set_epoch`, for trainers that call it there."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of an epoch. Naming the current one keeps a loaded position."""
+        check_count("epoch", epoch, 0)
+        resumed = self._position.current.start.position > 0
+        if resumed and epoch != self.epoch and (left := self._remaining()):
+            warnings.warn(
+                f"set_epoch({epoch}) leaves the resumed epoch {self.epoch} unfinished, with "
+                f"{left.total - left.start:,} records left. To go on where the "
+                "state was saved, start the loop at feed.epoch.",
+                DataWarning,
+                stacklevel=2,
+            )
+        self._position.set_epoch(int(epoch))
+
+    def state_dict(self, *, unused: int = 0) -> dict[str, Any]:
+        """Where the run stands after the batches handed out: small JSON, equal on every rank.
+
+        Args:
+            unused: Leave out this many of the last batches, which a prefetcher still holds.
+        """
+        check_count("unused", unused, 0)
+        return state.save(self._progress(int(unused)), self._feedable, self._options)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a saved state, with any batch size and world size.
+
+        Raises:
+            StateError: It was saved on other data, or with another seed or shuffle.
+        """
+        self._position.load(state.restore(state_dict, self._feedable, self._options))
+
+    def _wraps(self, feed: BaseFeed) -> None:
+        """Share the feed's parts, so that the two have one position."""
+        vars(self).update(vars(feed))
+
+    def _produce(self, epoch: Epoch) -> Produced:
+        return epoch.run(partial(self._finisher.batches, postpone=not self._heavy))
+
+    def _progress(self, unused: int = 0) -> Progress:
+        return self._position.progress(self._ranks.guess().world_size, unused)
+
+    def _schedule(self, start: Progress, rank: Rank) -> Schedule:
+        size, tail = self._options.batch_size, self._options.tail_for(rank.world_size)
+        return Schedule(self._feedable.total, start.position, start.lanes, size, *rank, tail)
+
+    def _remaining(self) -> Schedule:
+        """The steps from the last batch handed out to the end of its epoch."""
+        return self._schedule(self._progress(), self._ranks.guess())
+
+    def _length(self, rank: Rank) -> int:
+        return len(self._schedule(Progress(0, 0, 1), rank))
+
+    def _iterate(self, produce: Callable[[Epoch], Produced], heavy: bool) -> Batches:
+        """Hand out an epoch whose batches `produce` makes, on threads or in other processes."""
+        refuse_dataloader_worker()
+        position, rank = self._position, self._ranks.find()
+        start = position.next_start(rank.world_size)
+        schedule = self._schedule(start, rank)
+        epoch = Epoch(start.epoch, schedule, self._assembler, self._options.window_bytes, heavy)
+        moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
+        try:
+            with closing(produce(epoch)) as produced:
+                for batch, bad in produced:
+                    if position.moves != moves:
+                        raise RuntimeError(
+                            "The feed was moved by set_epoch() or load_state_dict() after this "
+                            "iterator began. Iterate the feed again."
+                        )
+                    for log, error in bad:
+                        log.report(error)
+                    position.current = ours
+                    ours.steps += 1
+                    yield batch.finish() if type(batch) is Postponed else batch
+            if position.moves == moves:
+                position.finish(ours)
+        finally:
+            position.leave(ours, interrupted)
+
+    def _repeat(
+        self, iterate: Callable[[], Batches], epochs: int | None, until_epoch: int | None
+    ) -> Batches:
+        for name, value in (("epochs", epochs), ("until_epoch", until_epoch)):
+            if value is not None:
+                check_count(name, value, 0)
+
+        def goes_on() -> bool:
+            rank = self._ranks.guess()
+            if until_epoch is not None:
+                return self._position.next_start(rank.world_size).epoch < until_epoch
+            if epochs is None and not self._length(rank):
+                raise ValueError(
+                    f"repeat() would never yield: {self._feedable.total} records make no step "
+                    f"of {self._options.batch_size} on each of {rank.world_size} ranks."
+                )
+            return True
+
+        def batches() -> Batches:
+            for _ in itertools.count() if epochs is None else range(epochs):
+                if not goes_on():
+                    return
+                yield from iterate()
+
+        goes_on()  # raises here, and not only at the first batch
+        return batches()
+
+
+def refuse_dataloader_worker() -> None:
+    torch_data = sys.modules.get("torch.utils.data")
+    if torch_data and torch_data.get_worker_info() is not None:
+        raise RuntimeError(
+            "A Feed was iterated inside a DataLoader worker, where every worker would give the "
+            "same records. Use recordfeed.integrations.torch.DataLoader(feed, num_workers=...)."
+        )
