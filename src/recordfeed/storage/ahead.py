@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
 from recordfeed.storage.files import REMOTE, Buffer, File
+from recordfeed.storage.meter import carried
 
 T = TypeVar("T")
 Fetch: TypeAlias = Callable[[int, int], bytes]
@@ -94,7 +95,7 @@ class AheadStream:
             not self._coming or self._planned + size <= self.position + reach
         ):
             stop = min(self._planned + size, self._stop)
-            self._coming.append(_shared.threads.submit(self._fetch, self._planned, stop))
+            self._coming.append(_shared.threads.submit(carried(self._fetch), self._planned, stop))
             self._planned = stop
 
 
@@ -132,7 +133,8 @@ def _fetch_head(file: File, start: int, stop: int | None) -> tuple[str, int]:
     start, stop = file._clip(start, stop)
     stop = min(stop, start + _HEAD)
     blocks = pairwise([*range(start, stop, _MOST), stop])
-    _shared.heads[file.key] = start, [_shared.threads.submit(from_store, *b) for b in blocks]
+    fetch = carried(from_store)
+    _shared.heads[file.key] = start, [_shared.threads.submit(fetch, *b) for b in blocks]
     return file.key, stop - start
 
 

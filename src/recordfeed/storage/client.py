@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from recordfeed.core.pool import checkpoint
+from recordfeed.storage import meter
 from recordfeed.storage.urls import redact, secrets_in, split_query
 
 T = TypeVar("T")
@@ -60,6 +61,7 @@ class Client:
             stop=tenacity.stop_after_attempt(TRIES if retry else 1),
             wait=tenacity.wait_exponential(FIRST_WAIT) + tenacity.wait_random(0, FIRST_WAIT),
             before=lambda state: checkpoint(),
+            before_sleep=lambda state: meter.count("retries"),
             reraise=True,
         )
         try:

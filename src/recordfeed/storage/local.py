@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from recordfeed import _native
 from recordfeed.core.arrays import Ints
+from recordfeed.storage import meter
 from recordfeed.storage.files import Buffer, ByteStream, File
 
 # Streams keep their descriptor, which network mounts need in order to read ahead. A shuffle
@@ -47,13 +48,13 @@ class LocalFile(File):
         with open(self._location, "rb", buffering=1 << 9) as file:
             file.seek(start)
             data = file.read(stop - start)
-        self._check(len(data) == stop - start)
+        self._check(len(data), stop - start)
         return data
 
     def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
         with open(self._location, "rb", buffering=0) as file:
             count = _native.read_ranges(file.fileno(), starts, stops, out)
-        self._check(count == int((stops - starts).sum()))
+        self._check(count, int((stops - starts).sum()))
 
     def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
         return _LocalStream(self, *self._clip(start, stop))
@@ -64,12 +65,13 @@ class LocalFile(File):
     def _stat_again(self) -> File:
         return LocalFile(self.path, self._location, os.stat(self._location))
 
-    def _check(self, complete: bool) -> None:
+    def _check(self, count: int, wanted: int) -> None:
+        meter.count("bytes_read", count)
         # Not the inode or ctime: a chmod, or another machine's mount, changes those alone.
         now = os.stat(self._location)
         if (now.st_size, now.st_mtime_ns) != (self.size, self._mtime):
             raise self._changed()
-        if not complete:
+        if count != wanted:
             raise OSError(f"{self.path} gave fewer bytes than its size of {self.size} promises.")
 
 
@@ -96,7 +98,7 @@ class _LocalStream:
                 done += count
         except OSError as error:
             raise OSError(error.errno, error.strerror, self._file.path) from None
-        self._file._check(done == len(target))
+        self._file._check(done, len(target))
         self.position += done
         if self.position == self._stop or len(_held) > _MAX_HELD:
             self.close()

@@ -16,7 +16,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, raise_budget
-from recordfeed.storage import ahead
+from recordfeed.storage import ahead, meter
 from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
 from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File
@@ -107,6 +107,7 @@ class RemoteFile(File):
         data = self._client.fetch(start, stop, self.size, self._version)
         if data is None:
             raise self._changed()
+        meter.count("bytes_read", len(data))
         return data
 
     def _blocks(self, start: int, stop: int) -> list[tuple[int, int]]:
@@ -141,6 +142,7 @@ class _WholeFile(RemoteFile):
             assert isinstance(self._client, HttpClient)
             if not self._client.download(file, size, self._version):
                 raise self._changed()
+            meter.count("bytes_read", file.tell())
 
         def in_memory() -> tuple[pa.Buffer, int]:
             fill(memory := io.BytesIO())
