@@ -84,26 +84,26 @@ Specs choose_specs(const Parsed& parsed, std::mt19937& random) {
 
 std::optional<std::string> expected_failure(const Parsed& parsed, const Specs& specs, bool whole) {
   const auto wrong_kind = [](const std::string& name, const oracle::Feature& feature) {
-    return failure_row(Fault::kKind, name, kKindNames[feature.kind_case()]);
+    return fault_row(Cause::kKind, name, kKindNames[feature.kind_case()]);
   };
   const auto is_steps = [](const ColumnSpec& spec) { return spec.shape == Shape::kSteps; };
   if (!(std::any_of(specs.begin(), specs.end(), is_steps) ? parsed.is_sequence
                                                           : parsed.is_example)) {
-    return failure_row(Fault::kMalformed, "", "");
+    return fault_row(Cause::kMalformed, "", "");
   }
   for (const auto& [name, feature] : parsed.features) {
     const ColumnSpec* spec = find_spec(specs, name, false);
     if (kind_of(feature) == Kind::kNone || (!spec && !whole)) continue;
-    if (!spec) return failure_row(Fault::kUnseen, name, "");
+    if (!spec) return fault_row(Cause::kUnseen, name, "");
     if (kind_of(feature) != spec->kind) return wrong_kind(name, feature);
     const size_t count = values_of(feature).size();
     if (spec->shape != Shape::kList && count != spec->width) {
-      return failure_row(Fault::kLength, name, std::to_string(count));
+      return fault_row(Cause::kLength, name, std::to_string(count));
     }
   }
   for (const auto& [name, list] : parsed.lists) {
     const ColumnSpec* spec = find_spec(specs, name, true);
-    if (!spec && whole) return failure_row(Fault::kUnseen, name, "");
+    if (!spec && whole) return fault_row(Cause::kUnseen, name, "");
     for (const oracle::Feature& step : list.feature()) {
       if (spec && kind_of(step) != Kind::kNone && kind_of(step) != spec->kind) {
         return wrong_kind(name, step);

@@ -307,13 +307,14 @@ void bind_payload_iterator(nb::module_& m) {
 
 using SpecTuple = std::tuple<std::string, std::string, std::string, int64_t>;
 
-void make_decoder(Decoder* self, const std::vector<SpecTuple>& columns, bool whole, bool check) {
+void make_decoder(Decoder* self, const std::vector<SpecTuple>& columns, bool whole, bool check,
+                  bool strict) {
   std::vector<ColumnSpec> specs;
   for (const auto& [name, kind, shape, width] : columns) {
     specs.push_back({name, named<Kind>(kKindNames, kind), named<Shape>(kShapeNames, shape),
                      static_cast<size_t>(width)});
   }
-  new (self) Decoder(std::move(specs), whole, check);
+  new (self) Decoder(std::move(specs), whole, check, strict);
 }
 
 nb::tuple decode(const Decoder& decoder, nb::handle buffers, IntArray refs) {
@@ -323,12 +324,12 @@ nb::tuple decode(const Decoder& decoder, nb::handle buffers, IntArray refs) {
     if (owned->release) owned->release(owned.get());
   });
   const auto work = [&](const Frames& frames) { return decoder.decode(frames, *array); };
-  nb::list failures;
-  for (const Failure& failure : over_frames(buffers, refs, work)) {
-    const char* code = kFaultNames[static_cast<size_t>(failure.fault)];
-    failures.append(nb::make_tuple(failure.row, code, failure.feature, failure.found));
+  nb::list faults;
+  for (const Fault& fault : over_frames(buffers, refs, work)) {
+    const char* code = kCauseNames[static_cast<size_t>(fault.cause)];
+    faults.append(nb::make_tuple(fault.row, code, fault.feature, fault.found));
   }
-  return nb::make_tuple(capsule, failures);
+  return nb::make_tuple(capsule, faults);
 }
 
 nb::tuple survey_frames(nb::handle buffers, IntArray refs, bool check) {
@@ -372,11 +373,11 @@ class Slices {
   size_t size_ = 0, used_ = 0;
 };
 
-nb::tuple parse_example(nb::handle payload) {
+nb::tuple parse_example(nb::handle payload, bool strict) {
   const Pinned pin(payload);
   Example example;
   const auto parse = [&] { return example.parse(pin.bytes(), Example::Lists::kIfValid); };
-  if (!without_gil(pin.size() / 64, parse)) {
+  if (!without_gil(pin.size() / 64, parse) || (strict && is_foreign(example))) {
     throw std::invalid_argument("The bytes are not an Example or a SequenceExample.");
   }
   Slices<float> floats(example, Kind::kFloat);
@@ -465,10 +466,10 @@ void bind(nb::module_& m) {
   bind_payload_iterator(m);
   bind_permutations(m);
   nb::class_<Decoder>(m, "Decoder")
-      .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a)
+      .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a, "strict"_a = false)
       .def("decode", decode, "buffers"_a, "refs"_a);
   m.def("survey", survey_frames, "buffers"_a, "refs"_a, "check"_a);
-  m.def("parse_example", parse_example, "payload"_a);
+  m.def("parse_example", parse_example, "payload"_a, "strict"_a = false);
   m.def("parse_tensor", parse_tensor_proto, "payload"_a);
   m.def("encode", encode_columns, "columns"_a, "rows"_a);
 }

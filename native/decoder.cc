@@ -20,12 +20,12 @@ struct Storage {
   std::vector<Column> columns;
 };
 
-Failure failure(Fault fault, Bytes key, std::string found = {}) {
-  return {fault, std::string(as_text(key)), std::move(found)};
+Fault make_fault(Cause cause, Bytes key, std::string found = {}) {
+  return {cause, std::string(as_text(key)), std::move(found)};
 }
 
-Failure wrong_kind(Bytes key, Kind kind) {
-  return failure(Fault::kKind, key, kKindNames[static_cast<size_t>(kind)]);
+Fault wrong_kind(Bytes key, Kind kind) {
+  return make_fault(Cause::kKind, key, kKindNames[static_cast<size_t>(kind)]);
 }
 
 void check_size(std::span<const ColumnSpec> specs, size_t rows, size_t input_bytes) {
@@ -57,9 +57,9 @@ class Decoder::Batch {
     columns_ = storage_->columns;
   }
 
-  std::optional<Failure> add(const Frame& frame) {
+  std::optional<Fault> add(const Frame& frame) {
     progress_.done += frame.payload.size();
-    if (decoder_.check_ && !frame.holds()) return Failure{Fault::kChecksum};
+    if (decoder_.check_ && !frame.holds()) return Fault{Cause::kChecksum};
     if (decoder_.parses_ && !try_add_plain(frame)) [[unlikely]] {
       take_back_row();
       if (auto failed = add_parsed(frame.payload)) {
@@ -86,7 +86,8 @@ class Decoder::Batch {
   // The fast path gives up at a repeated key and at any failure, since a later entry of the same
   // key may yet put that right.
   bool try_add_plain(const Frame& frame) {
-    if (!scan_.scan(frame)) return false;
+    // A plain record has no feature list, and it may have a feature in place of one.
+    if ((decoder_.strict_ && decoder_.lists_.size()) || !scan_.scan(frame)) return false;
     Column* const columns = columns_.data();
     const size_t row = row_;
     for (const NumberEntry& entry : scan_.numbers()) {
@@ -109,10 +110,10 @@ class Decoder::Batch {
     return true;
   }
 
-  std::optional<Failure> add_parsed(Bytes payload) {
+  std::optional<Fault> add_parsed(Bytes payload) {
     const auto lists =
         decoder_.lists_.size() ? Example::Lists::kRequired : Example::Lists::kIfValid;
-    if (!example_.parse(payload, lists)) return Failure{Fault::kMalformed};
+    if (!example_.parse(payload, lists)) return Fault{Cause::kMalformed};
     example_.drop_replaced();
     for (const Entry& entry : example_.entries()) {
       if (auto failed = add_entry(entry, decoder_.features_.find(entry.key))) return failed;
@@ -120,30 +121,46 @@ class Decoder::Batch {
     for (const ListEntry& list : example_.lists()) {
       if (auto failed = add_list(list)) return failed;
     }
+    return decoder_.strict_ ? find_other_shape() : std::nullopt;
+  }
+
+  // A column that is left null although the record has its name, in the other half of the message.
+  std::optional<Fault> find_other_shape() const {
+    for (const ListEntry& list : example_.lists()) {
+      const uint32_t number = decoder_.features_.find(list.key);
+      if (number != Keys::kMissing && list.step_count && !columns_[number].has(row_))
+        return make_fault(Cause::kShape, list.key, "feature list");
+    }
+    if (!decoder_.lists_.size()) return std::nullopt;
+    for (const auto& [key, feature] : example_.entries()) {
+      const uint32_t number = feature.count ? decoder_.lists_.find(key) : Keys::kMissing;
+      if (number != Keys::kMissing && !columns_[decoder_.features_.size() + number].has(row_))
+        return make_fault(Cause::kShape, key, "feature");
+    }
     return std::nullopt;
   }
 
-  std::optional<Failure> add_entry(const Entry& entry, uint32_t number) {
+  std::optional<Fault> add_entry(const Entry& entry, uint32_t number) {
     const Feature& feature = entry.feature;
     if (number == Keys::kMissing) {
       if (!decoder_.whole_ || feature.kind == Kind::kNone) return std::nullopt;
-      return failure(Fault::kUnseen, entry.key);
+      return make_fault(Cause::kUnseen, entry.key);
     }
     if (feature.kind == Kind::kNone) return std::nullopt;
     const ColumnSpec& spec = decoder_.specs_[number];
     if (feature.kind != spec.kind) return wrong_kind(entry.key, feature.kind);
     if (spec.shape != Shape::kList && feature.count != spec.width) {
-      return failure(Fault::kLength, entry.key, std::to_string(feature.count));
+      return make_fault(Cause::kLength, entry.key, std::to_string(feature.count));
     }
     columns_[number].set(row_, example_.runs(feature), feature.count);
     return std::nullopt;
   }
 
-  std::optional<Failure> add_list(const ListEntry& list) {
+  std::optional<Fault> add_list(const ListEntry& list) {
     const uint32_t number = decoder_.lists_.find(list.key);
     if (number == Keys::kMissing) {
       if (!decoder_.whole_) return std::nullopt;
-      return failure(Fault::kUnseen, list.key);
+      return make_fault(Cause::kUnseen, list.key);
     }
     const size_t column = decoder_.features_.size() + number;
     for (const Feature& step : example_.steps(list)) {
@@ -168,8 +185,8 @@ class Decoder::Batch {
   Example example_;
 };
 
-Decoder::Decoder(std::vector<ColumnSpec> columns, bool whole, bool check)
-    : positions_(columns.size()), whole_(whole), check_(check) {
+Decoder::Decoder(std::vector<ColumnSpec> columns, bool whole, bool check, bool strict)
+    : positions_(columns.size()), whole_(whole), check_(check), strict_(strict) {
   std::iota(positions_.begin(), positions_.end(), 0);
   std::stable_sort(positions_.begin(), positions_.end(),
                    [&](size_t a, size_t b) { return columns[a].shape < columns[b].shape; });
@@ -191,17 +208,17 @@ Decoder::Decoder(std::vector<ColumnSpec> columns, bool whole, bool check)
   parses_ = features_.size() + lists_.size() > 0 || (whole && specs_.empty());
 }
 
-std::vector<Failure> Decoder::decode(const Frames& frames, ArrowArray& out) const {
+std::vector<Fault> Decoder::decode(const Frames& frames, ArrowArray& out) const {
   Batch batch(*this, frames);
-  std::vector<Failure> failures;
+  std::vector<Fault> faults;
   for (size_t row = 0; row < frames.size(); ++row) {
     const auto frame = frames.next(row);
-    if (auto failed = frame ? batch.add(*frame) : Failure{Fault::kBounds}) [[unlikely]] {
-      failures.emplace_back(std::move(*failed)).row = row;
+    if (auto failed = frame ? batch.add(*frame) : Fault{Cause::kBounds}) [[unlikely]] {
+      faults.emplace_back(std::move(*failed)).row = row;
     }
   }
   batch.finish(out);
-  return failures;
+  return faults;
 }
 
 }  // namespace recordfeed

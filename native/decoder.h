@@ -11,14 +11,14 @@
 
 namespace recordfeed {
 
-enum class Fault : uint8_t { kBounds, kChecksum, kMalformed, kKind, kLength, kUnseen };
+enum class Cause : uint8_t { kBounds, kChecksum, kMalformed, kKind, kLength, kUnseen, kShape };
 
-inline constexpr const char* kFaultNames[] = {"bounds", "checksum", "malformed",
-                                              "kind",   "length",   "unseen"};
+inline constexpr const char* kCauseNames[] = {"bounds", "checksum", "malformed", "kind",
+                                              "length", "unseen",   "shape"};
 
 // A row that was left out.
-struct Failure {
-  Fault fault;
+struct Fault {
+  Cause cause;
   std::string feature{};
   std::string found{};  // The kind or the count.
   size_t row = 0;
@@ -27,10 +27,10 @@ struct Failure {
 // Immutable, so threads may share it. The contract is in _native.pyi.
 class Decoder {
  public:
-  Decoder(std::vector<ColumnSpec> columns, bool whole, bool check);
+  Decoder(std::vector<ColumnSpec> columns, bool whole, bool check, bool strict = false);
 
   // Exports a struct array of the good rows. Throws std::overflow_error if it would be too large.
-  std::vector<Failure> decode(const Frames& frames, ArrowArray& out) const;
+  std::vector<Fault> decode(const Frames& frames, ArrowArray& out) const;
 
  private:
   class Batch;
@@ -42,6 +42,7 @@ class Decoder {
   Keys lists_;
   bool whole_;
   bool check_;
+  bool strict_;
   bool parses_;
 };
 

@@ -16,14 +16,6 @@ bool has_kind(const Example& example) {
   return found;
 }
 
-// Many other messages parse as an Example with nothing in it. These are the traces they leave.
-bool looks_foreign(const Example& example) {
-  const auto odd_key = [](const auto& entry) { return has_control(entry.key); };
-  return example.has_unknown_fields() ||
-         std::any_of(example.entries().begin(), example.entries().end(), odd_key) ||
-         std::any_of(example.lists().begin(), example.lists().end(), odd_key);
-}
-
 void note_count(FeatureFacts& facts, size_t count) {
   if (facts.records++ == 0 || count < facts.least) [[unlikely]]
     facts.least = count;
@@ -90,12 +82,11 @@ class Surveyor {
   void add_parsed(size_t row, Bytes payload) {
     const bool parses = example_.parse(payload, Example::Lists::kIfValid);
     if (parses) example_.drop_replaced();
-    if (parses && has_kind(example_)) {
-      ++examples_;
-    } else if (!parses || looks_foreign(example_)) {
+    if (!parses || is_foreign(example_)) {
       ++foreign_;
       return;
     }
+    examples_ += has_kind(example_);
     for (const auto& [key, feature] : example_.entries()) {
       FeatureFacts* facts = find_or_add(features_, key);
       if (!facts || feature.kind == Kind::kNone) continue;
@@ -134,6 +125,14 @@ class Surveyor {
 };
 
 }  // namespace
+
+bool is_foreign(const Example& example) {
+  const auto odd_key = [](const auto& entry) { return has_control(entry.key); };
+  return !has_kind(example) &&
+         (example.has_unknown_fields() ||
+          std::any_of(example.entries().begin(), example.entries().end(), odd_key) ||
+          std::any_of(example.lists().begin(), example.lists().end(), odd_key));
+}
 
 Survey survey(const Frames& frames, bool check) {
   Surveyor surveyor;

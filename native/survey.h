@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "example.h"
 #include "framing.h"
 
 namespace recordfeed {
@@ -28,6 +29,9 @@ struct Survey {
   size_t foreign = 0;
   std::vector<int64_t> bad_rows;
 };
+
+// Many other messages parse as an Example with nothing in it. This looks for their traces.
+bool is_foreign(const Example& example);
 
 Survey survey(const Frames& frames, bool check);
 

@@ -2,7 +2,7 @@
 
 A *frame* is a record with its 12-byte header and 4-byte footer. Calls that work on many frames
 take `buffers` and `refs`: each ref is `buffer number << 40 | offset of the frame in it`, and the
-length comes from the header there. A frame that does not fit its buffer is a "bounds" failure.
+length comes from the header there. A frame that does not fit its buffer is a "bounds" fault.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,9 @@ _Bytes: TypeAlias = bytes | bytearray | memoryview | npt.NDArray[np.uint8]
 _Ints: TypeAlias = npt.NDArray[np.int64]
 _Kind: TypeAlias = Literal["none", "bytes", "float", "int64"]
 _Shape: TypeAlias = Literal["scalar", "fixed", "list", "steps", "payload"]
-_Code: TypeAlias = Literal["bounds", "checksum", "malformed", "kind", "length", "unseen"]
-# Row, code, feature name, and what was found: the kind ("kind") or the count ("length") as text.
-_Failure: TypeAlias = tuple[int, _Code, str, str]
+_Code: TypeAlias = Literal["bounds", "checksum", "malformed", "kind", "length", "unseen", "shape"]
+# Row, code, feature name, and what was found, as text: the kind, the count or the shape.
+_Fault: TypeAlias = tuple[int, _Code, str, str]
 _Values: TypeAlias = _Ints | npt.NDArray[np.float32] | list[bytes] | None
 
 MAX_RECORD_BYTES: int
@@ -76,13 +76,18 @@ class Decoder:
     feature list, and large_binary holding the whole unparsed payload. Absent or kindless is
     null, in a step too. With `whole`, a feature that has a kind and no column is "unseen",
     as is a feature list with no column. Features not asked for must still be well formed, unless
-    none is asked for. Asking for one twice is a ValueError.
+    none is asked for. Asking for one twice is a ValueError. With `strict`, a feature list in place
+    of a feature, or the reverse, is a "shape" fault and not a null.
     """
 
     def __init__(
-        self, columns: Sequence[tuple[str, _Kind, _Shape, int]], whole: bool, check: bool
+        self,
+        columns: Sequence[tuple[str, _Kind, _Shape, int]],
+        whole: bool,
+        check: bool,
+        strict: bool = False,
     ) -> None: ...
-    def decode(self, buffers: Sequence[_Bytes], refs: _Ints) -> tuple[Any, list[_Failure]]:
+    def decode(self, buffers: Sequence[_Bytes], refs: _Ints) -> tuple[Any, list[_Fault]]:
         """An "arrow_array" capsule of a struct array of the good rows, and the rows left out.
 
         Raises OverflowError if a list column passes 2**31 - 1 values, or if the cells, at 8 bytes
@@ -104,8 +109,13 @@ def survey(
     unknown fields or a key with a control character. The list stops at MAX_FEATURES + 1.
     """
 
-def parse_example(payload: _Bytes) -> tuple[dict[str, _Values], dict[str, list[_Values]]]:
-    """One payload's features and feature lists; None where kindless. Raises ValueError."""
+def parse_example(
+    payload: _Bytes, strict: bool = False
+) -> tuple[dict[str, _Values], dict[str, list[_Values]]]:
+    """One payload's features and feature lists; None where kindless.
+
+    Raises ValueError if it is malformed or, with `strict`, foreign as in `survey`.
+    """
 
 def parse_tensor(payload: _Bytes) -> tuple[int, list[int], bytes | None, int, Any]:
     """A TensorProto: (dtype, shape, raw content, typed field number or 0, its values).

@@ -247,6 +247,7 @@ def test_arrow_column_is_stored_exactly_when_sliced_and_chunked(path, array, sto
         (pa.array([[[None]]]), "null inside a list"),
         (pa.array([[[[1]]]]), "three deep"),
         (pa.array([{"a": 1}]), r"table.flatten\(\)"),
+        (pa.array([[{"a": 1}]]), "a list of that field's values"),
         (pa.array([decimal.Decimal(1)]), "Cast it to a string"),
         (pa.array([0], pa.timestamp("s")), "Cast it to an integer"),
         (pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())), "holds map"),

@@ -338,6 +338,38 @@ def test_every_column_of_the_parquet_corpus_converts(corpus):
         table = pq.read_table(path).combine_chunks()
         columns = {name: table[name].chunk(0) for name in table.column_names}
         assert len(rows(columns)) == len(table)
-        batch = collate(columns, mask=table.column_names)
-        for name in columns:
+        for name, array in columns.items():
+            try:
+                batch = collate({name: array}, mask=[name])
+            except SchemaError as error:
+                assert "neither an array nor a mask" in str(error)
+                assert pa.types.is_nested(array.type)
+                continue
             assert batch[f"{name}_mask"].tolist() == table[name].is_valid().to_pylist()
+
+
+@pytest.mark.parametrize("mask", [None, ["x"]])
+@pytest.mark.parametrize(
+    ("values", "what", "advice", "filled"),
+    [
+        ([{"n": 0.0}, {"n": None}], "in its field 'n'", "{'x': {'n': value}}", {"n": -1}),
+        ([[{"n": 0}], [{"n": None}]], "in its field 'n'", "{'x': {'n': value}}", {"n": -1}),
+        ([[0], [1, None]], "among its values", "{'x': value}", -1),
+    ],
+)
+def test_a_null_inside_a_row_is_named_and_never_masked_as_present(
+    values, what, advice, filled, mask
+):
+    columns = {"x": pa.array(values)}
+    with pytest.raises(SchemaError, match=f"record 1 .* has a null {what}") as raised:
+        collate(columns, mask=mask)
+    assert f"fill={advice}" in str(raised.value)
+    column = collate(columns, mask=mask, fill={"x": filled})["x"]
+    column = column.values if isinstance(column, Ragged) else column
+    assert (column["n"] if isinstance(column, dict) else column)[-1] == -1
+
+
+def test_a_mask_zeroes_the_fields_of_a_null_struct_and_leaves_null_text_as_none():
+    batch = collate({"x": pa.array([{"n": 1, "s": None}, None, {"n": 2, "s": "a"}])}, mask=["x"])
+    assert batch["x_mask"].tolist() == [True, False, True]
+    assert (batch["x"]["n"].tolist(), batch["x"]["s"].tolist()) == ([1, 0, 2], [None, "", "a"])

@@ -138,3 +138,74 @@ def test_wrong_column_name_gets_a_suggestion(opened):
 def test_wide_and_sparse_data_streams(opened):
     ds = opened(*({f"f{i % 5000}": i} for i in range(30_000)))
     assert sum(batch.num_rows for batch in ds.batches()) == 30_000
+
+
+@pytest.mark.parametrize("other", [b"", 1])
+def test_a_feature_with_two_kinds_stops_only_those_who_ask_for_it(opened, other):
+    ds = opened({"id": 0, "x": 0.25}, {"id": 1, "x": other})
+    assert next(iter(ds.select(["id"]).feed(2)))["id"].tolist() == [0, 1]
+    assert ds.filter(pc.field("id") > 0).select(["id"])[0] == {"id": 1}
+    for ask in (lambda: ds.schema, lambda: ds[0], lambda: len(ds.filter(pc.field("x") > 0))):
+        with pytest.raises(rf.SchemaError, match=r"'x' has two kinds.*select\(\)") as raised:
+            ask()
+        assert ("a float type" in str(raised.value)) == (other == 1)
+
+
+def test_a_parquet_column_with_two_types_stops_only_those_who_ask_for_it(tmp_path):
+    rf.write({"id": [0], "x": [1]}, tmp_path / "a.parquet")
+    rf.write({"id": [1], "x": ["one"]}, tmp_path / "b.parquet")
+    ds = rf.open(tmp_path)
+    assert next(iter(ds.select(["id"]).feed(2)))["id"].tolist() == [0, 1]
+    with pytest.raises(rf.SchemaError, match=r"'x' is int64 in .*a.parquet but string"):
+        ds.to_arrow()
+
+
+def test_a_float_type_reads_the_integers_that_it_holds_exactly(opened):
+    lists = pa.list_(pa.float32())
+    schema = pa.schema({"x": pa.float64(), "y": lists, "z": pa.list_(lists)})
+    rows = [
+        {"x": 2**24 + 1, "y": [0.5], "z": None},
+        {"x": 0.5, "y": [1, 2], "z": [[3], [4]]},
+        {"x": 0.25, "y": None, "z": [[0.5]]},
+        {"x": 2**60, "y": [0.5], "z": None},
+    ]
+    payloads = [example({"x": r["x"], "y": r["y"]}, r["z"] and {"z": r["z"]}) for r in rows]
+    assert opened(*payloads, schema=schema).to_arrow().to_pylist() == rows
+    assert opened(*payloads, schema=schema)[0]["x"] == 2**24 + 1
+    batches = opened(*payloads, {"x": 2**53 + 1}, *payloads, schema=schema).batches()
+    assert next(batches).to_pylist() == rows
+    with pytest.raises(rf.SchemaError, match=r"record 4 .*9007199254740993 would become"):
+        next(batches)
+
+
+@pytest.mark.parametrize(
+    ("payload", "type_", "found"),
+    [
+        (example({}, {"x": [[1.0], [2.0]]}), pa.list_(pa.float32()), "a feature list"),
+        (example({}, {"x": [[1.0]]}), pa.float32(), "a feature list"),
+        (example({"x": [1.0, 2.0]}), pa.list_(pa.list_(pa.float32())), "a feature"),
+    ],
+)
+def test_a_feature_and_a_feature_list_are_not_taken_for_each_other(opened, payload, type_, found):
+    with pytest.raises(rf.SchemaError, match=f"record 0 .* has 'x' as {found}, but"):
+        opened(payload, schema=pa.schema({"x": type_})).to_arrow()
+
+
+def test_a_schema_may_have_a_feature_and_a_feature_list_of_one_name(opened):
+    rows = example({"a": 1}), example({}, {"a": [[2]]})
+    ds = opened(*rows, schema=opened(*rows).schema)
+    assert ds.select(["a"]).to_arrow()["a"].to_pylist() == [1, None]
+
+
+def test_a_nul_in_a_name_is_kept(opened):
+    ds = opened({"a\0b": 7, "a\0c": [1, 2], "ab": 0})
+    assert ds.to_arrow().to_pylist() == [{"a\0b": 7, "a\0c": [1, 2], "ab": 0}]
+    assert next(iter(ds.feed(1)))["a\0b"].tolist() == [7]
+    with pytest.raises(rf.SchemaError, match="NUL"):
+        pa.table(ds)
+
+
+def test_another_protobuf_is_not_an_empty_example():
+    assert rf.parse_example(b"") == rf.parse_example(example({})) == {}
+    with pytest.raises(rf.FormatError, match="not a valid Example"):
+        rf.parse_example(b"\x18\x05\x2a\x03abc")

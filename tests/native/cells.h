@@ -45,22 +45,22 @@ inline std::string cell(const ArrowArray& array, const ColumnSpec& spec, size_t 
   return cell(std::string_view(data + value[0], data + value[1]));
 }
 
-inline std::string failure_row(Fault fault, const std::string& name, const std::string& found) {
-  return std::string(kFaultNames[static_cast<size_t>(fault)]) + " " + name + " " + found;
+inline std::string fault_row(Cause cause, const std::string& name, const std::string& found) {
+  return std::string(kCauseNames[static_cast<size_t>(cause)]) + " " + name + " " + found;
 }
 
 // For each frame, its cells or its failure.
 inline std::vector<std::string> decoded_rows(const std::vector<ColumnSpec>& specs, bool whole,
                                              const Frames& frames) {
   ArrowArray batch;
-  const std::vector<Failure> failures = Decoder(specs, whole, true).decode(frames, batch);
+  const std::vector<Fault> faults = Decoder(specs, whole, true).decode(frames, batch);
   std::vector<std::string> rows;
   for (int64_t row = 0; row < batch.length; ++row) {
     const auto column = [&](size_t i) { return cell(*batch.children[i], specs[i], row); };
     rows.push_back(list_cell(0, specs.size(), column));
   }
-  for (const Failure& failed : failures) {
-    rows.insert(rows.begin() + failed.row, failure_row(failed.fault, failed.feature, failed.found));
+  for (const Fault& failed : faults) {
+    rows.insert(rows.begin() + failed.row, fault_row(failed.cause, failed.feature, failed.found));
   }
   batch.release(&batch);
   return rows;

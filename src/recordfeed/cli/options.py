@@ -41,7 +41,7 @@ class Reading:
         from recordfeed.formats.detect import open_source
         from recordfeed.tools.describe import splits_of
 
-        options = replace(self.options, needed=self.columns)
+        options = self.options
         if (
             not one_split
             and options.split is None

@@ -30,7 +30,7 @@ NO_FILL: Any = ...  # None is a value to fill with, and this keeps its identity 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """How one column is converted. With `masked` and no `fill`, a null becomes zero."""
+    """How one column is converted. With `masked` and no `fill`, a null row becomes zero."""
 
     decoder: Decoder | None = None
     fill: Any = NO_FILL
@@ -64,7 +64,8 @@ def null_error(where: str, name: str) -> SchemaError:
 def convert(array: pa.Array, rule: Rule, site: Site) -> Any:
     """The column, on the array's own memory where that is possible."""
     if rule.decoder is None and isinstance(rule.fill, list | tuple | np.ndarray):
-        return _convert(_with_whole_rows(array, rule.fill), replace(rule, fill=NO_FILL), site, None)
+        array, rule = _with_whole_rows(array, rule.fill), replace(rule, fill=NO_FILL)
+    site.column = array
     return _convert(array, rule, site, None)
 
 
@@ -128,7 +129,7 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
         return _decoded(array, rule, rule.decoder, site, absent)
     if isinstance(kind, pa.StructType):
         return {
-            field.name: _convert(child, _field_rule(rule, field.name), site, absent)
+            field.name: _convert(child, _field_rule(rule, field.name), site.at(field.name), absent)
             for field, child in zip(kind, array.flatten(), strict=True)
         }
     if pa.types.is_null(kind) and rule.fill is not NO_FILL and rule.fill is not None:
@@ -139,18 +140,42 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
         fill = _exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
     if absent is None:
         return to_numpy(array)
-    if fill is NO_FILL and not rule.allows_nulls(kind):
-        raise null_error(f"{site.describe(int(absent.argmax()))} is null", site.name)
+    unmasked = _unmasked(kind, rule, site, absent)
     values = to_numpy(array)
     values[absent] = None if fill is NO_FILL else fill
+    if len(unmasked):
+        values[unmasked] = None
     return values
+
+
+def _unmasked(kind: pa.DataType, rule: Rule, site: Site, absent: Bools) -> Array:
+    """The nulls that neither the fill nor the mask stands for. Raises unless they can be None.
+
+    A mask has one value for each row, so it says nothing of a null inside a row that is there.
+    """
+    if rule.fill is not NO_FILL or (rule.masked and not (site.levels or site.fields)):
+        return np.empty(0, np.int64)
+    elements, null_rows = np.flatnonzero(absent), nulls_of(plain(site.column))
+    inner = elements if null_rows is None else elements[~null_rows[site.rows(elements)]]
+    unmasked = inner if rule.masked else elements
+    if not len(unmasked) or replace(rule, masked=False).allows_nulls(kind):
+        return unmasked
+    if not len(inner):
+        raise null_error(f"{site.describe(int(elements[0]))} is null", site.name)
+    fill = "value"
+    for name in reversed((site.name, *site.fields)):
+        fill = f"{{{name!r}: {fill}}}"
+    what = f"in its field {'.'.join(site.fields)!r}" if site.fields else "among its values"
+    raise SchemaError(
+        f"{site.describe(int(inner[0]))} has a null {what}, which neither an array nor a mask "
+        f"can show. Pass fill={fill}, or leave it out with select()."
+    )
 
 
 def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: Any) -> Array:
     if absent is None:
         return decode_batch(decoder, array, site)
-    if not rule.allows_nulls(array.type):
-        raise null_error(f"{site.describe(int(absent.argmax()))} is null", site.name)
+    _unmasked(array.type, rule, site, absent)
     present = array.take(pa.array(np.arange(len(array)), mask=absent))
     values = decode_batch(decoder, present, site)
     if values.dtype.hasobject and values.ndim == 1 and not (decoder.stack and absent.all()):

@@ -48,8 +48,6 @@ class ReadOptions:
     threads: int | None = None
     cache_bytes: int | None = None
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
-    # The command line's --columns: features outside them may have two kinds.
-    needed: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.schema, pa.Schema) and self.schema not in (None, "exact"):

@@ -8,6 +8,9 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import bounds_of
 from recordfeed.core.arrow import dtype_of, is_list, leaf_type, plain, to_numpy, unnest
+from recordfeed.core.errors import SchemaError
+
+_CONFLICT_KEY = b"recordfeed.conflict"
 
 
 class CastError(ValueError):
@@ -29,6 +32,17 @@ def common_field(one: pa.Field, other: pa.Field) -> pa.Field | None:
         return pa.unify_schemas([pa.schema([f]) for f in fields], promote_options="permissive")[0]
     except pa.ArrowException:
         return None
+
+
+def in_conflict(name: str, message: str) -> pa.Field:
+    """Stands in a schema for a column with no common type, so that the others can still be read."""
+    return pa.field(name, pa.null(), metadata={_CONFLICT_KEY: message})
+
+
+def conflict_of(field: pa.Field) -> SchemaError | None:
+    """What to raise when this column is asked for."""
+    message = (field.metadata or {}).get(_CONFLICT_KEY)
+    return SchemaError(message.decode()) if message else None
 
 
 def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from recordfeed.collate.ragged import Pad
 from recordfeed.core.damage import Damage
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.access import Access, Row, record_numbers
 from recordfeed.dataset.splits import split_sizes
@@ -96,6 +97,8 @@ class Dataset:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
         projection = self._projection(exact=False)
+        for name in (name for name in projection.schema.names if "\0" in name):
+            raise SchemaError(f"An Arrow stream would cut {name!r} at its NUL. Use batches().")
         batches = stream.batches(self._source, projection, None)
         reader = pa.RecordBatchReader.from_batches(projection.schema, batches)
         return reader.__arrow_c_stream__(requested_schema)

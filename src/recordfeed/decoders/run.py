@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ class Site:
         needed: For each column that the decoder needs, its value in every row of that batch.
         first: The row of that batch at which the column's array starts.
         levels: The offsets of each list between the column and the array, outermost first.
+        fields: The name of each struct's field between the two.
+        column: The column's array, once it is being made into a batch.
     """
 
     name: str
@@ -38,14 +40,26 @@ class Site:
     needed: Sequence[Sequence[Any]] = ()
     first: int = 0
     levels: tuple[Ints, ...] = ()
+    fields: tuple[str, ...] = ()
+    column: pa.Array | None = None
 
     def inside(self, offsets: Ints) -> Site:
-        return Site(self.name, self.locate, self.needed, self.first, (*self.levels, offsets))
+        levels = (*self.levels, offsets)
+        return Site(
+            self.name, self.locate, self.needed, self.first, levels, self.fields, self.column
+        )
+
+    def at(self, field: str) -> Site:
+        return replace(self, fields=(*self.fields, field))
+
+    def rows(self, elements: Any) -> Any:
+        """The row in `column` of one element, or of each in an array."""
+        for offsets in reversed(self.levels):
+            elements = offsets.searchsorted(elements, "right") - 1
+        return elements
 
     def row(self, element: int) -> int:
-        for offsets in reversed(self.levels):
-            element = int(offsets.searchsorted(element, "right")) - 1
-        return self.first + element
+        return self.first + int(self.rows(element))
 
     def describe(self, element: int) -> str:
         return f"{self.locate(self.row(element))}: feature {self.name!r}"

@@ -22,6 +22,7 @@ from recordfeed.core.lazy import lazy
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
+from recordfeed.core.types import conflict_of
 from recordfeed.storage.files import File, costs_of
 
 if TYPE_CHECKING:
@@ -69,6 +70,10 @@ class Projection:
 
     schema: pa.Schema
     whole: bool = False
+
+    def __post_init__(self) -> None:
+        for error in filter(None, map(conflict_of, self.schema)):
+            raise error
 
 
 class Fault(NamedTuple):

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.types import conflict_of
 
 
 def with_strings(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
@@ -17,7 +18,9 @@ def with_strings(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
             raise SchemaError(f"strings= names {name!r}, but the columns are {schema.names}.")
         field = schema.field(name)
         if (text := text_type(field.type)) is None:
-            raise SchemaError(f"strings= names {name!r}, which holds {field.type} and not bytes.")
+            raise conflict_of(field) or SchemaError(
+                f"strings= names {name!r}, which holds {field.type} and not bytes."
+            )
         schema = schema.set(schema.get_field_index(name), field.with_type(text))
     return schema
 

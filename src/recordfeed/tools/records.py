@@ -69,10 +69,10 @@ def records_at(dataset: Dataset, numbers: Ints) -> Iterator[tuple[int, Place, Re
 
 def parsed(payload: bytes) -> Record:
     """An Example's features by name, with single values out of their lists; else `payload`."""
-    frame, offsets = _native.frame(payload, np.array([0, len(payload)], np.int64))
-    if _native.survey([frame], offsets[:1], False)[2]:
+    try:
+        features, lists = _native.parse_example(payload, strict=True)
+    except ValueError:
         return payload
-    features, lists = _native.parse_example(payload)
     record = {name: _single(values) for name, values in features.items()}
     for name, steps in lists.items():
         record[f"{name}[]" if name in features else name] = list(map(_single, steps))

@@ -30,7 +30,7 @@ _FLAGS = {
     "max_damage=": "--max-damage ",
     "max_damage ": "--max-damage ",
     'open with schema="exact", or pass a schema': "pass --schema exact",
-    "pass a schema that leaves the feature out": "name the other features with --columns",
+    "leave it out with select()": "name the other features with --columns",
     "storage_options": "--storage-option",
     **{
         f"{name}= ": f"--{name} " for name in ("compression", "format", "index", "split", "strings")

@@ -1,23 +1,25 @@
-"""Frames to Arrow: the native decoder, then casts, with every failure put into words."""
+"""Frames to Arrow: the native decoder, then casts, with every fault put into words."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.core.arrow import take
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.types import CastError, cast
-from recordfeed.formats.example.types import Column, column_of
+from recordfeed.formats.example.types import Column, column_of, feature_of
 from recordfeed.formats.frames import Frames
 from recordfeed.source.protocol import Decoded, Fault, Projection
 
 SAMPLED = 'The schema came from a sample: open with schema="exact", or pass a schema.'
-GIVEN = "Correct the schema, or leave it out to have it inferred."
+GIVEN = "Correct the schema, or leave that feature out of it."
 
 
 @dataclass
@@ -32,19 +34,37 @@ class _Exported:
 
 
 class Decoding:
-    """How to decode one projection. `remedy` ends the message of a `SchemaError`."""
+    """How to decode one projection. `remedy` ends the message of a `SchemaError`.
+
+    `given` is the user's own schema, if the projection comes from one. Under it, a float column
+    also takes the integers that it holds exactly. The columns numbered in `integers` expect them.
+    """
 
     def __init__(
-        self, projection: Projection, check_crc: bool, raw: bool = False, remedy: str = GIVEN
+        self,
+        projection: Projection,
+        check_crc: bool,
+        raw: bool = False,
+        remedy: str = GIVEN,
+        given: pa.Schema | None = None,
+        integers: tuple[int, ...] = (),
     ) -> None:
         self._schema = schema = projection.schema
         self._remedy = remedy
         self.check_crc = check_crc
+        self._variant = partial(Decoding, projection, check_crc, raw, remedy, given)
         columns = [Column(f.name, "bytes", "payload") if raw else column_of(f) for f in schema]
-        self._native = _native.Decoder(columns, projection.whole and not raw, check_crc)
+        for number in integers:
+            columns[number] = columns[number]._replace(kind="int64")
+        takes_integers = given is not None and not integers
+        self._floats = {i: c for i, c in enumerate(columns) if takes_integers and c.kind == "float"}
+        # Where a feature and a feature list share a name, a record may well have only one of them.
+        strict = given is not None and all(feature_of(field) == field.name for field in given)
+        self._native = _native.Decoder(columns, projection.whole and not raw, check_crc, strict)
         self._types = {column.feature: f.type for column, f in zip(columns, schema, strict=True)}
         stored = [
-            pa.field(field.name, column.type(), metadata=field.metadata)
+            # Arrow's C interface would cut a name at a NUL. `_cast` restores it.
+            pa.field(field.name.replace("\0", ""), column.type(), metadata=field.metadata)
             for column, field in zip(columns, schema, strict=True)
         ]
         self._stored = pa.schema(stored, schema.metadata)
@@ -52,12 +72,40 @@ class Decoding:
 
     def decode(self, frames: Frames) -> Decoded:
         try:
-            array, failures = self._native.decode(frames.buffers, frames.refs)
+            array, found = self._native.decode(frames.buffers, frames.refs)
         except OverflowError as error:
             raise SchemaError(f"{frames.locate(0)}: {error}. Use smaller batches.") from None
+        if found and self._floats:
+            rows = [row for row, code, _, kind in found if (code, kind) == ("kind", "int64")]
+            if groups := self._by_integers(frames, rows):
+                return self._decode_groups(frames, groups)
         batch = pa.record_batch(_Exported(self._stored, array))
-        faults = [Fault(failure[0], self._explain(frames, *failure)) for failure in failures]
+        faults = [Fault(fault[0], self._explain(frames, *fault)) for fault in found]
         return self._convert(frames, batch, faults) if self._to_convert else Decoded(batch, faults)
+
+    def _by_integers(self, frames: Frames, rows: list[int]) -> dict[tuple[int, ...], list[int]]:
+        """Those of `rows` that have integers in float columns, by the numbers of these columns."""
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for row, payload in zip(
+            rows, frames.take(np.array(rows, np.int64)).payloads(), strict=True
+        ):
+            parsed = _native.parse_example(payload)
+            if key := tuple(i for i, c in self._floats.items() if _has_integers(c, *parsed)):
+                groups.setdefault(key, []).append(row)
+        return groups
+
+    def _decode_groups(self, frames: Frames, groups: dict[tuple[int, ...], list[int]]) -> Decoded:
+        """Each group under its own kinds, and the other rows as usual, back in their order."""
+        parts = [(self._variant(key), np.array(rows)) for key, rows in groups.items()]
+        others = np.delete(np.arange(len(frames)), np.concatenate([rows for _, rows in parts]))
+        batches, good, faults = [], [], []
+        for decoding, rows in [*parts, (self, others)]:
+            batch, own = decoding.decode(frames.take(rows))
+            batches.append(batch)
+            good.append(np.delete(rows, [fault.row for fault in own]))
+            faults += [Fault(int(rows[fault.row]), fault.error) for fault in own]
+        batch = take(pa.concat_batches(batches), np.argsort(np.concatenate(good)))
+        return Decoded(batch, sorted(faults, key=lambda fault: fault.row))
 
     def _explain(self, frames: Frames, row: int, code: str, feature: str, found: str) -> Error:
         if code in ("bounds", "checksum"):
@@ -66,6 +114,11 @@ class Decoding:
             return frames.damage(row, "passes its checksum but is not a valid Example")
         if code == "unseen":
             problem = f"has the feature {feature!r}, which the schema lacks"
+        elif code == "shape":
+            problem = (
+                f"has {feature!r} as a {found}, but the schema gives it as {self._types[feature]}. "
+                "A feature list is a list of lists, and a feature is not"
+            )
         else:
             held = f"{found} values" if found != "1" else "1 value"
             problem = f"has {held} in {feature!r}, which the schema gives as {self._types[feature]}"
@@ -106,6 +159,12 @@ class Decoding:
                 problem = f"has a value in {field.name!r} that {field.type} cannot hold ({error})"
                 raise CastError(problem) from None
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+
+
+def _has_integers(column: Column, features: dict[str, Any], lists: dict[str, list[Any]]) -> bool:
+    name = column.feature
+    arrays = lists.get(name, []) if column.shape == "steps" else [features.get(name)]
+    return any(isinstance(array, np.ndarray) and array.dtype.kind == "i" for array in arrays)
 
 
 def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -77,7 +77,7 @@ def _frames(data: npt.NDArray[np.uint8], offsets: Ints) -> pa.LargeBinaryArray:
 def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
     name = field.name
     levels, values = _levels(name, array)
-    form = Form(_kind(name, values.type), len(levels))
+    form = Form(_kind(field, values.type), len(levels))
     log.forms[name] = form = log.merged(name, form)
     if len(levels) < form.levels:  # nothing but `[]`, for what has been a feature list
         levels.append((None, np.zeros(1, np.int64)))
@@ -127,7 +127,7 @@ def _check_row_major(name: str, tensor: pa.FixedShapeTensorType) -> None:
         )
 
 
-def _kind(name: str, type: pa.DataType) -> Kind:
+def _kind(field: pa.Field, type: pa.DataType) -> Kind:
     if pa.types.is_integer(type) or pa.types.is_boolean(type):
         return "int64"
     if pa.types.is_floating(type):
@@ -136,7 +136,9 @@ def _kind(name: str, type: pa.DataType) -> Kind:
         return "bytes"
     if pa.types.is_null(type):
         return "none"
-    if pa.types.is_struct(type):
+    if pa.types.is_struct(type) and is_list(field.type):
+        remedy = "Give each field a column of its own that holds a list of that field's values"
+    elif pa.types.is_struct(type):
         remedy = "Give each field a column of its own, as table.flatten() does"
     elif pa.types.is_temporal(type):
         remedy = "Cast it to an integer or a string"
@@ -145,6 +147,6 @@ def _kind(name: str, type: pa.DataType) -> Kind:
     else:
         remedy = "Turn it into one of those"
     raise SchemaError(
-        f"Column {name!r} holds {type}, and TFRecord has only integers, floats, bytes and lists "
-        f"of them. {remedy}, or write Parquet."
+        f"Column {field.name!r} holds {field.type}, and TFRecord has only integers, floats, bytes "
+        f"and lists of them. {remedy}, or write Parquet."
     )

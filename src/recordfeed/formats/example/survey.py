@@ -14,6 +14,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.types import in_conflict
 from recordfeed.formats.example.types import FEATURE_KEY, PAYLOAD_SCHEMA, Column, Kind
 from recordfeed.formats.frames import Piece
 
@@ -40,13 +41,20 @@ class Feature:
         self.present += other.present
         self.text &= other.text
 
+    def conflict(self) -> str | None:
+        """The sentence for a feature that has two kinds."""
+        if len(self.kinds) < 2:
+            return None
+        (one, here), (other, there) = list(self.kinds.items())[:2]
+        remedy = "To read the rest, leave it out with select()."
+        if "bytes" not in self.kinds:
+            remedy += " In Python, a schema= that gives it a float type reads both."
+        return (
+            f"The feature {self.name!r} has two kinds: {one} ({here}) and {other} ({there}). "
+            + remedy
+        )
+
     def column(self, records: int) -> Column:
-        if len(self.kinds) > 1:
-            (one, here), (other, there) = list(self.kinds.items())[:2]
-            raise SchemaError(
-                f"The feature {self.name!r} has two kinds: {one} ({here}) and {other} ({there}). "
-                "Read those files apart, or pass a schema that leaves the feature out."
-            )
         kind: Kind = next(iter(self.kinds), "none")
         if self.is_list:
             return Column(self.name, kind, "steps")
@@ -122,23 +130,21 @@ class Survey:
             _check_strings(options, ["record"])
             as_text = options.strings == ("record",)
             return pa.schema([("record", pa.large_string())]) if as_text else PAYLOAD_SCHEMA
-        fields = [
-            self._field(feature, options)
-            for feature in self.features.values()
-            if len(feature.kinds) < 2 or not options.needed or feature.name in options.needed
-        ]
+        fields = [self._field(feature, options) for feature in self.features.values()]
         if self.records:
             may_be_text = (f for f in self.features.values() if f.kinds.keys() <= {"bytes"})
             _check_strings(options, [feature.name for feature in may_be_text])
         return pa.schema(sorted(fields, key=lambda field: field.name))
 
     def _field(self, feature: Feature, options: ReadOptions) -> pa.Field:
+        is_second = feature.is_list and (feature.name, False) in self.features
+        name = f"{feature.name}[]" if is_second else feature.name
+        if conflict := feature.conflict():
+            return in_conflict(name, conflict)
         column = feature.column(self.records)
         wanted = feature.text if options.strings == "auto" else feature.name in options.strings
         type_ = column.type(text=wanted and column.kind == "bytes")
-        if feature.is_list and (feature.name, False) in self.features:
-            return pa.field(f"{feature.name}[]", type_, metadata={FEATURE_KEY: feature.name})
-        return pa.field(feature.name, type_)
+        return pa.field(name, type_, metadata={FEATURE_KEY: feature.name} if is_second else None)
 
     def has_all(self, names: Iterable[str]) -> bool:
         known = {name for name, _ in self.features}

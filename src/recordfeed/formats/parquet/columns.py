@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrow import gatherable, no_columns
 from recordfeed.core.errors import SchemaError
-from recordfeed.core.types import CastError, cast, common_field
+from recordfeed.core.types import CastError, cast, common_field, conflict_of, in_conflict
 from recordfeed.formats.parquet.hive import Values
 
 
@@ -42,9 +42,10 @@ def _merged(variants: Sequence[tuple[str, pa.Field]]) -> pa.Field:
             other, theirs = next(
                 (v for v in variants if not common_field(v[1], field)), variants[0]
             )
-            raise SchemaError(
+            return in_conflict(
+                field.name,
                 f"Column {field.name!r} is {theirs.type} in {other} but {field.type} in {path}. "
-                "Pass schema= with a type that both can be cast to, or without that column."
+                "Pass schema= with a type that both can be cast to, or leave it out with select().",
             )
         merged = wider
     return merged
@@ -56,7 +57,7 @@ def check_covers(sampled: pa.Schema, stored: Iterable[pa.Field], path: str) -> N
         if field.name in sampled.names:
             ours = sampled.field(field.name)
             wider = common_field(ours, gatherable(field, wide_indices=True))
-            if wider is not None and wider.type == ours.type:
+            if conflict_of(ours) or (wider is not None and wider.type == ours.type):
                 continue
         raise SchemaError(
             f"{path} has the column {field.name!r} as {field.type}, unlike the files that the "

@@ -9,7 +9,6 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Damage
-from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.frames import Frames, Piece
 
@@ -39,13 +38,7 @@ class Parsed:
 
     def conflicts(self) -> list[str]:
         """A sentence for each feature that has two kinds."""
-        found = []
-        for feature in self.survey.features.values():
-            try:
-                feature.column(self.survey.records)
-            except SchemaError as error:
-                found.append(str(error))
-        return found
+        return list(filter(None, (f.conflict() for f in self.survey.features.values())))
 
 
 def _strangers(piece: Piece, survey: Survey) -> list[Damage]:

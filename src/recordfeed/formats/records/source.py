@@ -198,7 +198,8 @@ class RecordSource(Source):
     def _decoding(self, projection: Projection) -> Decoding:
         remedy = SAMPLED if self.options.schema is None else GIVEN
         raw = self._gives_payloads(projection.schema)
-        return Decoding(projection, self.options.check_crc, raw, remedy)
+        given = self.options.schema if isinstance(self.options.schema, pa.Schema) else None
+        return Decoding(projection, self.options.check_crc, raw, remedy, given)
 
     def _gives_payloads(self, schema: pa.Schema) -> bool:
         """A column named `record` may also be a feature, so the data decides."""

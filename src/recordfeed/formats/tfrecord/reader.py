@@ -165,7 +165,7 @@ def parse_example(payload: bytes | bytearray | memoryview) -> dict[str, Any]:
         rf.parse_example(payload)  # {"label": array([1]), "text": [b"hi"]}
     """
     try:
-        features, lists = _native.parse_example(payload)
+        features, lists = _native.parse_example(payload, True)
     except ValueError:
         raise FormatError(f"These {len(payload):,} bytes are not a valid Example.") from None
     result: dict[str, Any] = features
