@@ -10,6 +10,7 @@ import numpy as np
 
 from recordfeed.core.pool import map_all
 from recordfeed.storage.output import Output
+from recordfeed.storage.publish import publish
 
 
 class FormatWriter(Protocol):
@@ -68,8 +69,7 @@ class Shards:
         while len(self._outputs) < len(self._names):
             self._open_next()
             self._finish_open()
-        for output in self._outputs:
-            output.commit()
+        publish(dict(zip(self._names, self._outputs, strict=True)), self._storage_options)
         return [output.path for output in self._outputs]
 
     def abort(self) -> None:

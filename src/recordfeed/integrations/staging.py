@@ -7,8 +7,7 @@ attempts that count, and only their files are moved out.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,8 +17,9 @@ from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import write
 from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.files import costs_at
-from recordfeed.storage.output import Output, move, remove
+from recordfeed.storage.output import Output, remove
 from recordfeed.storage.patterns import join, list_folder
+from recordfeed.storage.publish import publish
 from recordfeed.storage.urls import is_url, redact
 
 SUCCESS = "_SUCCESS"
@@ -67,15 +67,10 @@ class FolderJob:
         staged = [each for each in staged if each.records] or staged[:1]
         folder, options = self.target.path, self.target.storage_options
         old = self._contents() if self.overwrite else []
-        moves = [(each.path, join(folder, self._name(each.task))) for each in staged]
+        files = {join(folder, self._name(each.task)): each.path for each in staged}
         self._remove(join(folder, SUCCESS))
-        try:
-            self._each(lambda pair: move(pair[0], pair[1], options), moves)
-        except BaseException:
-            with suppress(OSError):
-                self._each(self._remove, [name for _, name in moves])
-            raise
-        self._each(self._remove, [*old, self._staging])
+        publish(files, options, replace=False)
+        map_all(self._remove, [*old, self._staging], costs_at(folder).requests)
         Output(join(folder, SUCCESS), options).commit()
 
     def abort(self) -> None:
@@ -99,6 +94,3 @@ class FolderJob:
 
     def _remove(self, path: str) -> None:
         remove(path, self.target.storage_options, recursive=True)
-
-    def _each(self, action: Callable[[Any], None], items: Sequence[Any]) -> None:
-        map_all(action, list(items), costs_at(self.target.path).requests)

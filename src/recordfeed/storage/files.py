@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -23,7 +23,7 @@ class Costs(NamedTuple):
     requests: int  # small requests at once
     read_bytes: int  # for one read
     load_bytes: int  # for one load of records: enough to hide the latency
-    refetch: bool  # damage may be the network's, so it deserves a second fetch
+    refetch: bool  # whether damage gets a second fetch
 
     def threads(self, options: ReadOptions) -> int:
         return max(self.streams, options.workers)
@@ -107,6 +107,16 @@ class File(ABC):
     @abstractmethod
     def forget(self) -> None:
         """Drop cached copies of its bytes, so that the next read fetches them again."""
+
+    def tries(self) -> Iterator[bool]:
+        """Loop over this until the bytes are sound. Each turn says whether it is the last.
+
+        Remote damage may be the network's, so it gets a second fetch, past any cached copy.
+        """
+        if self.costs.refetch:
+            yield False
+            self.forget()
+        yield True
 
     def refreshed(self) -> File:
         """The file that lies at this place now."""

@@ -21,7 +21,8 @@ from recordfeed.dataset.write import Written, write_to
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.storage.codecs import codec_for_name
-from recordfeed.storage.output import move, remove
+from recordfeed.storage.output import remove
+from recordfeed.storage.publish import publish
 from recordfeed.storage.urls import anchored, hidden_name, redact, split_query
 from recordfeed.tools.overwrite import refuse_to_overwrite
 from recordfeed.tools.running import reading
@@ -148,7 +149,6 @@ def _publish(job: Job, staged: list[str], outcomes: list[Outcome]) -> Written:
     for note in (note for outcome in outcomes for note in outcome.damage):
         place = Place(note.path, note.start, note.index)
         job.dataset._source.damage.report(corrupt(place, note.end, note.reason))
-    for hidden, name in zip(staged, job.target.names, strict=False):
-        move(hidden, name, job.target.storage_options)
+    publish(dict(zip(job.target.names, staged, strict=False)), job.target.storage_options)
     count = sum(outcome.written.count for outcome in outcomes)
     return Written([redact(name) for name in job.target.names], count)

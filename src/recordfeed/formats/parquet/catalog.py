@@ -100,11 +100,11 @@ class Catalog:
 
 
 def _read(file: File) -> tuple[Footer, int]:
-    try:
-        footer = Footer(file)
-    except CorruptRecordError:
-        if not file.costs.refetch:
-            raise
-        file.forget()
-        footer = Footer(file)
+    for is_last in file.tries():
+        try:
+            footer = Footer(file)
+            break
+        except CorruptRecordError:
+            if is_last:
+                raise
     return footer, footer.nbytes

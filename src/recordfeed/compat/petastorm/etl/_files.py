@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.storage.output import Output, remove
+from recordfeed.storage.output import Output
+from recordfeed.storage.publish import publish
 from recordfeed.storage.urls import PathLike, join
 
 _FILE_BYTES = 512 << 20
@@ -45,7 +47,7 @@ class Held:
 
 
 class Files:
-    """The data files. They stay hidden until `commit`, and `undo` takes them all back."""
+    """The data files. They stay hidden until `commit`, and until then `undo` drops them."""
 
     def __init__(self, root: PathLike, columns: pa.Schema, storage: Any, undo: ExitStack) -> None:
         self._root, self._columns, self._storage, self._undo = root, columns, storage, undo
@@ -79,16 +81,14 @@ class Files:
         writer.close()
         self._outputs[name].finish()
 
-    def commit(self) -> dict[str, int]:
-        """Publish the files. Returns the number of row groups in each."""
+    def commit(self, describe: Callable[[dict[str, int]], object]) -> None:
+        """Publish the files, and have them described from the number of row groups in each."""
         if not self._outputs:
             raise ValueError("There are no rows to write.")
         for folder in list(self._open):
             self._finish(folder)
-        for name, output in self._outputs.items():
-            output.commit()
-            self._undo.callback(remove, join(self._root, name), self._storage)
-        return self._counts
+        files = {join(self._root, name): output for name, output in self._outputs.items()}
+        publish(files, self._storage, replace=False, then=lambda: describe(self._counts))
 
 
 def _array(field: pa.Field, cells: list[Any]) -> pa.Array:

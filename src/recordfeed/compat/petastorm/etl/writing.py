@@ -64,6 +64,11 @@ def write_dataset(
     columns = _columns(schema, names)
     if _holds_files(dataset_url, ReadOptions(storage_options=storage_options)):
         raise FileExistsError(f"{redact(locate(dataset_url))} is not empty. Name a new folder.")
+
+    def describe(counts: dict[str, int]) -> None:
+        keys = {SCHEMA_KEY: pickled, COUNTS_KEY: json.dumps(counts).encode()}
+        _footer.write(dataset_url, columns, keys, storage_options)
+
     with ExitStack() as undo:
         store = Files(dataset_url, columns, storage_options, undo)
         held = Held(store, row_group_size_mb * 2**20, rows_per_row_group)
@@ -75,8 +80,7 @@ def write_dataset(
                 raise
             held.add("".join(_folder(name, cells.pop(name)) for name in names), cells)
         held.flush()
-        keys = {SCHEMA_KEY: pickled, COUNTS_KEY: json.dumps(store.commit()).encode()}
-        _footer.write(dataset_url, columns, keys, storage_options)
+        store.commit(describe)
         undo.pop_all()
     return held.total
 
