@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from recordfeed.core.options import check_choice, check_count, codec_named, usable_cores
-from recordfeed.dataset.shards import FormatWriter, Shards
+from recordfeed.dataset.shard_writer import FormatWriter, ShardWriter
 from recordfeed.formats.writer import StreamWriter
 from recordfeed.storage.codecs import codec_for_name
 from recordfeed.storage.output import Output
@@ -76,7 +76,7 @@ class Target:
     def workers(self) -> int:
         return self.threads or usable_cores()
 
-    def open(self, length: int | None = None, schema: pa.Schema | None = None) -> Shards:
+    def open(self, length: int | None = None, schema: pa.Schema | None = None) -> ShardWriter:
         """Start the files. Parquet takes batches of `schema`, and the others encoded records."""
         is_parquet = self.file_format == "parquet"
 
@@ -88,7 +88,7 @@ class Target:
             codec = self.compression or codec_for_name(self.path)
             return StreamWriter(output, codec, self.compression_level, self.workers * alone)
 
-        return Shards(self.names, start, length, self.workers, self.storage_options)
+        return ShardWriter(self.names, start, length, self.workers, self.storage_options)
 
     @property
     def _suffixes(self) -> list[str]:

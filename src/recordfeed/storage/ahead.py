@@ -52,7 +52,7 @@ class AheadStream:
         self.position = self._start = self._planned = start
         self._fetch = fetch
         self._stop = stop
-        self._piece = memoryview(b"")
+        self._block = memoryview(b"")
         self._coming: deque[Future[bytes]] = deque()
         self._pid = os.getpid()
 
@@ -65,11 +65,11 @@ class AheadStream:
         start = self.position
         try:
             while rest := target[self.position - start :]:
-                if not self._piece:
+                if not self._block:
                     self._plan(len(rest), start - self._start)
-                    self._piece = memoryview(self._coming.popleft().result())
-                count = min(len(rest), len(self._piece))
-                rest[:count], self._piece = self._piece[:count], self._piece[count:]
+                    self._block = memoryview(self._coming.popleft().result())
+                count = min(len(rest), len(self._block))
+                rest[:count], self._block = self._block[:count], self._block[count:]
                 self.position += count
         except BaseException:
             self.position = start
@@ -82,7 +82,7 @@ class AheadStream:
     def close(self) -> None:
         while self._coming:
             self._coming.pop().cancel()
-        self._piece = memoryview(b"")
+        self._block = memoryview(b"")
         self._planned = self.position
         _shared.streams.discard(self)
 

@@ -111,7 +111,7 @@ class Cache:
 
         Of many who ask at once, one fills. An error of `fill`'s own is raised.
         """
-        path, part = self._path(key), None
+        path, draft = self._path(key), None
         if (entry := self.get(key)) or (path, self.limit_bytes) in _failed:
             return entry
         try:
@@ -122,19 +122,19 @@ class Cache:
                 if not (entry := self.get(key)):
                     self._sweep(path.name)
                     name = f"{path.name}.{os.urandom(6).hex()}.part"
-                    with _Part(self._work / name, self.limit_bytes) as part:
-                        part.fill(fill)
-                        entry = self._publish(part.path, path)
+                    with _Draft(self._work / name, self.limit_bytes) as draft:
+                        draft.fill(fill)
+                        entry = self._publish(draft.path, path)
                 # Whoever still waits on this lock finds the entry, so the lock's file can go.
                 (self._work / f"{path.name}.lock").unlink(missing_ok=True)
         except Uncacheable:
             pass
         except OSError as error:
-            if part and part.is_fill_to_blame:
+            if draft and draft.is_fill_to_blame:
                 raise
             _failed.add((path, self.limit_bytes))
             if _warned.setdefault(self._folder, mine := object()) is mine:
-                cause = part.failure if part and part.failure else error
+                cause = draft.failure if draft and draft.failure else error
                 message = (
                     f"Some data is not cached in {self._folder}, so reading is slower: "
                     f"{cause.strerror or cause}. {self._remedy}"
@@ -180,11 +180,11 @@ class Cache:
         finally:
             lock.release()
 
-    def _publish(self, part: Path, path: Path) -> Cached:
+    def _publish(self, draft: Path, path: Path) -> Cached:
         """Add to the running total too. It errs only upwards, and each eviction makes it exact."""
         # Backdated, so that a write within the same tick of the clock still shows.
-        os.utime(part, (time.time() - 2,) * 2)
-        size, flags = part.stat().st_size, os.O_RDWR | os.O_CREAT
+        os.utime(draft, (time.time() - 2,) * 2)
+        size, flags = draft.stat().st_size, os.O_RDWR | os.O_CREAT
         with self._locked("usage"), open(os.open(self._work / "usage", flags, 0o666), "r+b") as log:
             noted = log.read()
             total = int(noted) if noted.isdigit() else self.limit_bytes
@@ -192,7 +192,7 @@ class Cache:
                 total = self._evict(size)
             log.seek(0)
             log.write(b"%020d" % (total + size))
-            entry = Cached(part.replace(path))
+            entry = Cached(draft.replace(path))
             _is_sound.put(entry.identity, True, 1)
             return self._used(entry)
 
@@ -214,19 +214,19 @@ class Cache:
         return total
 
     def _sweep(self, mine: str) -> None:
-        """Delete what killed builders left: this entry's parts, and idle ones with a free lock."""
-        for part in self._work.glob("*.part"):
-            name = part.name.partition(".")[0]
+        """Delete what killed builders left: this entry's drafts, and idle ones with a free lock."""
+        for draft in self._work.glob("*.part"):
+            name = draft.name.partition(".")[0]
             with suppress(FileNotFoundError):
                 if name == mine:
-                    part.unlink()
-                elif part.stat().st_mtime < time.time() - 60:
+                    draft.unlink()
+                elif draft.stat().st_mtime < time.time() - 60:
                     with self._locked(name, wait=False) as free:
                         if free:
-                            part.unlink()
+                            draft.unlink()
 
 
-class _Part(io.BufferedWriter):
+class _Draft(io.BufferedWriter):
     """An entry being written, forward. A `fill` may reword a failed write, so that is noted."""
 
     def __init__(self, path: Path, limit: int) -> None:

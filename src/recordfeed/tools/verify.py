@@ -150,7 +150,9 @@ def _source_of(check: Check, log: DamageLog) -> Source:
         return RecordSource([Part(check.file)], check.options, log, raw=True)
     from recordfeed.formats.parquet import catalog, source
 
-    return source.ParquetSource(catalog.Catalog([catalog.Part(check.file, {})], check.options), log)
+    return source.ParquetSource(
+        catalog.Catalog([catalog.ParquetPart(check.file, {})], check.options), log
+    )
 
 
 def _examined(source: Source, check: Check) -> Generator[_Findings, None, None]:

@@ -229,8 +229,8 @@ def test_a_huge_row_group_is_streamed_in_pieces(tmp_path, long_groups):
 
 def test_a_reader_keeps_its_place_and_can_go_back(tmp_path, long_groups, monkeypatch):
     source = rf.open(put(tmp_path / "a", 10_000, id=np.arange(20_000)))._source
-    forward, started = groups.Groups.forward, []
-    monkeypatch.setattr(groups.Groups, "forward", lambda *a: started.append(a[1]) or forward(*a))
+    forward, started = groups.RowGroups.forward, []
+    monkeypatch.setattr(groups.RowGroups, "forward", lambda *a: started.append(a[1]) or forward(*a))
     loader = source.reader(projection_of(source, None, True))
     for records in ([1, 2, 10_001], [3, 5000, 15_000], [9999, 15_001], [10_000]):
         block = loader.load(np.array(records))
@@ -242,7 +242,7 @@ def test_a_reader_keeps_its_place_and_can_go_back(tmp_path, long_groups, monkeyp
 def test_random_access_unpacks_a_long_row_group_once(tmp_path, long_groups, monkeypatch):
     path = put(tmp_path / "a", 10_000, id=np.arange(20_000))
     assert rf.open(path).take([19_999, 3, 3])["id"].to_pylist() == [19_999, 3, 3]
-    monkeypatch.delattr(groups.Groups, "forward")
+    monkeypatch.delattr(groups.RowGroups, "forward")
     assert rf.open(path)[10_001] == {"id": 10_001}
 
 

@@ -26,7 +26,7 @@ _MAX_THREADS = 16  # each holds a row group, and memory should not grow with the
 _NONE: Ints = np.zeros(0, np.int64)
 
 
-class Part(NamedTuple):
+class ParquetPart(NamedTuple):
     """A file, its partition values, and which of its row groups count."""
 
     file: File
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class PartSummary:
     """A part's row groups: their rows, decoded size and stored size. If `error`, there are none."""
 
     schema: pa.Schema | None = None
@@ -48,13 +48,13 @@ class Summary:
 
 
 class Catalog:
-    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
+    def __init__(self, parts: Sequence[ParquetPart], options: ReadOptions) -> None:
         self.parts = parts
         self.options = options
         self.costs = costs_of(part.file for part in parts[:1])
         self.threads = min(self.costs.threads(options), _MAX_THREADS)
         self._footers: LRU[Footer] = LRU(_KEPT_FOOTER_BYTES)
-        self._summaries: list[Summary] | None = None
+        self._summaries: list[PartSummary] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.parts, self.options)
@@ -62,7 +62,7 @@ class Catalog:
     def footer(self, file: File) -> Footer:
         return self._footers.get(file.key, partial(_read, file))
 
-    def try_footer(self, part: Part) -> Footer | CorruptRecordError:
+    def try_footer(self, part: ParquetPart) -> Footer | CorruptRecordError:
         try:
             return self.footer(part.file)
         except CorruptRecordError as error:
@@ -72,17 +72,17 @@ class Catalog:
         """Map over footers, which when remote are all waiting and no work."""
         return map_all(function, items, max(self.threads, self.costs.requests))
 
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[PartSummary]:
         if self._summaries is None:
             self._summaries = self.each(partial(self._summary, {}), self.parts)
         return self._summaries
 
-    def _summary(self, schemas: dict[bytes, pa.Schema], part: Part) -> Summary:
+    def _summary(self, schemas: dict[bytes, pa.Schema], part: ParquetPart) -> PartSummary:
         footer = self.try_footer(part)
         if isinstance(footer, CorruptRecordError):
-            return Summary(error=footer)
+            return PartSummary(error=footer)
         chunks, groups = footer.chunks, part.groups
-        return Summary(
+        return PartSummary(
             schemas.setdefault(footer.schema.serialize().to_pybytes(), footer.schema),
             footer.counts[groups],
             chunks.decoded[groups].sum(axis=1),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ _TAIL_BYTES = 64 << 10
 PARSE_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
 
 
-class Chunks(NamedTuple):
+class ColumnChunks(NamedTuple):
     """For each row group and leaf column: its bytes in the file, and its size once decoded."""
 
     starts: Ints
@@ -69,15 +70,13 @@ class Footer:
     def _validate(self, reader: Any) -> None:
         """pyarrow aborts the process if Python asks about a column chunk that is inconsistent.
 
-        Planning a read makes the same checks and raises instead. It then finds the file closed.
+        Planning a read makes the same checks and raises an OSError instead. If they pass, it
+        finds the file closed, which is an ArrowInvalid.
         """
         if any(group.num_columns != self.metadata.num_columns for group in self._groups):
             raise pa.ArrowInvalid("a row group lacks columns")
-        try:
+        with suppress(pa.ArrowInvalid):
             next(reader.iter_batches(1, range(len(self._groups)), use_threads=False), None)
-        except PARSE_ERRORS as error:
-            if "closed" not in str(error):
-                raise
         for group in self._groups:
             most = group.column(0).num_values if group.num_columns else group.num_rows
             if not 0 <= group.num_rows <= most:
@@ -98,7 +97,7 @@ class Footer:
         return reader
 
     @lazy
-    def chunks(self) -> Chunks:
+    def chunks(self) -> ColumnChunks:
         found: list[int] = []
         for leaf, column in enumerate(self._columns):
             chunks = [group.column(leaf) for group in self._groups]
@@ -108,7 +107,7 @@ class Footer:
         shape = (len(self._columns), 3, len(self._groups))
         starts, sizes, decoded = np.array(found, np.int64).reshape(shape).transpose(1, 2, 0)
         starts = starts.clip(0, self.file.size)
-        return Chunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
+        return ColumnChunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
 
     def leaves_of(self, names: Sequence[str]) -> list[int]:
         return sorted(leaf for name in names for leaf in self.leaves.get(name, ()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,7 @@ class _Damaged(Exception):
     pass
 
 
-class Groups:
+class RowGroups:
     """One file's row groups under one schema. `sizes` is what each takes once decoded."""
 
     def __init__(self, footer: Footer, schema: pa.Schema, values: Values, check_crc: bool) -> None:
@@ -43,10 +44,8 @@ class Groups:
     def read(self, groups: Sequence[int], threads: bool = False) -> list[ArrowPiece]:
         """Ascending row groups whole, fetched at once. Damage costs only the group that has it."""
         if len(groups) > 1:
-            try:
+            with suppress(_Damaged):
                 return list(self._pieces(groups, PIECE_BYTES, threads, whole=True))
-            except _Damaged:
-                self.footer.file.forget()
         return [
             p for group in groups for p in self.forward(group, PIECE_BYTES, threads, whole=True)
         ]
@@ -57,7 +56,7 @@ class Groups:
         """One row group in pieces, in bounded memory. Rows from any damage on come as lost."""
         file, first = self.footer.file, int(self.footer.firsts[group])
         done = first
-        for _ in range(1 + file.costs.refetch):
+        for _ in file.tries():
             try:
                 for piece in self._pieces([group], piece_bytes, threads, whole):
                     if piece.stop > done:
@@ -66,15 +65,10 @@ class Groups:
                 return
             except _Damaged as damage:
                 cause = str(damage)
-                file.forget()
-        yield from self.lost(group, done - first, cause)
-
-    def lost(self, group: int, start: int, cause: str) -> Iterator[ArrowPiece]:
-        error = self.footer.lost(group, start, cause)
-        first = int(self.footer.firsts[group])
-        numbers = range(first + start, first + int(self.footer.counts[group]))
+        error = self.footer.lost(group, done - first, cause)
+        numbers = range(done, first + int(self.footer.counts[group]))
         for at in range(0, len(numbers), _LOST_ROWS):
-            yield ArrowPiece.of(error, Origin(self.footer.file.path, numbers[at : at + _LOST_ROWS]))
+            yield ArrowPiece.of(error, Origin(file.path, numbers[at : at + _LOST_ROWS]))
 
     def footprint(self, group: int) -> int:
         """About how much memory `forward` holds between pieces."""
@@ -139,7 +133,7 @@ def _piece_rows(count: int, nbytes: int, piece_bytes: int) -> int:
     return 1 << (3 * count * piece_bytes // (4 * nbytes)).bit_length()
 
 
-def packed(groups: Sequence[int], sizes: Ints, limit: int) -> Iterator[list[int]]:
+def runs_of(groups: Sequence[int], sizes: Ints, limit: int) -> Iterator[list[int]]:
     """The groups in runs of at most `limit` bytes; a larger group is a run of its own."""
     run: list[int] = []
     total = 0

@@ -19,8 +19,8 @@ from recordfeed.core.keys import digest
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog
-from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
-from recordfeed.formats.parquet.scan import Columns, Task
+from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups, runs_of
+from recordfeed.formats.parquet.scan import ReadPlan, Task
 from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.arrow_piece import ArrowPiece, Origin, joined
 from recordfeed.source.protocol import Layout, Reader
@@ -45,7 +45,7 @@ class _Wanted(NamedTuple):
 
 
 class _ByGroup(Reader):
-    def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
+    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan) -> None:
         self._catalog = catalog
         self._layout = layout
         self._columns = columns
@@ -67,7 +67,7 @@ class _ByGroup(Reader):
     @abstractmethod
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]: ...
 
-    def _open(self, number: int) -> Groups:
+    def _open(self, number: int) -> RowGroups:
         part = self._catalog.parts[number]
         return self._columns.open(part, self._catalog.footer(part.file))
 
@@ -79,10 +79,10 @@ def _picked(pieces: list[ArrowPiece], numbers: Ints) -> list[ArrowPiece]:
     return [piece.pick(numbers[start:stop]) for piece, start, stop in runs if stop > start]
 
 
-class _Cursor:
+class _GroupCursor:
     """A place in a row group."""
 
-    def __init__(self, groups: Groups, group: int, threads: bool) -> None:
+    def __init__(self, groups: RowGroups, group: int, threads: bool) -> None:
         self.footprint = groups.footprint(group) + min(groups.sizes[group], _CURSOR_PIECE_BYTES)
         self._first = int(groups.footer.firsts[group])
         self._pieces = groups.forward(group, _CURSOR_PIECE_BYTES, threads)
@@ -108,9 +108,9 @@ class _Cursor:
 class ForwardReader(_ByGroup):
     """Keeps its place in the row groups that it has not finished, as far as memory allows."""
 
-    def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
+    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan) -> None:
         super().__init__(catalog, layout, columns)
-        self._cursors: dict[tuple[int, int], _Cursor] = {}
+        self._cursors: dict[tuple[int, int], _GroupCursor] = {}
         self._held = 0
 
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
@@ -121,23 +121,25 @@ class ForwardReader(_ByGroup):
             groups, rows = self._open(part), {want.group: want.rows for want in wants}
             for is_short, run in groupby(rows, (groups.sizes <= _SHORT_BYTES).__getitem__):
                 if is_short:
-                    for some in packed(list(run), groups.sizes, PIECE_BYTES):
+                    for some in runs_of(list(run), groups.sizes, PIECE_BYTES):
                         yield partial(_read_short, groups, {group: rows[group] for group in some})
                     continue
                 for group in run:
                     cursor = self._release((part, group))
                     if cursor is None or not cursor.reaches(rows[group][0]):
-                        cursor = _Cursor(groups, group, threads)
+                        cursor = _GroupCursor(groups, group, threads)
                     if rows[group][-1] + 1 < groups.footer.counts[group]:
                         self._keep((part, group), cursor, idle)
                     yield partial(cursor.read, rows[group])
 
-    def _release(self, key: tuple[int, int]) -> _Cursor | None:
+    def _release(self, key: tuple[int, int]) -> _GroupCursor | None:
         cursor = self._cursors.pop(key, None)
         self._held -= cursor.footprint if cursor else 0
         return cursor
 
-    def _keep(self, key: tuple[int, int], cursor: _Cursor, idle: list[tuple[int, int]]) -> None:
+    def _keep(
+        self, key: tuple[int, int], cursor: _GroupCursor, idle: list[tuple[int, int]]
+    ) -> None:
         """Only idle cursors make room: dropping the oldest of a cycle would drop them all."""
         while idle and self._held + cursor.footprint > _CURSORS_BYTES:
             self._release(idle.pop())
@@ -146,7 +148,7 @@ class ForwardReader(_ByGroup):
             self._held += cursor.footprint
 
 
-def _read_short(groups: Groups, rows: dict[int, Ints]) -> list[ArrowPiece]:
+def _read_short(groups: RowGroups, rows: dict[int, Ints]) -> list[ArrowPiece]:
     numbers = np.concatenate([own + groups.footer.firsts[group] for group, own in rows.items()])
     return _picked(groups.read(list(rows)), numbers)
 
@@ -154,7 +156,7 @@ def _read_short(groups: Groups, rows: dict[int, Ints]) -> list[ArrowPiece]:
 class RandomReader(_ByGroup):
     """Keeps decoded row groups: in memory if all fit or they are short, else in the cache."""
 
-    def __init__(self, catalog: Catalog, layout: Layout, columns: Columns) -> None:
+    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan) -> None:
         super().__init__(catalog, layout, columns)
         self._fits = self._layout.nbytes.sum() <= _MEMORY_BYTES // 2
         self._decoded: LRU[_Decoded] = LRU(_MEMORY_BYTES)
@@ -168,7 +170,7 @@ class RandomReader(_ByGroup):
             self._decoded.pop(want[:2])
         elif pieces:
             return _picked(pieces, want.rows + (pieces[0].stop - pieces[0].count))
-        return _Cursor(self._open(want.part), want.group, threads=False).read(want.rows)
+        return _GroupCursor(self._open(want.part), want.group, threads=False).read(want.rows)
 
     def _decode(self, part: int, group: int) -> tuple[_Decoded, int]:
         groups = self._open(part)
@@ -192,7 +194,7 @@ class RandomReader(_ByGroup):
         return (pieces, entry), max(share, _MAPPING_COST)
 
 
-def _unpack(groups: Groups, group: int, sink: BinaryIO) -> None:
+def _unpack(groups: RowGroups, group: int, sink: BinaryIO) -> None:
     with pa.ipc.new_stream(sink, groups.schema) as writer:
         for piece in groups.forward(group, PIECE_BYTES, threads=False):
             if isinstance(piece.content, CorruptRecordError):

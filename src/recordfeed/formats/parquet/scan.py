@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.parquet.catalog import Catalog, Part
+from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import PIECE_BYTES, Groups, packed
+from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups, runs_of
 from recordfeed.source.arrow_piece import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
@@ -23,14 +23,14 @@ _WHOLE_BYTES = 64 << 20
 Task = Callable[[], list[ArrowPiece]]
 
 
-class Columns(NamedTuple):
+class ReadPlan(NamedTuple):
     """The columns to read, and what gives a file's row groups under them."""
 
     schema: pa.Schema
-    open: Callable[[Part, Footer], Groups]
+    open: Callable[[ParquetPart, Footer], RowGroups]
 
 
-def scan(catalog: Catalog, columns: Columns) -> Generator[ArrowPiece, None, None]:
+def scan(catalog: Catalog, columns: ReadPlan) -> Generator[ArrowPiece, None, None]:
     """A file with no sound footer comes as one lost row."""
     tasks, threads = _tasks(catalog, columns), catalog.threads
     with closing(ordered_map(call, tasks, threads, threads + 2)) as results:
@@ -40,7 +40,7 @@ def scan(catalog: Catalog, columns: Columns) -> Generator[ArrowPiece, None, None
                 yield pieces.pop()
 
 
-def _tasks(catalog: Catalog, columns: Columns) -> Iterator[Task]:
+def _tasks(catalog: Catalog, columns: ReadPlan) -> Iterator[Task]:
     streams = catalog.costs.streams
     footers = ordered_map(catalog.try_footer, catalog.parts, streams if streams > 1 else 0)
     with closing(footers):
@@ -49,7 +49,7 @@ def _tasks(catalog: Catalog, columns: Columns) -> Iterator[Task]:
                 yield partial(list, [ArrowPiece.of(footer, Origin(part.file.path, range(1)))])
                 continue
             groups = columns.open(part, footer)
-            for run in packed(range(len(footer.counts))[part.groups], groups.sizes, PIECE_BYTES):
+            for run in runs_of(range(len(footer.counts))[part.groups], groups.sizes, PIECE_BYTES):
                 if groups.sizes[run[0]] <= _WHOLE_BYTES:
                     yield partial(groups.read, run)
                 else:

@@ -10,7 +10,7 @@ from recordfeed.core.types import holds_text
 from recordfeed.formats.parquet import columns
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import Groups
+from recordfeed.formats.parquet.groups import RowGroups
 from recordfeed.formats.parquet.hive import partition_schema
 from recordfeed.formats.petastorm.store import as_declared
 from recordfeed.formats.petastorm.unischema import StoreSchema
@@ -82,7 +82,7 @@ def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
         footer = catalog.try_footer(catalog.parts[number])
         if isinstance(footer, Footer) and footer.counts.any():
             schema = pa.schema(field.with_nullable(True) for field in binary)
-            groups = Groups(footer, schema, {}, catalog.options.check_crc)
+            groups = RowGroups(footer, schema, {}, catalog.options.check_crc)
             first = int(np.flatnonzero(footer.counts)[0])
             batch = next(groups.forward(first, _TEXT_SAMPLE_BYTES, threads=False)).content
             if not isinstance(batch, CorruptRecordError):

@@ -1,4 +1,8 @@
-"""Estimates how much memory a column takes once decoded, which a footer does not say."""
+"""Estimates how much memory a column takes once decoded, which a footer does not say.
+
+The guesses are frozen. They size a shuffle's windows, so changing any constant or rule here changes
+the order of a feed, and stops saved states from loading.
+"""
 
 from __future__ import annotations
 

@@ -20,12 +20,12 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive
-from recordfeed.formats.parquet.catalog import Catalog, Part, Summary
+from recordfeed.formats.parquet.catalog import Catalog, ParquetPart, PartSummary
 from recordfeed.formats.parquet.columns import check_covers, partition_value
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import Groups
+from recordfeed.formats.parquet.groups import RowGroups
 from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
-from recordfeed.formats.parquet.scan import Columns, scan
+from recordfeed.formats.parquet.scan import ReadPlan, scan
 from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
@@ -65,7 +65,7 @@ def open_parquet(
         data.sort(key=lambda file: file.path)  # as Petastorm numbers its row groups
         # The schema has the partition columns even if only one partition's folder was named.
         root = min(root, hive.base_folder(data[0]), key=len)
-    parts = list(map(Part, data, hive.partition_values(data, root)))
+    parts = list(map(ParquetPart, data, hive.partition_values(data, root)))
     source = ParquetSource(Catalog(parts, options), damage, store, declared)
     source.files = files
     return source
@@ -174,17 +174,17 @@ class ParquetSource(Source):
         kind = RandomReader if random else ForwardReader
         return kind(self._catalog, self.layout(), self._columns(projection))
 
-    def _columns(self, projection: Projection) -> Columns:
+    def _columns(self, projection: Projection) -> ReadPlan:
         schema, check_crc = projection.schema, self.options.check_crc
         sampled = self._sampled[0] if self._sampled and self._exact is None else None
 
-        def open_groups(part: Part, footer: Footer) -> Groups:
+        def open_groups(part: ParquetPart, footer: Footer) -> RowGroups:
             if sampled is not None and not footer.schema.equals(sampled):
                 read = [f for f in footer.schema if projection.whole or f.name in schema.names]
                 check_covers(sampled, read, part.file.path)
-            return Groups(footer, schema, part.values, check_crc)
+            return RowGroups(footer, schema, part.values, check_crc)
 
-        return Columns(schema, open_groups)
+        return ReadPlan(schema, open_groups)
 
     def fingerprint(self) -> str:
         described = (
@@ -225,7 +225,7 @@ class ParquetSource(Source):
         self.layout()
         return candidates(self._catalog, self.schema(exact=True), predicate)
 
-    def _described(self) -> Iterator[tuple[Part, Summary]]:
+    def _described(self) -> Iterator[tuple[ParquetPart, PartSummary]]:
         return zip(self._catalog.parts, self._catalog.summaries(), strict=True)
 
 
@@ -233,7 +233,9 @@ def _chained(arrays: list[Ints]) -> Ints:
     return np.concatenate([np.zeros(0, np.int64), *arrays])
 
 
-def _packed(described: Iterator[tuple[Part, Summary]], limit: int) -> Iterator[list[Part]]:
+def _packed(
+    described: Iterator[tuple[ParquetPart, PartSummary]], limit: int
+) -> Iterator[list[ParquetPart]]:
     """Runs of row groups of at most `limit` stored bytes, or of one row group that has more."""
     sized: list[tuple[tuple[int, int, int], int]] = []  # (part, first group, stop), and the size
     parts = []

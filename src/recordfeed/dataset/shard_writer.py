@@ -18,7 +18,7 @@ class FormatWriter(Protocol):
     def close(self) -> None: ...
 
 
-class Shards:
+class ShardWriter:
     """Takes record batches or arrays of encoded records.
 
     With a `length`, each file gets one stretch of the records, and only one is open at a time.
