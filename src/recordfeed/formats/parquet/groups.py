@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import FormatError
 from recordfeed.core.pool import checkpoint
 from recordfeed.formats.parquet.columns import conform
@@ -16,6 +15,7 @@ from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.source.arrow_piece import ArrowPiece, Origin
+from recordfeed.source.partitions import pack
 
 PIECE_BYTES = 8 << 20
 _BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
@@ -40,6 +40,10 @@ class RowGroups:
         added = [name for name in schema.names if name not in footer.leaves]
         per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
         self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts
+
+    def runs(self, groups: Iterable[int]) -> Iterator[list[int]]:
+        """The groups in runs to read at once. A long group is a run of its own."""
+        return pack(((group, int(self.sizes[group]) or 1) for group in groups), PIECE_BYTES)
 
     def read(self, groups: Sequence[int], threads: bool = False) -> list[ArrowPiece]:
         """Ascending row groups whole, fetched at once. Damage costs only the group that has it."""
@@ -131,17 +135,3 @@ def _piece_rows(count: int, nbytes: int, piece_bytes: int) -> int:
     if nbytes <= 2 * piece_bytes:
         return count
     return 1 << (3 * count * piece_bytes // (4 * nbytes)).bit_length()
-
-
-def runs_of(groups: Sequence[int], sizes: Ints, limit: int) -> Iterator[list[int]]:
-    """The groups in runs of at most `limit` bytes; a larger group is a run of its own."""
-    run: list[int] = []
-    total = 0
-    for group in groups:
-        if run and total + sizes[group] > limit:
-            yield run
-            run, total = [], 0
-        run.append(group)
-        total += int(sizes[group])
-    if run:
-        yield run

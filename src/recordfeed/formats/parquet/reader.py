@@ -19,7 +19,7 @@ from recordfeed.core.keys import digest
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog
-from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups, runs_of
+from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups
 from recordfeed.formats.parquet.scan import ReadPlan, Task
 from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.arrow_piece import ArrowPiece, Origin, joined
@@ -121,7 +121,7 @@ class ForwardReader(_ByGroup):
             groups, rows = self._open(part), {want.group: want.rows for want in wants}
             for is_short, run in groupby(rows, (groups.sizes <= _SHORT_BYTES).__getitem__):
                 if is_short:
-                    for some in runs_of(list(run), groups.sizes, PIECE_BYTES):
+                    for some in groups.runs(run):
                         yield partial(_read_short, groups, {group: rows[group] for group in some})
                     continue
                 for group in run:

@@ -14,7 +14,7 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups, runs_of
+from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups
 from recordfeed.source.arrow_piece import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
@@ -49,7 +49,7 @@ def _tasks(catalog: Catalog, columns: ReadPlan) -> Iterator[Task]:
                 yield partial(list, [ArrowPiece.of(footer, Origin(part.file.path, range(1)))])
                 continue
             groups = columns.open(part, footer)
-            for run in runs_of(range(len(footer.counts))[part.groups], groups.sizes, PIECE_BYTES):
+            for run in groups.runs(range(len(footer.counts))[part.groups]):
                 if groups.sizes[run[0]] <= _WHOLE_BYTES:
                     yield partial(groups.read, run)
                 else:
