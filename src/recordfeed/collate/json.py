@@ -27,8 +27,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import as_ndarray
-from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy, unnest
+from recordfeed.core.arrays import as_ndarray, bounds_of
+from recordfeed.core.arrow import binary_array, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.types import as_text
 
@@ -90,9 +90,7 @@ def json_value(value: Any) -> Any:
 def as_records(lines: Sequence[str]) -> pa.LargeBinaryArray:
     """The lines with their endings, in the form that `StreamWriter` takes."""
     encoded = [f"{line}\n".encode() for line in lines]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_binary(), len(encoded), buffers)
+    return binary_array(b"".join(encoded), bounds_of(list(map(len, encoded))))
 
 
 def _line(value: Any) -> str:

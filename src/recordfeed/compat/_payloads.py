@@ -7,9 +7,10 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from recordfeed.core.arrow import bytes_and_offsets
 from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.example.encode import bytes_and_offsets, frame_bytes
-from recordfeed.formats.example.types import Column
+from recordfeed.formats.example.encode import frame_bytes
+from recordfeed.formats.example.schema import ColumnSpec
 from recordfeed.formats.frames import Frames, Piece
 from recordfeed.source.protocol import Decoded, Projection
 
@@ -19,12 +20,12 @@ def as_piece(payloads: Sequence[bytes]) -> Piece:
     return Piece("", data, offsets[:-1], offsets[:-1], None)
 
 
-def decode(piece: Piece, columns: tuple[Column, ...]) -> Decoded:
+def decode(piece: Piece, columns: tuple[ColumnSpec, ...]) -> Decoded:
     """These columns, in this order, of the payloads in `piece`."""
     return Frames([piece], piece.starts, _decoding(columns), 0).decode()
 
 
 @lru_cache(maxsize=32)
-def _decoding(columns: tuple[Column, ...]) -> Decoding:
+def _decoding(columns: tuple[ColumnSpec, ...]) -> Decoding:
     schema = pa.schema([(column.feature, column.type()) for column in columns])
     return Decoding(Projection(schema), check_crc=False)

@@ -15,11 +15,10 @@ import torch
 
 from recordfeed import _native
 from recordfeed.compat._payloads import as_piece, decode
-from recordfeed.core.arrow import to_numpy
+from recordfeed.core.arrow import bytes_and_offsets, to_numpy
 from recordfeed.core.errors import CorruptRecordError, Error
-from recordfeed.formats.example.encode import bytes_and_offsets
-from recordfeed.formats.example.survey import KINDS
-from recordfeed.formats.example.types import Column
+from recordfeed.formats.example.schema import ColumnSpec
+from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.tfrecord.reader import RecordReader
 from recordfeed.storage.urls import redact
 
@@ -27,6 +26,7 @@ __all__ = ["ReadError", "TfRecordReader"]
 
 Example: TypeAlias = dict[str, Any]
 
+# Decoding many records at once is up to half as fast again as parsing each.
 _AHEAD_RECORDS = 1024
 _AHEAD_BYTES = 1 << 20
 _LARGE_RECORD_BYTES = 16 << 10  # above this, decoding many at once only adds copies
@@ -166,16 +166,13 @@ def _decode_alike(payloads: Sequence[bytes]) -> Iterator[Example]:
     then takes most of the time.
     """
     piece = as_piece(payloads)
-    found, examples, _, _ = _native.survey([piece.data], piece.starts, False)
-    columns = []
-    for name, is_feature_list, first_rows, records, *_ in found:
-        kinds = [kind for kind, row in zip(KINDS, first_rows, strict=True) if row >= 0]
-        if not is_feature_list:
-            if len(kinds) != 1 or records != len(payloads):
-                return
-            columns.append(Column(name, kinds[0], "list"))
-    if not columns or examples != len(payloads) or len(found) > _native.MAX_FEATURES:
+    survey, _ = Survey.of(piece, check_crc=False)
+    features = [feature for feature in survey.features.values() if not feature.is_list]
+    if not features or len(survey.features) > _native.MAX_FEATURES:
         return
+    if any(len(f.kinds) != 1 or f.present != len(payloads) for f in features):
+        return
+    columns = [ColumnSpec(f.name, next(iter(f.kinds)), "list") for f in features]
     batch, faults = decode(piece, tuple(columns))
     if not faults:
         names = [column.feature for column in columns]

@@ -131,6 +131,18 @@ def offsets_of(array: pa.Array) -> Array:
     return borrow(array.buffers()[1], dtype, array.offset, len(array) + 1)
 
 
+def bytes_and_offsets(array: pa.Array) -> tuple[Array, Ints]:
+    """The data of an array of strings or bytes, and each value's offset in it, then the end."""
+    if array.type.id not in _LARGE:
+        array = array.cast(pa.large_binary())
+    return np.frombuffer(array.buffers()[2] or b"", np.uint8), offsets_of(array)
+
+
+def binary_array(data: bytes | Array, offsets: Ints) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
 def unnest(array: pa.Array) -> tuple[pa.Array, Ints]:
     """The elements of a list or map array, and new offsets into them. A null list is empty.
 

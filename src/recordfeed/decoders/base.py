@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from recordfeed.core.arrays import Array
+from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
 from recordfeed.core.arrow import is_binary
 from recordfeed.core.options import check_count
 
@@ -115,6 +115,21 @@ class Apply(Decoder):
         return (
             value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
         )
+
+
+class SelfDescribed(Decoder):
+    """A decoder of values that state their own dtype and shape, which may be huge."""
+
+    def __init__(
+        self,
+        *,
+        dtype: npt.DTypeLike | None = None,
+        shape: Sequence[int | None] | None = None,
+        stack: bool | None = None,
+        max_bytes: int = MAX_DECODED_BYTES,
+    ) -> None:
+        self._declare(dtype, shape, stack)
+        self._max_bytes = max_bytes
 
 
 def as_decoder(decoder: Decoder | Callable[[bytes], Any]) -> Decoder:

@@ -6,23 +6,21 @@ import io
 import math
 import struct
 import zipfile
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
 from recordfeed.core.arrow import packed_values
-from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.base import SelfDescribed
 
 _MAGIC = b"\x93NUMPY"
 _MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 
 
-class NpyArray(Decoder):
+class NpyArray(SelfDescribed):
     """An array as `numpy.save` writes it, or `numpy.savez` with one array, compressed or not.
 
         rf.open(path, decode={"embedding": rf.NpyArray()})
@@ -33,17 +31,6 @@ class NpyArray(Decoder):
     """
 
     __module__ = "recordfeed"
-
-    def __init__(
-        self,
-        *,
-        dtype: npt.DTypeLike | None = None,
-        shape: Sequence[int | None] | None = None,
-        stack: bool | None = None,
-        max_bytes: int = MAX_DECODED_BYTES,
-    ) -> None:
-        self._declare(dtype, shape, stack)
-        self._max_bytes = max_bytes
 
     def __call__(self, data: bytes, /) -> Array:
         return self._checked(load_array(data, self._max_bytes))
@@ -57,7 +44,7 @@ class NpyArray(Decoder):
             self(first)
         except ValueError:
             return None  # going one by one names the record
-        header, packed = _header(first), packed_values(values, len(first))
+        header, packed = read_header(first), packed_values(values, len(first))
         if packed is None or header.order == "F" or not (header.nbytes and header.dtype.isnative):
             return None
         cells = packed.reshape(len(values), len(first))
@@ -79,7 +66,7 @@ def load_array(data: bytes, max_bytes: int = MAX_DECODED_BYTES) -> Array:
     """The array in a cell, writable and in the machine's byte order. Raises ValueError."""
     if data.startswith(b"PK"):
         data = _unzipped(data, max_bytes + _MAX_HEADER_BYTES)
-    start, nbytes, dtype, shape, order = _header(data)
+    start, nbytes, dtype, shape, order = read_header(data)
     if nbytes > max_bytes:
         raise ValueError(f"the array has {nbytes} bytes, and max_bytes is {max_bytes}")
     if len(data) - start != nbytes:
@@ -88,7 +75,7 @@ def load_array(data: bytes, max_bytes: int = MAX_DECODED_BYTES) -> Array:
     return stored.copy() if dtype.isnative else stored.astype(dtype.newbyteorder("="))
 
 
-def _header(data: bytes) -> _Header:
+def read_header(data: bytes) -> _Header:
     if not data.startswith(_MAGIC) or len(data) < 12:
         raise ValueError("it is not an array in .npy or .npz form")
     if data[6] == 1:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from recordfeed import _native
-from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, check_size, objects
-from recordfeed.decoders.base import Decoder
+from recordfeed.core.arrays import Array, check_size, objects
+from recordfeed.decoders.base import SelfDescribed
 from recordfeed.decoders.raw import from_bytes
 
 _STRING, _BFLOAT16 = 7, 14
@@ -41,24 +39,13 @@ _TYPES: dict[int, tuple[str, int]] = {
 }
 
 
-class SerializedTensor(Decoder):
+class SerializedTensor(SelfDescribed):
     """A TensorProto, as `tf.io.serialize_tensor` writes it.
 
     Strings come as an object array of bytes, and bfloat16 as float32, which holds it exactly.
     `stack`, `dtype` and `shape` are as in `Decoder`; declared ones are checked. A tensor that
     would take more than `max_bytes` is refused before memory is taken.
     """
-
-    def __init__(
-        self,
-        *,
-        dtype: npt.DTypeLike | None = None,
-        shape: Sequence[int | None] | None = None,
-        stack: bool | None = None,
-        max_bytes: int = MAX_DECODED_BYTES,
-    ) -> None:
-        self._declare(dtype, shape, stack)
-        self._max_bytes = max_bytes
 
     def __call__(self, data: bytes, /) -> Array:
         return self._checked(_from_proto(data, self._max_bytes))

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrow import bytes_and_offsets
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.example.encode import bytes_and_offsets
 from recordfeed.storage.codecs import CODECS
 
 # Deflate looks back 32 KiB, so members of this size cost about 1% of the file's size.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from recordfeed.core.progress import size_text
-from recordfeed.tools import content
+from recordfeed.tools import sniff
 from recordfeed.tools.preview import preview
 
 _MAX_DEPTH = 12
@@ -70,7 +70,7 @@ def _message(
 def _fields(data: memoryview) -> list[_Field] | None:
     """The fields of `data`, or None if it is more likely something else than a message."""
     start = bytes(data[:256])
-    kind = content.kind_of(start)
+    kind = sniff.kind_of(start)
     if kind not in ("text", "binary") or (kind == "text" and start.decode().isprintable()):
         return None
     fields: list[_Field] = []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recordfeed.core.progress import size_text
-from recordfeed.tools import content
+from recordfeed.tools import sniff
 from recordfeed.tools.text import printable
 
 _NARROWEST = 24
@@ -67,11 +67,11 @@ def _joined(brackets: str, items: Iterable[str], count: int, width: int) -> str:
 
 
 def _bytes(data: bytes, width: int) -> str:
-    kind = content.kind_of(data)
+    kind = sniff.kind_of(data)
     if kind == "text":
         return _quoted(data.decode(), width)
     if kind != "binary":
-        return f"<{content.summary(data)}>"
+        return f"<{sniff.summary(data)}>"
     count = min(_HEX_BYTES, max((width - 16) // 3, 4))
     return f"<{size_text(len(data))}: {data[:count].hex(' ')}{' …' if len(data) > count else ''}>"
 

@@ -17,7 +17,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.image.decoder import Image
-from recordfeed.formats.example.types import PAYLOAD_SCHEMA
+from recordfeed.formats.example.schema import PAYLOAD_SCHEMA
 from recordfeed.source.metadata import labels
 from recordfeed.source.protocol import Block, Projection
 from recordfeed.source.stream import batches, good_rows, settle

@@ -16,7 +16,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.source.protocol import Block, Decoded
-from recordfeed.tools import content
+from recordfeed.tools import sniff
 from recordfeed.tools.running import reading
 from recordfeed.tools.sketches import Commonest, Numbers
 
@@ -191,5 +191,5 @@ def _strings(values: pa.Array) -> dict[str, Any]:
     return {
         "sizes": Numbers.of(sizes),
         "commonest": Commonest.of(values.filter(short), complete=bool(short.all())),
-        "kinds": Counter(content.kind_of(values[row].as_py()) for row in sniffed),
+        "kinds": Counter(sniff.kind_of(values[row].as_py()) for row in sniffed),
     }

@@ -15,7 +15,7 @@ from recordfeed.compat.hadoop._paths import input_files
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.example.types import PAYLOAD_SCHEMA
+from recordfeed.formats.example.schema import PAYLOAD_SCHEMA
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.indexing import TYPICAL_RATIO
 from recordfeed.formats.records.part import Part

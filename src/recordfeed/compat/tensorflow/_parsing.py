@@ -13,7 +13,7 @@ from recordfeed.compat._payloads import as_piece, decode
 from recordfeed.compat.tensorflow import _tensors
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec, settle
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
-from recordfeed.formats.example.types import Column
+from recordfeed.formats.example.schema import ColumnSpec
 
 Features: TypeAlias = Mapping[str, Any]
 Parsed: TypeAlias = dict[str, Any]
@@ -120,8 +120,8 @@ def _as_bytes(item: Any) -> bytes:
 def _columns(
     payloads: list[bytes], context: Sequence[Spec], sequences: Sequence[Spec]
 ) -> list[pa.ListArray]:
-    columns = [Column(spec.name, spec.kind, "list") for spec in context]
-    columns += [Column(spec.name, spec.kind, "steps") for spec in sequences]
+    columns = [ColumnSpec(spec.name, spec.kind, "list") for spec in context]
+    columns += [ColumnSpec(spec.name, spec.kind, "steps") for spec in sequences]
     batch, faults = decode(as_piece(payloads), tuple(columns))
     if faults:
         row = faults[0].row

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from recordfeed.formats.example.types import Kind
+from recordfeed.formats.example.schema import Kind
 
 float32 = np.dtype(np.float32)
 int64 = np.dtype(np.int64)

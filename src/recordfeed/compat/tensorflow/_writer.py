@@ -11,7 +11,7 @@ from recordfeed.compat.tensorflow._options import Options, codec
 from recordfeed.compat.tensorflow._queue import Name
 from recordfeed.compat.tensorflow.errors import FailedPreconditionError, NotFoundError, translated
 from recordfeed.formats.example.encode_rows import RowEncoder
-from recordfeed.formats.example.features import FeatureLog
+from recordfeed.formats.example.rules import FeatureLog
 from recordfeed.formats.writer import StreamWriter
 from recordfeed.storage.output import Output
 from recordfeed.storage.urls import is_url, locate, redact

@@ -13,7 +13,7 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import as_ndarray
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.example.features import (
+from recordfeed.formats.example.rules import (
     EMPTY,
     INT64_MAX,
     FeatureLog,
@@ -23,7 +23,7 @@ from recordfeed.formats.example.features import (
     too_large,
     too_wide,
 )
-from recordfeed.formats.example.types import Kind
+from recordfeed.formats.example.schema import Kind
 
 INTS, FLOATS, BYTES = Form("int64", 1), Form("float", 1), Form("bytes", 1)
 

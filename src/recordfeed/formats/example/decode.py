@@ -14,7 +14,7 @@ from recordfeed import _native
 from recordfeed.core.arrow import take
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.types import CastError, cast
-from recordfeed.formats.example.types import Column, column_of, feature_of
+from recordfeed.formats.example.schema import ColumnSpec, column_of, feature_of
 from recordfeed.formats.frames import Frames
 from recordfeed.source.protocol import Decoded, Fault, Projection
 
@@ -53,7 +53,7 @@ class Decoding:
         self._remedy = remedy
         self.check_crc = check_crc
         self._variant = partial(Decoding, projection, check_crc, raw, remedy, given)
-        columns = [Column(f.name, "bytes", "payload") if raw else column_of(f) for f in schema]
+        columns = [ColumnSpec(f.name, "bytes", "payload") if raw else column_of(f) for f in schema]
         for number in integers:
             columns[number] = columns[number]._replace(kind="int64")
         takes_integers = given is not None and not integers
@@ -161,7 +161,9 @@ class Decoding:
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
 
 
-def _has_integers(column: Column, features: dict[str, Any], lists: dict[str, list[Any]]) -> bool:
+def _has_integers(
+    column: ColumnSpec, features: dict[str, Any], lists: dict[str, list[Any]]
+) -> bool:
     name = column.feature
     arrays = lists.get(name, []) if column.shape == "steps" else [features.get(name)]
     return any(isinstance(array, np.ndarray) and array.dtype.kind == "i" for array in arrays)

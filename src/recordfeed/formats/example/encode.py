@@ -10,15 +10,23 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints, bounds_of
-from recordfeed.core.arrow import is_binary, is_list, nulls_of, plain, to_numpy, unnest
+from recordfeed.core.arrays import bounds_of
+from recordfeed.core.arrow import (
+    binary_array,
+    bytes_and_offsets,
+    is_binary,
+    is_list,
+    nulls_of,
+    plain,
+    to_numpy,
+    unnest,
+)
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.example.features import FeatureLog, Form, null_in_list, too_deep, too_large
-from recordfeed.formats.example.types import Kind, feature_of
+from recordfeed.formats.example.rules import FeatureLog, Form, null_in_list, too_deep, too_large
+from recordfeed.formats.example.schema import Kind, feature_of, kind_of
 
 if TYPE_CHECKING:
     from recordfeed._native import _Column, _Level
@@ -39,7 +47,7 @@ def encode_batch(batch: pa.RecordBatch, log: FeatureLog) -> pa.LargeBinaryArray:
 def encode_columns(columns: Sequence[_Column], rows: int) -> pa.LargeBinaryArray:
     # Keys go in order of name, so equal values give equal bytes however they were passed.
     try:
-        return _frames(*_native.encode(sorted(columns, key=lambda column: column[0]), rows))
+        return binary_array(*_native.encode(sorted(columns, key=lambda column: column[0]), rows))
     except ValueError as error:  # the columns are well formed, which leaves only the size
         raise too_large("A row") from error
 
@@ -47,31 +55,13 @@ def encode_columns(columns: Sequence[_Column], rows: int) -> pa.LargeBinaryArray
 def frame_payloads(payloads: pa.Array) -> pa.LargeBinaryArray:
     """Frames round the values of a binary array that has no nulls."""
     try:
-        return _frames(*_native.frame(*bytes_and_offsets(payloads)))
+        return binary_array(*_native.frame(*bytes_and_offsets(payloads)))
     except ValueError as error:
         raise too_large("A payload") from error
 
 
 def frame_bytes(payloads: Sequence[bytes]) -> pa.LargeBinaryArray:
-    return _frames(*_native.frame(b"".join(payloads), bounds_of(list(map(len, payloads)))))
-
-
-def bytes_and_offsets(array: pa.Array) -> tuple[npt.NDArray[np.uint8], Ints]:
-    """The data of an array of strings or bytes, and each value's offset in it, then the end."""
-    if not len(array):
-        return np.empty(0, np.uint8), np.zeros(1, np.int64)
-    if array.type not in (pa.large_binary(), pa.large_string()):
-        array = array.cast(pa.large_binary())
-    _, offsets, data = array.buffers()
-    return (
-        np.frombuffer(data or b"", np.uint8),
-        np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8),
-    )
-
-
-def _frames(data: npt.NDArray[np.uint8], offsets: Ints) -> pa.LargeBinaryArray:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    return binary_array(*_native.frame(b"".join(payloads), bounds_of(list(map(len, payloads)))))
 
 
 def _column(field: pa.Field, array: pa.Array, log: FeatureLog) -> _Column:
@@ -128,14 +118,8 @@ def _check_row_major(name: str, tensor: pa.FixedShapeTensorType) -> None:
 
 
 def _kind(field: pa.Field, type: pa.DataType) -> Kind:
-    if pa.types.is_integer(type) or pa.types.is_boolean(type):
-        return "int64"
-    if pa.types.is_floating(type):
-        return "float"
-    if is_binary(type):
-        return "bytes"
-    if pa.types.is_null(type):
-        return "none"
+    if kind := "bytes" if is_binary(type) else kind_of(type):
+        return kind
     if pa.types.is_struct(type) and is_list(field.type):
         remedy = "Give each field a column of its own that holds a list of that field's values"
     elif pa.types.is_struct(type):

@@ -14,9 +14,9 @@ from recordfeed.core.arrays import bounds_of
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.cells import to_cell
 from recordfeed.formats.example.encode import encode_columns, frame_bytes
-from recordfeed.formats.example.features import EMPTY, FeatureLog, Form, too_large
+from recordfeed.formats.example.rules import EMPTY, FeatureLog, Form, too_large
 from recordfeed.formats.example.scalars import Scalars
-from recordfeed.formats.example.types import Kind
+from recordfeed.formats.example.schema import Kind
 
 if TYPE_CHECKING:
     from recordfeed._native import _Column, _Level

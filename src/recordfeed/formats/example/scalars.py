@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from recordfeed.formats.example.features import FeatureLog
+from recordfeed.formats.example.rules import FeatureLog
 
 # `struct` refuses a value that is out of range for these codes, which NumPy shares.
 _CODES: dict[type, str] = {

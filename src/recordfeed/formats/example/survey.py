@@ -15,7 +15,7 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.types import in_conflict
-from recordfeed.formats.example.types import FEATURE_KEY, PAYLOAD_SCHEMA, Column, Kind
+from recordfeed.formats.example.schema import FEATURE_KEY, PAYLOAD_SCHEMA, ColumnSpec, Kind
 from recordfeed.formats.frames import Piece
 
 KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
@@ -54,15 +54,15 @@ class Feature:
             + remedy
         )
 
-    def column(self, records: int) -> Column:
+    def column(self, records: int) -> ColumnSpec:
         kind: Kind = next(iter(self.kinds), "none")
         if self.is_list:
-            return Column(self.name, kind, "steps")
+            return ColumnSpec(self.name, kind, "steps")
         if kind == "none" or self.least == self.most == 1:
-            return Column(self.name, kind, "scalar")
+            return ColumnSpec(self.name, kind, "scalar")
         if self.least == self.most > 1 and self.present == records:
-            return Column(self.name, kind, "fixed", self.least)
-        return Column(self.name, kind, "list")
+            return ColumnSpec(self.name, kind, "fixed", self.least)
+        return ColumnSpec(self.name, kind, "list")
 
 
 @dataclass
@@ -150,7 +150,7 @@ class Survey:
         known = {name for name, _ in self.features}
         return not self.holds_examples or known.issuperset(names)
 
-    def is_ever_absent(self, column: Column) -> bool:
+    def is_ever_absent(self, column: ColumnSpec) -> bool:
         feature = self.features.get((column.feature, column.shape == "steps"))
         return (feature.present if feature else 0) < self.records - self.foreign
 

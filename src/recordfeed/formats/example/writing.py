@@ -14,7 +14,7 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.example.encode import encode_batch, frame_payloads
 from recordfeed.formats.example.encode_rows import RowEncoder
-from recordfeed.formats.example.features import FeatureLog
+from recordfeed.formats.example.rules import FeatureLog
 
 Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.pool import checkpoint
-from recordfeed.formats.parquet.columns import conform
 from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.ranges import FileBytes
+from recordfeed.formats.parquet.unify import conform
 from recordfeed.source.arrow_piece import ArrowPiece, Origin
 from recordfeed.source.partitions import pack
 

@@ -21,8 +21,8 @@ import pyarrow.fs
 
 from recordfeed.core.arrays import Bools
 from recordfeed.formats.parquet.catalog import Catalog
-from recordfeed.formats.parquet.columns import partition_value
 from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.parquet.unify import partition_value
 from recordfeed.source.views.predicate import ArrowPredicate
 
 _MAX_CASES = 27  # for one row group; a column that would make more is taken as unknown

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError, SchemaError
 from recordfeed.core.types import holds_text
-from recordfeed.formats.parquet import columns
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import RowGroups
 from recordfeed.formats.parquet.hive import partition_schema
+from recordfeed.formats.parquet.unify import unify
 from recordfeed.formats.petastorm.store import as_declared
 from recordfeed.formats.petastorm.unischema import StoreSchema
 from recordfeed.source.strings import text_type, with_strings
@@ -43,7 +43,7 @@ def file_schemas(catalog: Catalog, sample: bool) -> list[tuple[str, pa.Schema]]:
 
 
 def stored_schema(catalog: Catalog, sample: bool) -> pa.Schema:
-    return columns.unify(file_schemas(catalog, sample), several=len(catalog.parts) > 1)
+    return unify(file_schemas(catalog, sample), several=len(catalog.parts) > 1)
 
 
 def full_schema(catalog: Catalog, stored: pa.Schema, declared: StoreSchema | None) -> pa.Schema:
@@ -85,6 +85,6 @@ def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
             groups = RowGroups(footer, schema, {}, catalog.options.check_crc)
             first = int(np.flatnonzero(footer.counts)[0])
             batch = next(groups.forward(first, _TEXT_SAMPLE_BYTES, threads=False)).content
-            if not isinstance(batch, CorruptRecordError):
+            if isinstance(batch, pa.RecordBatch):
                 names = [name for name in names if holds_text(batch[name])]
     return names

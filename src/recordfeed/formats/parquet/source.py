@@ -21,12 +21,12 @@ from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart, PartSummary
-from recordfeed.formats.parquet.columns import check_covers, partition_value
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import RowGroups
 from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
 from recordfeed.formats.parquet.scan import ReadPlan, scan
 from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
+from recordfeed.formats.parquet.unify import check_covers, partition_value
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
 from recordfeed.source.arrow_block import ArrowBlock

@@ -15,8 +15,8 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.formats.example.decode import GIVEN, SAMPLED, Decoding
+from recordfeed.formats.example.schema import PAYLOAD_SCHEMA, column_of
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.example.types import PAYLOAD_SCHEMA, column_of
 from recordfeed.formats.frames import Frames, Piece
 from recordfeed.formats.records import catalog
 from recordfeed.formats.records.index import Index

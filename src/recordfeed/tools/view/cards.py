@@ -13,7 +13,7 @@ import numpy.typing as npt
 
 from recordfeed.core.damage import Place
 from recordfeed.core.types import as_text
-from recordfeed.tools import content
+from recordfeed.tools import sniff
 from recordfeed.tools.payload import outline
 from recordfeed.tools.pretty import conversation
 from recordfeed.tools.preview import is_repeated, preview
@@ -148,7 +148,7 @@ def _matrix(value: Any) -> npt.NDArray[Any] | None:
     if isinstance(value, np.ndarray):
         return value if value.dtype.kind in "fiu" else None
     first = value[0]
-    if isinstance(first, bytes) and len(first) >= 16 and content.kind_of(first) == "binary":
+    if isinstance(first, bytes) and len(first) >= 16 and sniff.kind_of(first) == "binary":
         if all(isinstance(step, bytes) and len(step) == len(first) for step in value):
             return np.frombuffer(b"".join(value), np.uint8).reshape(len(value), -1)
     elif isinstance(first, np.ndarray | np.number) and all(

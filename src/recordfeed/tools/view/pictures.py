@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from recordfeed.decoders.image.header import FORMATS, Header, read_header
-from recordfeed.tools import content
+from recordfeed.tools import sniff
 
 # A browser would unpack anything, and a few kilobytes of PNG can claim gigabytes.
 _MAX_PIXELS = 64 << 20
@@ -48,7 +48,7 @@ def encoded(data: bytes, side: int) -> Picture | None:
     if size is None or not 0 < size.width * size.height <= _MAX_PIXELS:
         return None
     shown = data if len(data) <= _SMALL_BYTES else _thumbnail(data, side)
-    return Picture(_uri(shown), size, content.summary(data)) if len(shown) <= _MAX_BYTES else None
+    return Picture(_uri(shown), size, sniff.summary(data)) if len(shown) <= _MAX_BYTES else None
 
 
 def from_pixels(pixels: npt.NDArray[np.uint8], side: int, caption: str) -> Picture:
@@ -70,7 +70,7 @@ def heat_map(matrix: npt.NDArray[Any]) -> Picture:
 
 
 def _uri(data: bytes) -> str:
-    kind = content.kind_of(data[:32]).lower()
+    kind = sniff.kind_of(data[:32]).lower()
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 

@@ -25,7 +25,7 @@ _STORED = {
 _BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.string(), pa.large_string())
 
 
-class Column(NamedTuple):
+class ColumnSpec(NamedTuple):
     """What the native decoder needs to know of a column."""
 
     feature: str
@@ -48,20 +48,20 @@ def feature_of(field: pa.Field) -> str:
     return str((field.metadata or {}).get(FEATURE_KEY, field.name.encode()).decode())
 
 
-def column_of(field: pa.Field) -> Column:
+def column_of(field: pa.Field) -> ColumnSpec:
     """The column to decode in order to fill `field`."""
     feature = feature_of(field)
     sizes, leaf = _unwrap(field.type)
-    kind = _kind_of(leaf)
+    kind = kind_of(leaf)
     if kind is not None:
         if not sizes:
-            return Column(feature, kind, "scalar")
+            return ColumnSpec(feature, kind, "scalar")
         if len(sizes) == 2:
-            return Column(feature, kind, "steps")
+            return ColumnSpec(feature, kind, "steps")
         if len(sizes) == 1 and sizes[0] is None:
-            return Column(feature, kind, "list")
+            return ColumnSpec(feature, kind, "list")
         if len(sizes) == 1 and sizes[0]:
-            return Column(feature, kind, "fixed", sizes[0])
+            return ColumnSpec(feature, kind, "fixed", sizes[0])
     raise SchemaError(
         f"Column {field.name!r} asks for {field.type}, which an Example cannot hold. Use an "
         "integer, bool, float, binary or string type; a list or fixed-shape tensor of one; or a "
@@ -80,7 +80,7 @@ def _unwrap(type_: pa.DataType) -> tuple[list[int | None], pa.DataType]:
     return sizes, type_
 
 
-def _kind_of(leaf: pa.DataType) -> Kind | None:
+def kind_of(leaf: pa.DataType) -> Kind | None:
     if pa.types.is_integer(leaf) or pa.types.is_boolean(leaf):
         return "int64"
     if pa.types.is_floating(leaf):

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from recordfeed.core.errors import DataWarning, SchemaError
-from recordfeed.formats.example.types import Kind
+from recordfeed.formats.example.schema import Kind
 
 INT64_MAX = 2**63 - 1
 
