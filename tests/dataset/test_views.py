@@ -108,7 +108,7 @@ def test_random_split_shares_out_each_record_once(ds):
 @given(st.lists(st.booleans(), max_size=40), st.integers(1, 40), st.data())
 def test_bits_agree_with_a_mask(pattern, stretch, data):
     mask = np.repeat(np.array(pattern, bool), stretch)
-    bits, chosen = Bits.of_mask(mask), np.flatnonzero(mask)
+    bits, chosen = Bits(np.packbits(mask)), np.flatnonzero(mask)
     assert np.array_equal(bits.parents(np.arange(len(bits))), chosen)
     assert np.array_equal(bits.before(np.arange(len(mask) + 1)), np.append(0, np.cumsum(mask)))
     start = data.draw(st.integers(0, len(mask)))

@@ -8,7 +8,7 @@ import wire
 from tfds_data import features, image, sequence, tensor, write
 
 import recordfeed as rf
-from recordfeed.source.views.steps import reader
+from recordfeed.source.views import regroup
 
 TREE = features(
     name=tensor("int64"),
@@ -43,8 +43,8 @@ def windows(dataset, name="id"):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(reader, "_GROUP_BYTES", 2000)
-    monkeypatch.setattr(reader, "_PIECE_BYTES", 3000)
+    monkeypatch.setattr(regroup, "_GROUP_BYTES", 2000)
+    monkeypatch.setattr(regroup, "_PIECE_BYTES", 3000)
 
 
 @pytest.mark.parametrize("check", conformance.CHECKS)
@@ -96,8 +96,8 @@ def test_a_batch_is_the_nested_step_fields_of_the_same_steps(tmp_path):
 def test_loaded_windows_share_their_steps_and_keep_no_others(tmp_path):
     dataset = episodes(tmp_path, [50]).steps(4)
     block = dataset._source.reader(dataset._projection(True)).load(np.array([10, 11, 12, 30]))
-    (piece,) = block._pieces
-    assert piece.steps["id"].to_pylist() == [10, 11, 12, 13, 14, 15, 30, 31, 32, 33]
+    (piece,) = block.firsts[0]._pieces
+    assert piece.content["id"].to_pylist() == [10, 11, 12, 13, 14, 15, 30, 31, 32, 33]
 
 
 def test_views_partitions_and_pickles_of_windows_agree(tmp_path):
@@ -162,3 +162,33 @@ def test_feature_lists_of_different_lengths_need_a_selection(tmp_path):
     with pytest.raises(rf.SchemaError, match=r"1 steps of 'b' but 2 of 'a'\. select\(\)"):
         len(dataset.steps())
     assert windows(dataset.select(["a"]).steps(), "a") == [[1], [2]]
+
+
+@pytest.mark.parametrize("lists", [{"a": [1, None, 3], "b": [1, 2, 3]}, {"b": [1, 2, 3]}])
+def test_a_null_step_raises_before_the_first_batch(tmp_path, lists):
+    whole = wire.example({}, {"a": [1, 2, 3], "b": [1, 2, 3]})
+    (tmp_path / "data").write_bytes(wire.frames(whole, wire.example({}, lists)))
+    with pytest.raises(rf.SchemaError, match="no value for 'a'"):
+        rf.open(tmp_path / "data").steps(2).feed(1)
+
+
+def test_large_episodes_have_one_fingerprint_and_released_states_still_load(tmp_path):
+    """The release saved these states on a machine where its floats made the grain 10,000,000."""
+    payloads = (wire.example({}, {"id": [2 * n, 2 * n + 1]}) for n in range(100))
+    (tmp_path / "data").write_bytes(wire.frames(*payloads))
+    records = rf.open(tmp_path / "data")
+    layout = records._source.layout()
+    layout.nbytes[:] = layout.counts * 10_000_001
+    dataset = records.steps()
+    assert dataset._source.layout().grain == 10_000_001
+    for data, fingerprint, following in [
+        (dataset, "629052fbf1ca7dfdc115b4162d6cbaff", [146, 50, 63, 35]),
+        (
+            rf.mix([dataset[10:], dataset[::2]]),
+            "ed1832bc5ec37c13463336b485825889",
+            [60, 39, 113, 70],
+        ),
+    ]:
+        feed = data.feed(4, shuffle=True)
+        feed.load_state_dict(feed.state_dict() | {"position": 4, "fingerprint": fingerprint})
+        assert next(iter(feed))["id"][:, 0].tolist() == following

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -165,6 +166,19 @@ def unnest(array: pa.Array) -> tuple[pa.Array, Ints]:
     return values, offsets
 
 
+def fixed_lists(values: pa.Array, rows: int, axes: Sequence[Any], nulls: Bools | None) -> pa.Array:
+    """`values` as `rows` nested lists, of a fixed size for each axis."""
+    for depth in reversed(range(len(axes))):
+        kind, count = pa.list_(values.type, axes[depth]), rows * math.prod(axes[:depth])
+        buffers = [None if depth else validity(nulls)]
+        values = pa.Array.from_buffers(kind, count, buffers, children=[values])
+    return values
+
+
+def validity(nulls: Bools | None) -> pa.Buffer | None:
+    return None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
+
+
 def nulls_of(array: pa.Array) -> Bools | None:
     """Where the array is null, or None if nowhere."""
     if not array.null_count:
@@ -213,6 +227,11 @@ def gather(batches: Sequence[pa.RecordBatch], owners: Ints, rows: Ints) -> pa.Re
     return take(joined, places)
 
 
+def batch_of(arrays: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
+    """A batch that has its `rows` even with no columns."""
+    return pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else no_columns(rows)
+
+
 def no_columns(rows: int) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])
 
@@ -238,12 +257,7 @@ def _with_axes(array: pa.Array) -> pa.Array:
         order = np.arange(len(values)).reshape(len(array), *shape)
         order = order.transpose(0, *(axis + 1 for axis in kind.permutation))
         values, shape = values.take(_indices(order.ravel())), order.shape[1:]
-    for axis in reversed(range(len(shape))):
-        count = len(array) * int(np.prod(shape[:axis]))
-        validity = storage.is_valid().buffers()[1] if storage.null_count and not axis else None
-        level = pa.list_(values.type, shape[axis])
-        values = pa.Array.from_buffers(level, count, [validity], children=[values])
-    return values
+    return fixed_lists(values, len(array), shape, nulls_of(storage))
 
 
 class _Memory:

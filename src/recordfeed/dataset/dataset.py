@@ -20,11 +20,14 @@ from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
-from recordfeed.source import stream
+from recordfeed.source import metadata, stream
 from recordfeed.source.protocol import Projection, Source, length_of
 from recordfeed.source.views import subset
 from recordfeed.source.views.filter import Filter
 from recordfeed.source.views.predicate import ArrowPredicate
+from recordfeed.source.views.steps.columns import step_columns
+from recordfeed.source.views.steps.options import StepOptions
+from recordfeed.source.views.steps.view import EpisodeSteps
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -67,9 +70,7 @@ class Dataset:
     @property
     def labels(self) -> dict[str, tuple[str, ...]]:
         """The names of the classes in each label column of TFDS data."""
-        from recordfeed.source.metadata import labels
-
-        return labels(self.schema)
+        return metadata.labels(self.schema)
 
     @property
     def damage(self) -> list[Damage]:
@@ -185,11 +186,10 @@ class Dataset:
         No window crosses an episode. With `pad`, windows may reach past its edges, and `_mask`
         marks the real steps. A per-episode column that is selected comes with each window.
         """
-        from recordfeed.source.views.steps import StepOptions, Steps
-
         options = StepOptions(length, stride, pad)
-        source = Steps(self._source, self._columns, self._decoders, options)
-        return Dataset(source, source.columns, source.hints.decoders())
+        columns = step_columns(self._source, self._columns, self._decoders, masked=bool(pad))
+        view = EpisodeSteps(self._source, columns, options)
+        return Dataset(view, columns.names, columns.decoders)
 
     def feed(
         self,

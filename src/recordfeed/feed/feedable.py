@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -16,7 +17,7 @@ from recordfeed.core.keys import derive_key, digest
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.windows import LaneReader
-from recordfeed.source.protocol import Block, Projection, Reader, Source
+from recordfeed.source.protocol import Block, Layout, Projection, Reader, Source
 from recordfeed.storage.files import costs_of
 
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
@@ -67,6 +68,9 @@ class Feedable(Protocol):
 
     def fingerprint(self) -> str: ...
 
+    def released_fingerprints(self) -> Iterable[str]:
+        """Those that the first release may have saved for this order, the likeliest first."""
+
     def open(self, plan: EpochPlan) -> EpochReader: ...
 
 
@@ -93,12 +97,20 @@ class SingleSource:
         return [self]
 
     def fingerprint(self) -> str:
-        if not self._fingerprint:
-            layout = self.source.layout()
-            spans = (layout.counts, layout.nbytes, layout.seekable, layout.grain)
-            windowed = spans if self._options.shuffle is True else ()
-            self._fingerprint = digest(self.source.fingerprint(), self.total, *windowed)
+        self._fingerprint = self._fingerprint or self._digest(self.source.layout())
         return self._fingerprint
+
+    def released_fingerprints(self) -> Iterable[str]:
+        layout = self.source.layout()
+        grains = (layout.rounded_grain, layout.grain - 1, layout.grain + 1) if layout.grain else ()
+        near = (replace(layout, grain=grain) for grain in grains)
+        same = (n for n in near if cut_strands(n, self._window_bytes).runs == self._strands.runs)
+        return list(dict.fromkeys([*map(self._digest, same), self.fingerprint()]))
+
+    def _digest(self, layout: Layout) -> str:
+        windowed = self._options.shuffle is True
+        spans = (layout.counts, layout.nbytes, layout.seekable, layout.grain) if windowed else ()
+        return digest(self.source.fingerprint(), self.total, *spans)
 
     def key(self, epoch: int) -> int | None:
         return derive_key("order", self._options.seed, epoch) if self._options.shuffle else None

@@ -15,8 +15,9 @@ Take quotas of 3 and 2. An epoch then has five *tickets*: 0, 1 and 2 are the fir
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice, product
 
 import numpy as np
 
@@ -80,6 +81,10 @@ class Mixture:
 
     def fingerprint(self) -> str:
         return digest(self.quotas, *(member.fingerprint() for member in self.members))
+
+    def released_fingerprints(self) -> Iterable[str]:
+        ways = product(*(member.released_fingerprints() for member in self.members))
+        return (digest(self.quotas, *way) for way in islice(ways, 10_000))  # they multiply
 
     def open(self, plan: EpochPlan) -> EpochReader:
         return _MixReader(self, plan)

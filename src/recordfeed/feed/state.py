@@ -46,7 +46,10 @@ def restore(state: Any, feedable: Feedable, options: FeedOptions) -> Progress:
                 f"which gives another order. Pass the saved value. {_FRESH_START}"
             )
     fingerprint, slash, small = str(state.get("fingerprint")).partition("/")
-    if fingerprint != feedable.fingerprint():
+    if (
+        fingerprint != feedable.fingerprint()
+        and fingerprint not in feedable.released_fingerprints()
+    ):
         records = state.get("records")
         detail = (
             f"it had {records} records an epoch, and this has {feedable.total}"

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.arrow import gather, no_columns, take
+from recordfeed.core.arrow import batch_of, gather, take
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
-from recordfeed.source.arrow_piece import ArrowPiece
+from recordfeed.source.arrow_piece import ArrowPiece, joined
 from recordfeed.source.protocol import Block, Decoded, Fault
 
 
@@ -44,6 +44,14 @@ class ArrowBlock(Block):
     def slice(self, start: int, stop: int) -> Self:
         return type(self)(self._schema, self._pieces, self._rows[start:stop])
 
+    def onward(self, distances: Ints) -> Self:
+        """For each row, those that lie these distances after it in its piece."""
+        return type(self)(self._schema, self._pieces, (self._array()[:, None] + distances).ravel())
+
+    def joined(self, most: int) -> Self:
+        """The same block, with small pieces copied together into ones of at most `most` bytes."""
+        return type(self)(self._schema, list(joined(self._pieces, most)), self._rows)
+
     @classmethod
     def concat(cls, blocks: Sequence[Self]) -> Self:
         if len(blocks) == 1:
@@ -73,10 +81,13 @@ class ArrowBlock(Block):
             if max(first, at) < min(last, at + piece.count)
         ]
 
+    def _array(self) -> Ints:
+        rows = self._rows
+        return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+
     def _numbered(self) -> tuple[Ints, Ints]:
         """The rows as an array, and the piece that each lies in."""
-        rows = self._rows
-        rows = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        rows = self._array()
         return rows, np.searchsorted(self._bounds, rows, "right") - 1
 
     def decode(self) -> Decoded:
@@ -98,11 +109,9 @@ class ArrowBlock(Block):
     def _chained(self, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
         if len(batches) == 1:
             return batches[0]
-        if not self._schema.names:
-            return no_columns(sum(batch.num_rows for batch in batches))
-        if not batches:
+        if not batches or not self._schema.names:
             empty = [pa.nulls(0, field.type) for field in self._schema]
-            return pa.RecordBatch.from_arrays(empty, schema=self._schema)
+            return batch_of(empty, self._schema, sum(map(len, batches)))
         return pa.concat_batches(batches)
 
     def check(self) -> Sequence[Fault]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.arrow import no_columns, take
+from recordfeed.core.arrow import batch_of, take
 from recordfeed.core.errors import Error
 from recordfeed.source.protocol import Block
 
@@ -33,7 +33,7 @@ class ArrowPiece:
     content: pa.RecordBatch | Error
     count: int
     nbytes: int
-    origins: tuple[Origin, ...]
+    origins: tuple[Origin, ...] = ()
 
     @classmethod
     def of(cls, content: pa.RecordBatch | Error, origin: Origin) -> ArrowPiece:
@@ -70,13 +70,13 @@ class ArrowPiece:
         return int(self.origins[-1].numbers[-1]) + 1
 
 
-def joined(pieces: Iterable[ArrowPiece]) -> Iterator[ArrowPiece]:
-    """The same rows in few pieces."""
+def joined(pieces: Iterable[ArrowPiece], most: int = _JOIN_NARROW) -> Iterator[ArrowPiece]:
+    """The same rows in few pieces. None is joined to more than `most` bytes."""
     run: list[ArrowPiece] = []
     size = count = 0
     for piece in pieces:
         is_lost = isinstance(piece.content, Error)
-        limit = _JOIN_WIDE if size > count * _WIDE_ROW else _JOIN_NARROW
+        limit = min(most, _JOIN_WIDE) if size > count * _WIDE_ROW else most
         if run and (is_lost or size + piece.nbytes > limit):
             yield _join(run)
             size = count = 0
@@ -100,5 +100,5 @@ def _join(run: list[ArrowPiece]) -> ArrowPiece:
     columns = list(zip(*(batch.columns for batch in batches), strict=True))
     del batches[:], run[:]
     arrays = [pa.concat_arrays(columns.pop(0)) for _ in schema]
-    batch = pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else no_columns(count)
+    batch = batch_of(arrays, schema, count)
     return ArrowPiece(batch, count, batch.get_total_buffer_size(), origins)

@@ -43,12 +43,15 @@ class Layout:
         nbytes: About how much memory each span takes once loaded, with all its columns.
         seekable: True where reading can start at any record, false where it only goes forward.
         grain: About how many bytes any read costs at least. Shuffling keeps runs that long.
+        rounded_grain: The grain as the first release finds it on this machine, which may be off
+            by one. It serves only to know that release's states.
     """
 
     counts: Ints
     nbytes: Ints
     seekable: Bools
     grain: int = 0
+    rounded_grain: int = 0
 
     @lazy
     def bounds(self) -> Ints:

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Bools, Ints, bounds_of
-from recordfeed.core.arrow import borrow, is_list, nulls_of, unnest
+from recordfeed.core.arrow import borrow, fixed_lists, is_list, nulls_of, unnest, validity
 from recordfeed.decoders.base import Shape
 from recordfeed.formats.tfds.features import FEATURES, Feature
 from recordfeed.source.metadata import DECLARED_KEY, LABELS_KEY
-from recordfeed.source.views.mapped import UnfitRowError
+from recordfeed.source.views.derived import UnfitRowError
 
 
 class FeatureColumn:
@@ -71,18 +71,18 @@ class FeatureColumn:
         if self._feature.rank:
             values = self._with_shapes(values, offsets, batch)
         if None not in self._axes:
-            return _fixed(values, rows, self._axes, nulls)
+            return fixed_lists(values, rows, self._axes, nulls)
         self._require(np.diff(offsets) % self._size == 0)
         at = self._axes.index(None)
         outer, inner = self._axes[:at], self._axes[at + 1 :]
         copies = math.prod(axis or 1 for axis in outer)
-        values = _fixed(values, len(values) * copies // self._size, inner, None)
+        values = fixed_lists(values, len(values) * copies // self._size, inner, None)
         counts = np.diff(offsets) // self._size
         if self._sequences:
             return self._ragged(values, counts, batch, nulls)
         if not outer:
             return _variable(values, counts, nulls)
-        return _fixed(_variable(values, np.repeat(counts, copies), None), rows, outer, nulls)
+        return fixed_lists(_variable(values, np.repeat(counts, copies), None), rows, outer, nulls)
 
     def _ragged(
         self, values: pa.Array, counts: Ints, batch: pa.RecordBatch, nulls: Bools | None
@@ -103,7 +103,7 @@ class FeatureColumn:
         rank = self._feature.rank
         axes, bounds = unnest(batch.column(self._shapes))
         self._require(np.diff(bounds) == np.diff(offsets) * rank)
-        shapes = _fixed(axes, len(values), (rank,), None)
+        shapes = fixed_lists(axes, len(values), (rank,), None)
         mask = values.is_null() if values.null_count else None
         return pa.StructArray.from_arrays([shapes, values], ["shape", "value"], mask=mask)
 
@@ -119,22 +119,9 @@ class FeatureColumn:
 def _level(values: pa.Array, lengths: Ints, axis: int | None, nulls: Bools | None) -> pa.Array:
     if axis is None:
         return _variable(values, lengths, nulls)
-    return _fixed(values, len(lengths), (axis,), nulls)
-
-
-def _fixed(values: pa.Array, rows: int, axes: Shape, nulls: Bools | None) -> pa.Array:
-    for depth in reversed(range(len(axes))):
-        count = rows * math.prod(axis or 0 for axis in axes[:depth])
-        buffers = [None if depth else _validity(nulls)]
-        kind = pa.list_(values.type, axes[depth])
-        values = pa.Array.from_buffers(kind, count, buffers, children=[values])
-    return values
+    return fixed_lists(values, len(lengths), (axis,), nulls)
 
 
 def _variable(values: pa.Array, lengths: Ints, nulls: Bools | None) -> pa.Array:
-    buffers = [_validity(nulls), pa.py_buffer(bounds_of(lengths).astype(np.int32))]
+    buffers = [validity(nulls), pa.py_buffer(bounds_of(lengths).astype(np.int32))]
     return pa.Array.from_buffers(pa.list_(values.type), len(lengths), buffers, children=[values])
-
-
-def _validity(nulls: Bools | None) -> pa.Buffer | None:
-    return None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))

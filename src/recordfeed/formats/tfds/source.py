@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrow import is_binary, is_list, leaf_type
@@ -26,7 +25,8 @@ from recordfeed.source.metadata import ABOUT_KEY, AS_STORED
 from recordfeed.source.protocol import Hints, Source, length_of
 from recordfeed.source.stream import unknown_column
 from recordfeed.source.views.mapped import Function, Mapped
-from recordfeed.source.views.subset import masked, sliced
+from recordfeed.source.views.selection import Bits
+from recordfeed.source.views.subset import Selected, sliced
 
 
 def open_tfds(source: Any, options: ReadOptions, damage: DamageLog) -> TFDSSource | None:
@@ -166,10 +166,7 @@ def _select(shards: Source, ranges: list[range]) -> Source:
         return shards
     if len(ranges) == 1:
         return sliced(shards, ranges[0])
-    mask = np.zeros(length_of(shards), bool)
-    for chosen in ranges:
-        mask[chosen.start : chosen.stop] = True
-    return masked(shards, mask)
+    return Selected(shards, Bits.of_ranges(length_of(shards), ranges))
 
 
 def _raw_feature(field: pa.Field) -> Feature:

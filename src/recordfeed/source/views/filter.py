@@ -55,8 +55,8 @@ class Filter(Subset):
         searched: Selection = Strided(range(layout.total))
         spans = None if expression is None else self.parent.hints.candidates(expression)
         if spans is not None:
-            ranges = zip(layout.bounds[:-1][spans], layout.bounds[1:][spans], strict=True)
-            searched = Bits.of_numbers(layout.total, (np.arange(*bounds) for bounds in ranges))
+            ranges = map(range, layout.bounds[:-1][spans], layout.bounds[1:][spans])
+            searched = Bits.of_ranges(layout.total, ranges)
         return Bits.of_numbers(layout.total, map(searched.parents, self._scan(searched)))
 
     def _scan(self, searched: Selection) -> Iterator[Ints]:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from recordfeed.core.arrays import Bools, Ints, bounds_of
+from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.keys import digest
 
 # Bits are counted ahead in groups of this many.
@@ -68,8 +68,8 @@ class Bits:
         self._before = bounds_of(counts)
 
     @classmethod
-    def of_mask(cls, mask: Bools) -> Bits:
-        return cls(np.packbits(mask))
+    def of_ranges(cls, size: int, ranges: Iterable[range]) -> Bits:
+        return cls.of_numbers(size, (np.arange(each.start, each.stop) for each in ranges))
 
     @classmethod
     def of_numbers(cls, size: int, chunks: Iterable[Ints]) -> Bits:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bools, Ints
+from recordfeed.core.arrays import Ints
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
 from recordfeed.source.protocol import (
@@ -56,9 +58,9 @@ class Subset(View):
         counts = np.diff(self.selection.before(whole.bounds))
         nbytes = np.ceil(whole.nbytes * (counts / np.maximum(whole.counts, 1))).astype(np.int64)
         if self._backwards:
-            seekable = np.ones(len(counts), bool)
-            return Layout(counts[::-1].copy(), nbytes[::-1].copy(), seekable, whole.grain)
-        return Layout(counts, nbytes, whole.seekable, whole.grain)
+            counts, nbytes = counts[::-1].copy(), nbytes[::-1].copy()
+        seekable = whole.seekable | self._backwards
+        return replace(whole, counts=counts, nbytes=nbytes, seekable=seekable)
 
     def layout(self) -> Layout:
         return self._layout
@@ -109,10 +111,6 @@ def sliced(source: Source, numbers: range) -> Selected:
     label = f"records {numbers.start} to {numbers.stop}{stride}"
     backwards = numbers.step < 0
     return Selected(source, Strided(numbers[::-1] if backwards else numbers), label, backwards)
-
-
-def masked(source: Source, mask: Bools) -> Selected:
-    return Selected(source, Bits.of_mask(mask))
 
 
 def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Selected]:

@@ -1,6 +1,1 @@
-"""Windows of consecutive steps over records that are episodes."""
-
-from recordfeed.source.views.steps.options import MASK, StepOptions
-from recordfeed.source.views.steps.source import Steps
-
-__all__ = ["MASK", "StepOptions", "Steps"]
+"""The view whose rows are consecutive steps of records that are episodes."""

@@ -1,4 +1,4 @@
-"""Which windows an episode has. Pure arithmetic."""
+"""Which rows an episode gives. Pure arithmetic."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ import numpy as np
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.options import check_choice, check_count
-
-MASK = "_mask"
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,13 @@ class StepOptions:
         check_choice("pad", self.pad, (False, True, "start", "end"))
 
     def count(self, steps: Ints) -> Ints:
-        """How many windows episodes of these lengths have."""
+        """How many rows episodes of these lengths give."""
         padding = self._padding("start") + self._padding("end")
         return np.maximum((steps + padding - self.length) // self.stride + 1, 0) * (steps > 0)
 
-    def first_step(self, windows: Ints) -> Ints:
-        """Where these windows of an episode start; below 0 in the padding."""
-        return windows * self.stride - self._padding("start")
+    def first_step(self, rows: Ints) -> Ints:
+        """Where these rows of an episode start; below 0 in the padding."""
+        return rows * self.stride - self._padding("start")
 
     def _padding(self, edge: str) -> int:
         return self.length - 1 if self.pad in (True, edge) else 0

@@ -1,0 +1,276 @@
+"""Every view over every format: all ways of reading agree with the same operation on a list.
+
+A format is one row in `FORMATS`, and a view one row in `VIEWS`.
+"""
+
+import gzip
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+import tfds_data
+from small_views import Pairs, Renamed
+
+import recordfeed as rf
+from recordfeed import _native
+from recordfeed.core.keys import derive_key
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(mix poorly|Skipped)")
+
+COUNT, NULL, SPOILED = 60, 43, 35
+RECORDS = [
+    {"id": n, "label": None if n == NULL else n % 3, "tag": b"tag%02d" % n}
+    | {"frames": [10 * n + step for step in range(1 + n % 4)]}
+    for n in range(COUNT)
+]
+SHARDS = [RECORDS[:7], RECORDS[7:20], RECORDS[20:]]
+SCHEMA = pa.Table.from_pylist(RECORDS).schema
+
+
+def written(folder, suffix):
+    paths = [folder / f"{number}.{suffix}" for number in range(len(SHARDS))]
+    for path, shard in zip(paths, SHARDS, strict=True):
+        rf.write(pa.Table.from_pylist(shard, SCHEMA), path)
+    return paths
+
+
+def parquet(folder):
+    options = {"compression": "none", "row_group_size": 10, "write_page_checksum": True}
+    for number, shard in enumerate(SHARDS):
+        pq.write_table(pa.Table.from_pylist(shard, SCHEMA), folder / f"{number}", **options)
+
+
+def tfds(folder):
+    number, tensor = tfds_data.tensor("int64"), tfds_data.tensor
+    tree = {"id": number, "label": number, "tag": tensor("string"), "frames": tensor("int64", -1)}
+    tfds_data.write(folder, tfds_data.features(**tree), SHARDS)
+
+
+def gzipped(folder):
+    for path in folder.iterdir():
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    return {}
+
+
+def with_text_index(folder):
+    (index := folder.with_name(f"{folder.name}-index")).mkdir()
+    for path in folder.iterdir():
+        data, at, lines = path.read_bytes(), 0, []
+        while at < len(data):
+            lines.append(f"{at} {(size := int.from_bytes(data[at : at + 8], 'little') + 16)}\n")
+            at += size
+        (index / f"{path.name}.idx").write_text("".join(lines))
+    return {"index": index}
+
+
+class Format(NamedTuple):
+    """`write` fills a folder. After any spoiling, `finish` may pack it, and gives options.
+
+    `lost` is the records that go with a change to one's tag; none if that cannot be noticed.
+    """
+
+    write: Callable
+    lost: range = range(SPOILED, SPOILED + 1)
+    finish: Callable = lambda _: {}
+    prunes: bool = False
+
+
+tfrecord = partial(written, suffix="tfrecord")
+FORMATS = {
+    "tfrecord": Format(tfrecord),
+    "gzip": Format(tfrecord, finish=gzipped),
+    "text index": Format(tfrecord, finish=with_text_index),
+    "parquet": Format(parquet, lost=range(30, 40), prunes=True),
+    "tfds": Format(tfds),
+}
+
+
+class View(NamedTuple):
+    """`make` is the view of a Dataset, and `model` the same of a list of dicts."""
+
+    make: Callable
+    model: Callable
+    prunes: bool = True
+
+
+def alike(function):
+    return View(function, function)
+
+
+def where(expression, test):
+    return View(lambda ds: ds.filter(expression), lambda rows: list(filter(test, rows)))
+
+
+def then(inner, outer):
+    return View(
+        lambda ds: outer.make(inner.make(ds)),
+        lambda rows: outer.model(inner.model(rows)),
+        inner.prunes and outer.prunes,
+    )
+
+
+def first_of_split(rows):
+    ranks = _native.permute(np.arange(len(rows)), len(rows), derive_key("split", 0))
+    return [row for row, rank in zip(rows, ranks, strict=True) if rank < 45]
+
+
+def steps(pad):
+    def model(rows):
+        for row in rows:
+            frames = row["frames"]
+            for at in range(len(frames) - (not pad)):
+                mask = {"_mask": [True, at + 1 < len(frames)]} if pad else {}
+                yield row | {"frames": [*frames, frames[-1]][at : at + 2]} | mask
+
+    return View(
+        lambda ds: ds.select(SCHEMA.names).steps(2, pad=pad), lambda rows: [*model(rows)], False
+    )
+
+
+ID, LABEL = pc.field("id"), pc.field("label")
+ODD = where(pc.bit_wise_and(ID, 1) == 1, lambda row: row["id"] % 2)
+RENAMED = View(
+    lambda ds: rf.Dataset(Renamed(ds._source, {"frames": "values"})),
+    lambda rows: [{{"frames": "values"}.get(k, k): v for k, v in row.items()} for row in rows],
+    prunes=False,
+)
+VIEWS = {
+    "all": alike(lambda rows: rows),
+    "nothing": alike(lambda rows: rows[:0]),
+    "slice": alike(lambda rows: rows[3:41]),
+    "backwards": alike(lambda rows: rows[::-2]),
+    "split": View(lambda ds: ds.random_split([45, 15])[0], first_of_split),
+    "filter": ODD,
+    "filter out nulls": where(LABEL > 0, lambda row: row["label"]),
+    "filter in nulls": where(LABEL.is_null() | (LABEL > 1), lambda row: row["label"] in (None, 2)),
+    "filter of a filter": then(ODD, where(ID > 8, lambda row: row["id"] > 8)),
+    "slice of a filter": then(ODD, alike(lambda rows: rows[2:])),
+    "mapping of a filter": then(ODD, RENAMED),
+    "steps": steps(pad=False),
+    "steps of a slice": then(alike(lambda rows: rows[40:2:-1]), steps(pad="end")),
+    "steps of a filter": then(ODD, steps(pad="end")),
+    "slice of steps": then(steps(pad=False), alike(lambda rows: rows[3:])),
+    "rows across records": View(
+        lambda ds: rf.Dataset(Pairs(ds._source)),
+        lambda rows: [row | {"next": row["id"] + 1} for row in rows[:-1]],
+        prunes=False,
+    ),
+}
+
+
+def streamed(ds):
+    return [row for batch in ds.batches(7) for row in batch.to_pylist()]
+
+
+def fed(ds, **options):
+    feed = ds.feed(8, output="arrow", window_bytes=1500, **options) if len(ds) else []
+    return [row for batch in feed for row in batch.to_pylist() if row.pop("_valid", True)]
+
+
+def copied(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+def in_partitions(ds, exact):
+    return [row for part in copied(ds.partitions(1500, exact=exact)) for row in streamed(part)]
+
+
+def in_blocks(ds):
+    """Each row of a block is a row of its batch or a fault, also when taken apart and joined."""
+    rows = []
+    for block in ds._source.stream(ds._projection(exact=True)):
+        backwards = block.take(np.arange(len(block))[::-1])
+        batch, faults = block.concat([backwards, block]).decode()
+        assert len(batch) + len(faults) == 2 * len(block)
+        assert [fault.row for fault in block.check()] == [f.row for f in block.decode().faults]
+        assert all(block.locate(row).path in ds.files for row in range(len(block))[-1:])
+        both = batch.to_pylist()
+        assert both == both[::-1]
+        rows += both[len(both) // 2 :]
+    return rows
+
+
+# The first ones meet a view that has scanned nothing, and the later ones a view that has.
+WAYS = {
+    "stream": streamed,
+    "blocks": in_blocks,
+    "pickled": lambda ds: streamed(copied(ds)),
+    "partitions": partial(in_partitions, exact=True),
+    "rough partitions": partial(in_partitions, exact=False),
+    "random reader": lambda ds: ds.take(range(len(ds))[::-1]).to_pylist()[::-1],
+    "forward reader": fed,
+    "pickled later": lambda ds: fed(copied(ds)),
+    "other options": lambda ds: streamed(ds._with(ds._source.with_options(threads=1))),
+}
+
+
+@pytest.fixture(scope="module")
+def opener(tmp_path_factory):
+    made = {}
+
+    def opener(name, spoiled=False, **options):
+        if (name, spoiled) not in made:
+            FORMATS[name].write(folder := tmp_path_factory.mktemp("data"))
+            for path in folder.iterdir() if spoiled else ():
+                path.write_bytes(path.read_bytes().replace(RECORDS[SPOILED]["tag"], b"tag??"))
+            made[name, spoiled] = partial(rf.open, folder, **FORMATS[name].finish(folder))
+        return made[name, spoiled](**options)
+
+    return opener
+
+
+@pytest.fixture(autouse=True)
+def cache_folder():
+    """All views share the session's cache, so two whose keys collide would show."""
+
+
+@pytest.fixture(params=VIEWS)
+def view(request):
+    return VIEWS[request.param]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_all_ways_agree(opener, name, view):
+    ds, expected = view.make(opener(name)), view.model(RECORDS)
+    for way, read in WAYS.items():
+        assert read(ds) == expected, way
+    assert len(ds) == len(expected)
+    assert sorted(fed(ds, shuffle=True), key=expected.index) == expected
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_null_raises_before_the_first_batch_just_if_the_view_has_it(opener, name, view):
+    ds, labels = view.make(opener(name)), [row["label"] for row in view.model(RECORDS)]
+    if None in labels:
+        with pytest.raises(rf.SchemaError, match="no value for 'label'"):
+            ds.feed(1)
+    elif labels:
+        assert [n for batch in ds.feed(64) for n in batch["label"]] == labels
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].lost])
+def test_damage_loses_only_its_own_rows_and_is_told(opener, name, view):
+    whole, lost = view.model(RECORDS), set(FORMATS[name].lost)
+    expected = [row for row in whole if not {row["id"], row.get("next")} & lost]
+    ds = view.make(opener(name, spoiled=True, on_damage="skip"))
+    for way in ("stream", "blocks", "partitions", "random reader", "forward reader"):
+        assert WAYS[way](ds) == expected, way
+    if expected != whole:
+        assert len(ds.damage) == 1
+        with pytest.raises(rf.CorruptRecordError):
+            streamed(view.make(opener(name, spoiled=True)))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_filter_on_top_reads_nothing_that_statistics_rule_out(opener, name, view):
+    """Where it can prune, the filter's own column is spoiled, so that reading there raises."""
+    ds = view.make(opener(name, spoiled=FORMATS[name].prunes and view.prunes))
+    ds = ds.filter(pc.field("tag") < b"tag25")
+    expected = [row for row in view.model(RECORDS) if row["id"] < 25]
+    assert (streamed(ds), len(ds)) == (expected, len(expected))
