@@ -151,6 +151,13 @@ def test_a_feature_with_two_kinds_stops_only_those_who_ask_for_it(opened, other)
         assert ("a float type" in str(raised.value)) == (other == 1)
 
 
+def test_steps_does_not_pass_over_a_feature_list_with_two_kinds(opened):
+    ds = opened(example({}, {"a": [[1]], "x": [[1]]}), example({}, {"a": [[2]], "x": [[b""]]}))
+    with pytest.raises(rf.SchemaError, match="'x' has two kinds"):
+        len(ds.steps(1))
+    assert len(ds.select(["a"]).steps(1)) == 2
+
+
 def test_a_parquet_column_with_two_types_stops_only_those_who_ask_for_it(tmp_path):
     rf.write({"id": [0], "x": [1]}, tmp_path / "a.parquet")
     rf.write({"id": [1], "x": ["one"]}, tmp_path / "b.parquet")

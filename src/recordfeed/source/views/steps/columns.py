@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.types import conflict_of
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.metadata import AS_STORED, declared
 from recordfeed.source.protocol import Source
@@ -40,6 +41,9 @@ def step_columns(
 ) -> StepColumns:
     """The `selected` columns, or else all step fields. RLDS's lose their prefix `steps/`."""
     schema = parent.schema(exact=True)
+    for field in schema:  # one with no type may be a step field, and must not go missing
+        if (error := conflict_of(field)) and (not selected or field.name in selected):
+            raise error
     fields = _step_fields(schema, selected, parent.nested)
     chosen = list(selected or fields)
     needed = [need for name in chosen if name in decoders for need in decoders[name].needs]
