@@ -12,6 +12,7 @@ EVERY_COMMAND = {
     **dict.fromkeys(["size", "head", "pp", "schema", "stats", "verify"], lambda ins, out: [*ins]),
     **dict.fromkeys(["convert", "repair"], lambda ins, out: [*ins, out]),
     **dict.fromkeys(["index", "view"], lambda ins, out: [*ins, "--out", out]),
+    "bench": lambda ins, out: [*ins, "--seconds", 0],
     "sample": lambda ins, out: [2, *ins, out],
 }
 

@@ -98,6 +98,12 @@ def test_a_lone_process_of_a_batch_script_is_not_warned(ds, launch):
         assert len(ids(ds.feed(10))) == 100
 
 
+def test_check_ranks_needs_a_way_to_reach_the_other_ranks(ds):
+    ds.feed(8).check_ranks()
+    with pytest.raises(RuntimeError, match="no process group"):
+        ds.feed(8, rank=0, world_size=2).check_ranks()
+
+
 def test_a_group_must_be_one_and_come_alone(ds):
     with pytest.raises(TypeError, match="process group"):
         ds.feed(8, group="dp")

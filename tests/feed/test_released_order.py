@@ -15,7 +15,7 @@ import pytest
 import recordfeed as rf
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "order-v1"
-pytestmark = pytest.mark.filterwarnings("ignore:.*mix poorly")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(mix poorly|dropped '_valid')")
 
 
 def data(name, **options):

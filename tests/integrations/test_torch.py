@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from feed_data import add_noise, ids, write_shards
+from feed_data import add_noise, counted, ids, write_shards
 
 import recordfeed as rf
 from recordfeed.integrations.torch import DataLoader, collate
@@ -81,13 +81,34 @@ def test_a_decoder_failure_in_a_worker_names_its_record(tmp_path):
     assert len(seen) == 7
 
 
-def test_a_failure_to_read_comes_after_the_batches_before_it(tmp_path):
+@pytest.mark.parametrize("options", [{"num_workers": 1}, {"device": "cpu"}])
+def test_a_failure_to_read_comes_after_the_batches_before_it(tmp_path, options):
     feed = rf.open(write_shards(tmp_path, [60, 60])).feed(10, window_bytes=500)
     (tmp_path / "part-001").unlink()
     seen = []
     with pytest.raises(OSError, match="part-001"):
-        seen.extend(DataLoader(feed, num_workers=1))
+        seen.extend(DataLoader(feed, **options))
     assert 50 <= len(ids(seen)) == feed.state_dict()["position"]
+
+
+def test_a_counted_loop_moves_the_loader_on_and_its_workers_report_their_time(ds):
+    loader = DataLoader(ds.feed(60, shuffle=True, transform=dict), num_workers=1)
+    assert ids(counted(loader) + counted(loader)) == ids(ds.feed(60, shuffle=True).repeat(2))
+    assert loader.stats() == loader.feed.stats()
+    assert (loader.stats().records, loader.stats().seconds["transform"] > 0) == (502, True)
+
+
+def test_on_a_device_the_state_follows_the_batch_in_hand(ds):
+    loader, feed = DataLoader(ds.feed(60, output="torch"), device="cpu"), ds.feed(60)
+    for moved, batch in zip(loader.repeat(2), feed.repeat(2), strict=True):
+        assert (ids([moved]), loader.state_dict()) == (ids([batch]), feed.state_dict())
+
+
+def test_every_array_of_a_batch_moves_to_the_device(ds):
+    feed = ds.feed(4, transform=lambda batch: (batch, [batch["id"], "text"]))
+    batch, (numbers, text) = next(iter(DataLoader(feed, device="meta")))
+    arrays = batch["id"], batch["tokens"].values, batch["tokens"].offsets, numbers
+    assert ([array.device.type for array in arrays], text) == (["meta"] * 4, "text")
 
 
 class Wrapped(torch.utils.data.IterableDataset):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import click
 
-from recordfeed.cli import checking, looking, producing
+from recordfeed.cli import checking, looking, producing, timing
 from recordfeed.tools.terminal import run
 
 
 @click.group(
     "recordfeed",
-    commands=[*looking.COMMANDS, *checking.COMMANDS, *producing.COMMANDS],
+    commands=[*looking.COMMANDS, *checking.COMMANDS, *producing.COMMANDS, *timing.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="recordfeed")

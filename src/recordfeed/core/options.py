@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
+
+from recordfeed.core.cores import usable_cores
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
@@ -25,11 +26,6 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 def codec_named(compression: Any) -> Any:
     """TensorFlow spells the codecs "GZIP", "ZLIB" and "", and Spark and pyarrow take any case."""
     return (compression.lower() or "none") if isinstance(compression, str) else compression
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

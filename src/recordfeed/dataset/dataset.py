@@ -209,6 +209,7 @@ class Dataset:
         random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
         lanes: int | None = None,
         window_bytes: int = 256 << 20,
+        prefetch_bytes: int = 512 << 20,
     ) -> Feed:
         """Batches for training: each record once an epoch across all ranks, and resumable.
 
@@ -233,6 +234,7 @@ class Dataset:
             lanes: Into how many parts the data is cut. The default is the world size, or
                 the lanes of a loaded state.
             window_bytes: How much is shuffled at once. A lane holds at most two windows.
+            prefetch_bytes: The threads start no batch while this much waits for the loop.
         """
         given = locals()
         options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})

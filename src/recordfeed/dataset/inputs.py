@@ -125,8 +125,10 @@ def _from_dataset(dataset: Dataset, target: Target, counted: bool) -> Input:
     return Input(items, length, projection.schema, source.files)
 
 
-def _from_feed(feed: Iterable[Any]) -> Iterator[Item]:
-    for step in feed:
+def _from_feed(feed: Feed) -> Iterator[Item]:
+    for step in feed._to_store():
+        if step is None:
+            continue
         for batch in (
             from_columns(step) if isinstance(step, Mapping) else pa.table(step)
         ).to_batches():

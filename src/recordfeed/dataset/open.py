@@ -57,7 +57,7 @@ def open(
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
         max_damage: With "skip", how many notes are allowed before reading raises.
         check_crc: Whether to verify checksums.
-        threads: How many threads to use. The default is every core that the process may use.
+        threads: How many threads to use. The default is this process's part of the cores.
         cache_bytes: The size of the whole local cache, by default 32 GiB. If it is given, remote
             files are kept there too, besides indexes and data unpacked for random access.
         storage_options: For fsspec: credentials, an endpoint and the like.

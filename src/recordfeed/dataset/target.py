@@ -10,7 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.options import check_choice, check_count, codec_named, usable_cores
+from recordfeed.core.cores import usable_cores
+from recordfeed.core.options import check_choice, check_count, codec_named
 from recordfeed.dataset.shard_writer import FormatWriter, ShardWriter
 from recordfeed.formats.writer import StreamWriter
 from recordfeed.storage.codecs import codec_for_name

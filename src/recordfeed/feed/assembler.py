@@ -1,27 +1,28 @@
-"""From records in memory to batches: decoding, stand-ins for damage, collation and transforms."""
+"""From fetched records to Arrow rows: decoding, and stand-ins for damaged records."""
 
 from __future__ import annotations
 
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.collate.batches import VALID, Collator
+from recordfeed.collate.batches import VALID
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import CorruptRecordError, Error, SchemaError
-from recordfeed.core.keys import derive_key
 from recordfeed.core.lazy import lazy
 from recordfeed.core.types import CastError, cast
 from recordfeed.feed.feedable import Feedable, Fetched
-from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.rank import Rank
 from recordfeed.feed.schedule import Share
 from recordfeed.source.protocol import Source
+from recordfeed.storage.meter import Meter
 
 _SEARCH_BYTES = 4 << 20
 _LOST = -1
@@ -34,26 +35,38 @@ class BadRecord(NamedTuple):
     error: Error
 
 
-class Chunk(NamedTuple):
-    """A rank's rows in consecutive steps, as Arrow.
+class Tally(NamedTuple):
+    """A step's rows that are true and false in `_valid`, and the bad records behind the false."""
 
-    Attributes:
-        bounds: The i-th step is the rows `bounds[i]:bounds[i + 1]`.
-        origins: Each step's epoch and this rank's first position in it, to seed `rng`.
-    """
+    true: int
+    false: int = 0
+    bad: Sequence[BadRecord] = ()
+
+
+class Origin(NamedTuple):
+    """Where some steps stand in the run. `positions` has the first position of each."""
+
+    epoch: int
+    rank: Rank
+    positions: range
+
+
+class Chunk(NamedTuple):
+    """A rank's rows in consecutive steps: the i-th step is `batch[bounds[i]:bounds[i + 1]]`."""
 
     batch: pa.RecordBatch
     bounds: Sequence[int]
-    origins: Sequence[tuple[int, int]]
+    origin: Origin
     locate: Callable[[int], Place]
 
     def each(self) -> Iterator[Chunk]:
-        for (start, stop), origin in zip(pairwise(self.bounds), self.origins, strict=False):
+        for step, (start, stop) in enumerate(pairwise(self.bounds)):
 
             def locate(row: int, start: int = start) -> Place:
                 return self.locate(start + row)
 
-            yield Chunk(self.batch.slice(start, stop - start), (0, stop - start), [origin], locate)
+            origin = self.origin._replace(positions=self.origin.positions[step:])
+            yield Chunk(self.batch.slice(start, stop - start), (0, stop - start), origin, locate)
 
 
 @dataclass
@@ -62,6 +75,7 @@ class Assembler:
 
     feedable: Feedable
     schema: pa.Schema
+    meter: Meter
 
     def marks_valid(self, tail: str) -> bool:
         """Whether batches have `_valid`: all do, if any may hold a row that does not count."""
@@ -74,9 +88,10 @@ class Assembler:
         return marks
 
     def assemble(
-        self, fetched: Fetched, share: Share, origins: Sequence[tuple[int, int]], marks_valid: bool
-    ) -> tuple[Chunk, Mapping[int, list[BadRecord]]]:
-        """The steps up to the first bad record that cannot be skipped, and each step's bad ones."""
+        self, fetched: Fetched, share: Share, origin: Origin, marks_valid: bool
+    ) -> tuple[Chunk, list[Tally]]:
+        """The steps before any bad record that cannot be skipped, and a tally for every step."""
+        started = time.perf_counter()
         batches, rows, bad = self._decode(fetched)
         bounds, valid = share.bounds, share.valid
         by_step: dict[int, list[BadRecord]] = {}
@@ -95,7 +110,9 @@ class Assembler:
         batch = batch if rows is None else batch.take(rows)
         if marks_valid:
             batch = _with_valid(batch, valid)
-        return Chunk(batch, bounds, origins, lambda row: _locate(fetched, row)), by_step
+        chunk = Chunk(batch, bounds, origin, lambda row: _locate(fetched, row))
+        self.meter.add("decode", time.perf_counter() - started)
+        return chunk, _tallies(share.bounds, valid, by_step)
 
     def _decode(
         self, fetched: Fetched
@@ -145,7 +162,7 @@ class Assembler:
         """The data's first good record, for a step that has none of its own."""
         most = max(1, int(_SEARCH_BYTES / self.feedable.record_bytes))
         for member in self.feedable.members:
-            reader, total = member.reader(), member.total
+            reader, total = member.reader(self.meter), member.total
             for start in range(0, total, most):
                 batch = reader.load(np.arange(start, min(start + most, total))).decode().batch
                 if len(batch):
@@ -158,43 +175,12 @@ class Assembler:
         )
 
 
-@dataclass(frozen=True)
-class Finisher:
-    """Collates and transforms. It pickles, for the processes of a DataLoader."""
-
-    collator: Collator
-    options: FeedOptions
-
-    def batches(self, chunk: Chunk, postpone: bool = False) -> Iterator[Any]:
-        """Each step's batch, up to the step that fails."""
-        if len(chunk.bounds) == 1:
-            return
-        try:
-            batches = self.collator.split(chunk.batch, chunk.bounds, chunk.locate, postpone)
-        except Error:
-            if len(chunk.bounds) == 2:
-                raise
-        else:
-            # Not map(), which would take a transform's StopIteration for the end of the batches.
-            for batch, origin in zip(batches, chunk.origins, strict=False):
-                yield self._transform(batch, origin)
-            return
-        for step in chunk.each():
-            yield from self.batches(step)
-
-    def _transform(self, batch: Any, origin: tuple[int, int]) -> Any:
-        if self.options.transform:
-            batch = _returned(self.options.transform(batch), "transform")
-        if self.options.random_transform:
-            rng = np.random.default_rng(derive_key("transform", self.options.seed, *origin))
-            batch = _returned(self.options.random_transform(batch, rng), "random_transform")
-        return batch
-
-
-def _returned(batch: Any, name: str) -> Any:
-    if batch is None:
-        raise TypeError(f"{name} returned None. It must return the batch.")
-    return batch
+def _tallies(bounds: list[int], valid: Bools, bad: Mapping[int, list[BadRecord]]) -> list[Tally]:
+    steps, size = len(bounds) - 1, bounds[1]
+    if len(valid) == steps * size and not bad and valid.all():
+        return [Tally(size)] * steps
+    true = [(int(valid[start:stop].sum()), stop - start) for start, stop in pairwise(bounds)]
+    return [Tally(n, rows - n, bad.get(step, ())) for step, (n, rows) in enumerate(true)]
 
 
 def _with_valid(batch: pa.RecordBatch, valid: Bools) -> pa.RecordBatch:

@@ -5,24 +5,27 @@ from __future__ import annotations
 import itertools
 import sys
 import warnings
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from functools import partial
+from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from recordfeed.collate.lazy_bytes import Postponed
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
-from recordfeed.feed import state
-from recordfeed.feed.assembler import Assembler, BadRecord, Finisher
+from recordfeed.feed import agreement, state
+from recordfeed.feed.assembler import Assembler, Tally
 from recordfeed.feed.epoch import Epoch
+from recordfeed.feed.finisher import Finisher, has_valid
 from recordfeed.feed.position import Position, Progress
 from recordfeed.feed.rank import Rank, RankFinder
 from recordfeed.feed.schedule import Schedule
+from recordfeed.feed.stats import FeedStats, Usage
 
 Batches: TypeAlias = Generator[Any, None, None]
-Produced: TypeAlias = Generator[tuple[Any, Sequence[BadRecord]], None, None]
+Produced: TypeAlias = Generator[tuple[Any, Tally], None, None]
 
 
 class BaseFeed:
@@ -37,9 +40,9 @@ class BaseFeed:
         self._options = options = finisher.options
         self._ranks = RankFinder(options.rank, options.world_size)
         self._position = Position(options.lanes)
-        self._heavy = bool(
-            finisher.collator.decodes or options.transform or options.random_transform
-        )
+        self._heavy = finisher.collator.decodes or options.transforms
+        self._usage = Usage()
+        self._warned: set[str] = set()  # no flag, which `_wraps` could not share
 
     def __len__(self) -> int:
         """The steps in a whole epoch: the same on every rank, wherever the feed stands."""
@@ -98,6 +101,26 @@ class BaseFeed:
         """
         self._position.load(state.restore(state_dict, self._feedable, self._options))
 
+    def check_ranks(self) -> None:
+        """Make sure that the processes' feeds together give each record once.
+
+        Every process of the job must call it. Processes may share a rank.
+
+        Raises:
+            StateError: They differ in data, settings or position, or some rank has no process.
+        """
+        rank, saved = self._ranks.guess(), self.state_dict()
+        facts = {name: saved[name] for name in ("records", "epoch", "position", "lanes")}
+        batching = {"batch_size": self._options.batch_size, "tail": self._remaining().tail}
+        agreement.check(
+            rank, {**saved["settings"], **batching, **facts, "data": saved["fingerprint"]}
+        )
+        self._ranks.find()  # raises or warns if that guess was all there is
+
+    def stats(self) -> FeedStats:
+        """What this feed has done so far. Printed, it says whether the feed is the bottleneck."""
+        return FeedStats.of(self._usage, self._assembler.meter.totals())
+
     def _wraps(self, feed: BaseFeed) -> None:
         """Share the feed's parts, so that the two have one position."""
         vars(self).update(vars(feed))
@@ -119,17 +142,20 @@ class BaseFeed:
     def _length(self, rank: Rank) -> int:
         return len(self._schedule(Progress(0, 0, 1), rank))
 
-    def _iterate(self, produce: Callable[[Epoch], Produced], heavy: bool) -> Batches:
+    def _iterate(
+        self, produce: Callable[[Epoch], Produced], heavy: bool, quiet: bool = False
+    ) -> Batches:
         """Hand out an epoch whose batches `produce` makes, on threads or in other processes."""
         refuse_dataloader_worker()
+        asked, usage = perf_counter(), self._usage
         position, rank = self._position, self._ranks.find()
         start = position.next_start(rank.world_size)
         schedule = self._schedule(start, rank)
-        epoch = Epoch(start.epoch, schedule, self._assembler, self._options.window_bytes, heavy)
+        epoch = Epoch(start.epoch, schedule, self._assembler, self._options, heavy)
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
             with closing(produce(epoch)) as produced:
-                for batch, bad in produced:
+                for batch, (true, false, bad) in produced:
                     if position.moves != moves:
                         raise RuntimeError(
                             "The feed was moved by set_epoch() or load_state_dict() after this "
@@ -137,13 +163,32 @@ class BaseFeed:
                         )
                     for log, error in bad:
                         log.report(error)
+                    if false and not quiet and self._options.transforms:
+                        self._warn_if_unmarked(batch)
                     position.current = ours
                     ours.steps += 1
-                    yield batch.finish() if type(batch) is Postponed else batch
+                    if type(batch) is Postponed:
+                        batch = batch.finish()
+                    usage.batches += 1
+                    usage.records += true
+                    usage.waited += (given := perf_counter()) - asked
+                    yield batch
+                    usage.busy += (asked := perf_counter()) - given
             if position.moves == moves:
                 position.finish(ours)
         finally:
             position.leave(ours, interrupted)
+
+    def _warn_if_unmarked(self, batch: Any) -> None:
+        if not self._warned and not has_valid(batch):
+            self._warned.add("_valid")
+            warnings.warn(
+                "The feed's transform dropped '_valid' from a batch in which some rows only repeat "
+                "others, so they will count as records. Keep it in what the transform returns, "
+                "and weigh each row by it.",
+                DataWarning,
+                stacklevel=3,
+            )
 
     def _repeat(
         self, iterate: Callable[[], Batches], epochs: int | None, until_epoch: int | None

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from recordfeed.core.pool import checkpoint, ordered_map
-from recordfeed.feed.assembler import Assembler, BadRecord, Chunk
+from recordfeed.feed.assembler import Assembler, Chunk, Origin, Tally
+from recordfeed.feed.backlog import Backlog, Entry, size_of
 from recordfeed.feed.feedable import EpochPlan, Fetch, Fetched
+from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.rank import Rank
 from recordfeed.feed.schedule import Schedule, Share
 
 T = TypeVar("T")
@@ -33,80 +36,90 @@ class _Task(NamedTuple):
     first: int
     share: Share
     fetch: Fetch
+    entry: Entry
 
 
 class _Prepared(NamedTuple):
     """The results of a chunk's steps, up to one that raised `error` or cannot skip a record."""
 
     results: list[Any]
-    bad: Mapping[int, list[BadRecord]]
-    error: Exception | None
+    tallies: list[Tally]
+    error: Exception | None = None
 
 
 class Epoch:
     """Runs a schedule. `heavy` says that the work on a step may far exceed decoding it."""
 
     def __init__(
-        self, number: int, schedule: Schedule, assembler: Assembler, window_bytes: int, heavy: bool
+        self,
+        number: int,
+        schedule: Schedule,
+        assembler: Assembler,
+        options: FeedOptions,
+        heavy: bool,
     ) -> None:
         self._number = number
         self._schedule = schedule
         self._assembler = assembler
         self._marks_valid = assembler.marks_valid(schedule.tail)
-        options = assembler.feedable.members[0].source.options
-        light = not (heavy or options.threads)
-        self._threads = min(options.workers, _LIGHT_THREADS) if light else options.workers
-        self._ahead = 2 * self._threads
-        step_bytes = assembler.feedable.record_bytes * schedule.batch_size
-        chunk_bytes = min(_CHUNK_BYTES, window_bytes / 8)
-        self._most_steps = max(1, min(_CHUNK_STEPS, int(chunk_bytes / step_bytes)))
         self._heavy = heavy
+        reading = assembler.feedable.members[0].source.options
+        light = not (heavy or reading.threads)
+        self._threads = min(reading.workers, _LIGHT_THREADS) if light else reading.workers
+        self._ahead = 2 * self._threads
+        record_bytes, window_bytes = assembler.feedable.record_bytes, options.window_bytes
+        self._stored_bytes = record_bytes * schedule.batch_size
+        self._backlog = Backlog(self._ahead, options.prefetch_bytes, self._stored_bytes)
+        self._share_bytes = options.prefetch_bytes / self._ahead
+        chunk_bytes = min(_CHUNK_BYTES, window_bytes / 8)
+        self._most_steps = min(_CHUNK_STEPS, int(chunk_bytes / self._stored_bytes))
         self._chunk_steps = 1 if heavy else self._most_steps
-        if (
-            assembler.feedable.record_bytes >= _LARGE_RECORD_BYTES
-            and window_bytes >= _ROOMY_WINDOW_BYTES
-        ):
+        if record_bytes >= _LARGE_RECORD_BYTES and window_bytes >= _ROOMY_WINDOW_BYTES:
             _keep_freed_memory()
 
-    def run(
-        self, finish: Callable[[Chunk], Iterator[T]]
-    ) -> Generator[tuple[T, Sequence[BadRecord]], None, None]:
-        """For each step, what `finish` made of it, and the damage to report on handing it out."""
-        chunks = ordered_map(
-            lambda task: self._prepare(task, finish), self._tasks(), self._threads, self._ahead
-        )
-        with closing(chunks):
-            for results, bad, error in chunks:
-                for step, result in enumerate(results):
-                    yield result, bad.get(step, ())
-                for log, fault in bad.get(len(results), ()):
-                    log.report(fault)
+    def run(self, finish: Callable[[Chunk], Iterator[T]]) -> Generator[tuple[T, Tally], None, None]:
+        """For each step, what `finish` made of it, and what to report on handing it out."""
+
+        def prepare(task: _Task | None) -> _Prepared:
+            return self._prepare(task, finish) if task else _Prepared([], [])
+
+        with closing(ordered_map(prepare, self._tasks(), self._threads, self._ahead)) as chunks:
+            for results, tallies, error in chunks:
+                yield from zip(results, tallies, strict=False)
+                if len(results) < len(tallies):
+                    for log, fault in tallies[len(results)].bad:
+                        log.report(fault)
                 if error:
                     raise error
 
-    def _tasks(self) -> Iterator[_Task]:
-        schedule, first = self._schedule, 0
-        plan = EpochPlan(self._number, schedule.lanes, schedule.needs, self._ahead)
-        with closing(self._assembler.feedable.open(plan)) as reader:
+    def _tasks(self) -> Iterator[_Task | None]:
+        schedule, assembler, first = self._schedule, self._assembler, 0
+        plan = EpochPlan(self._number, schedule.lanes, schedule.needs, self._ahead, assembler.meter)
+        with closing(assembler.feedable.open(plan)) as reader:
             while first < len(schedule):
+                fitting = int(self._share_bytes / self._backlog.step_bytes)
                 # The first batch must not wait for later ones, which may need the next window.
-                stop = first + self._chunk_steps if first else 1
+                stop = first + max(1, min(fitting, self._chunk_steps)) if first else 1
                 # Padding repeats rows of the step before, so the last two steps stay together.
                 if stop >= len(schedule) - (schedule.tail == "pad"):
                     stop = len(schedule)
+                if not (entry := self._backlog.admit(stop - first)):
+                    yield None
+                    continue
                 share = schedule.share(first, stop)
                 if len(share.positions):
-                    yield _Task(first, share, reader.read(share.positions))
+                    yield _Task(first, share, reader.read(share.positions), entry)
                 else:
-                    yield _Task(first, share, lambda: Fetched([]))
+                    yield _Task(first, share, lambda: Fetched([]), entry)
                 first = stop
 
     def _prepare(self, task: _Task, finish: Callable[[Chunk], Iterator[T]]) -> _Prepared:
-        started = time.perf_counter()
-        schedule, count = self._schedule, len(task.share.bounds) - 1
-        first = schedule.position(task.first) + schedule.rank * schedule.batch_size
-        origins = [(self._number, first + step * schedule.stride) for step in range(count)]
-        chunk, bad = self._assembler.assemble(task.fetch(), task.share, origins, self._marks_valid)
+        started, schedule, steps = time.perf_counter(), self._schedule, task.entry.steps
+        positions = range(schedule.position(task.first), schedule.total, schedule.stride)
+        origin = Origin(self._number, Rank(schedule.rank, schedule.world_size), positions)
+        chunk, tallies = self._assembler.assemble(
+            task.fetch(), task.share, origin, self._marks_valid
+        )
         results = []
         try:
             for result in finish(chunk):
@@ -114,11 +127,14 @@ class Epoch:
                 if self._heavy:
                     checkpoint()
         except Exception as error:
-            return _Prepared(results, bad, error)
+            return _Prepared(results, tallies, error)
+        if results and (self._heavy or not task.first):
+            self._backlog.step_bytes = max(self._stored_bytes, size_of(results[0]))
         if self._heavy:
-            affordable = int(count * _CHUNK_SECONDS / (time.perf_counter() - started))
-            self._chunk_steps = max(1, min(affordable, 4 * count, self._most_steps))
-        return _Prepared(results, bad, None)
+            affordable = int(steps * _CHUNK_SECONDS / (time.perf_counter() - started))
+            self._chunk_steps = min(affordable, 4 * steps, self._most_steps)
+        task.entry.is_done = True
+        return _Prepared(results, tallies)
 
 
 def _keep_freed_memory() -> None:

@@ -12,11 +12,13 @@ import pyarrow as pa
 
 from recordfeed.collate.batches import VALID, CollateOptions, Collator, Spec
 from recordfeed.decoders.base import Decoder
-from recordfeed.feed.assembler import Assembler, Finisher
-from recordfeed.feed.base import BaseFeed, refuse_dataloader_worker
+from recordfeed.feed.assembler import Assembler
+from recordfeed.feed.base import BaseFeed, Batches, refuse_dataloader_worker
 from recordfeed.feed.feedable import Feedable
+from recordfeed.feed.finisher import Finisher
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source.stream import column_with_null
+from recordfeed.storage.meter import Meter
 
 __all__ = ["Feed"]
 
@@ -55,7 +57,8 @@ class Feed(BaseFeed):
         for each in sources:
             collator.refuse_nulls(partial(column_with_null, each))
         self._columns = tuple(columns)
-        super().__init__(Assembler(feedable, schema), Finisher(collator, options))
+        meter = Meter()
+        super().__init__(Assembler(feedable, schema, meter), Finisher(collator, options, meter))
         self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
         for member in feedable.members:
             member.warn_if_poorly_mixed(self._progress().lanes)
@@ -89,6 +92,11 @@ class Feed(BaseFeed):
     def _first_batch(self) -> Any:
         """The first batch, if there is one, from a twin: this feed does not move."""
         return next(iter(BaseFeed(self._assembler, self._finisher)), None)
+
+    def _to_store(self) -> Batches:
+        """An epoch for `rf.write`; see `Finisher.to_store`."""
+        finish = self._finisher.to_store
+        return self._iterate(lambda epoch: epoch.run(finish), self._heavy, quiet=True)
 
     def _facts(self) -> dict[str, str]:
         options, rank, (epoch, position, _) = self._options, self._ranks.guess(), self._progress()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -17,8 +18,9 @@ from recordfeed.core.keys import derive_key, digest
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.windows import LaneReader
-from recordfeed.source.protocol import Block, Layout, Projection, Reader, Source
+from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
 from recordfeed.storage.files import costs_of
+from recordfeed.storage.meter import Meter
 
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15
@@ -41,6 +43,7 @@ class EpochPlan(NamedTuple):
     lanes: int
     needs: Callable[[range], Bools | None]
     in_flight: int
+    meter: Meter
 
 
 class EpochReader(Protocol):
@@ -115,13 +118,21 @@ class SingleSource:
     def key(self, epoch: int) -> int | None:
         return derive_key("order", self._options.seed, epoch) if self._options.shuffle else None
 
-    def reader(self, random: bool = False) -> Reader:
-        return self.source.reader(self._projection, random)
+    def reader(self, meter: Meter, random: bool = False) -> Reader:
+        reader = meter.run(self.source.reader, self._projection, random)
+
+        def load(records: Ints) -> Block:
+            started = time.perf_counter()
+            block = meter.run(reader.load, records)
+            meter.add("read", time.perf_counter() - started)
+            return block
+
+        return ReaderOf(load)
 
     def open(self, plan: EpochPlan) -> EpochReader:
         key = self.key(plan.epoch)
         if key is not None and self._options.shuffle == "global":
-            return _GlobalReader(self, key)
+            return _GlobalReader(self, key, plan.meter)
         order = Order(self._strands, plan.lanes, self._window_bytes, key)
         return _WindowReader(self, order, plan if key else plan._replace(in_flight=0))
 
@@ -145,9 +156,9 @@ class SingleSource:
 class _GlobalReader:
     """One permutation of all records, read by random access."""
 
-    def __init__(self, data: SingleSource, key: int) -> None:
+    def __init__(self, data: SingleSource, key: int, meter: Meter) -> None:
         self._data = data
-        self._reader = data.reader(random=True)
+        self._reader = data.reader(meter, random=True)
         self._key = key
 
     def read(self, positions: Ints) -> Fetch:
@@ -201,7 +212,7 @@ class _WindowReader:
             lanes, needs = self._order.lanes, self._plan.needs
             self._lanes[lane] = LaneReader(
                 self._order.lane(lane),
-                self._data.reader(),
+                self._data.reader(self._plan.meter),
                 lambda start, stop: needs(range(start * lanes + lane, stop * lanes, lanes)),
                 self._plan.in_flight,
             )

@@ -95,7 +95,7 @@ class _MixReader:
         self._mix = mix
         self._plan = plan
         self._streams = [
-            _SmallStream(member) if member.fits_window else _Stream(member, plan)
+            (_SmallStream if member.fits_window else _Stream)(member, plan)
             for member in mix.members
         ]
 
@@ -154,14 +154,15 @@ class _Stream:
 class _SmallStream:
     """The stream of a source that fits its window: read once, and not cut into lanes."""
 
-    def __init__(self, member: SingleSource) -> None:
+    def __init__(self, member: SingleSource, plan: EpochPlan) -> None:
         self._member = member
+        self._meter = plan.meter
         self._block: Block | None = None
 
     def read(self, numbers: Ints) -> list[Fetch]:
         member = self._member
         if self._block is None:
-            self._block = member.reader().load(np.arange(member.total))
+            self._block = member.reader(self._meter).load(np.arange(member.total))
         block = self._block
         cycles, records = np.divmod(numbers, member.total)
         for cycle, run in runs(cycles):

@@ -13,7 +13,7 @@ from recordfeed.collate.ragged import Pad
 from recordfeed.core.options import check_choice, check_count
 from recordfeed.feed.rank import checked, rank_in
 
-_COUNTS = {"batch_size": 1, "seed": 0, "window_bytes": 1}
+_COUNTS = {"batch_size": 1, "seed": 0, "window_bytes": 1, "prefetch_bytes": 0}
 _OPTIONAL_COUNTS = {"rank": 0, "world_size": 1, "lanes": 1}
 
 
@@ -35,6 +35,7 @@ class FeedOptions:
     random_transform: Callable[[Any, np.random.Generator], Any] | None = None
     lanes: int | None = None
     window_bytes: int = 256 << 20
+    prefetch_bytes: int = 512 << 20
     # A process group does not pickle, so only this process's place in it is kept.
     group: InitVar[Any] = None
 
@@ -58,6 +59,10 @@ class FeedOptions:
         for name in ("transform", "random_transform"):
             if (value := getattr(self, name)) is not None and not callable(value):
                 raise TypeError(f"{name} must be callable, not {value!r}.")
+
+    @property
+    def transforms(self) -> bool:
+        return bool(self.transform or self.random_transform)
 
     def tail_for(self, world_size: int) -> str:
         return self.tail or ("keep" if world_size == 1 else "pad")

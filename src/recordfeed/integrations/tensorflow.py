@@ -42,8 +42,7 @@ def _signature(feed: Feed) -> Any:
     specs, rows = feed._specs()
     known: list[Spec | Ragged] = []
     _map(known.append, specs)
-    options = feed._options
-    if options.transform or options.random_transform or not all(map(_is_typed, known)):
+    if feed._options.transforms or not all(map(_is_typed, known)):
         # Where the input varies in shape, one batch says nothing about the sizes of the next.
         steady = all(isinstance(s, Spec) and s.shape and None not in s.shape[1:] for s in known)
         if (first := feed._first_batch()) is None:

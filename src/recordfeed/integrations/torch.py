@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,13 @@ from recordfeed.core.arrow import serialized
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
 from recordfeed.core.keys import derive_key
-from recordfeed.feed.assembler import BadRecord, Chunk, Finisher
+from recordfeed.feed.assembler import Chunk, Origin, Tally
 from recordfeed.feed.base import BaseFeed, Produced
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Feed
+from recordfeed.feed.finisher import Finisher
+from recordfeed.integrations._torch_device import copied_ahead
+from recordfeed.storage.meter import Meter
 
 __all__ = ["DataLoader", "collate"]
 
@@ -43,12 +47,20 @@ class DataLoader(BaseFeed):
 
     Args:
         pin_memory: Pin tensors, which a feed gives with `output="torch"`.
+        device: Give batches as tensors on this device. For CUDA they are pinned, and each is
+            copied on a side stream while the one before it is in use.
         options: Passed to `torch.utils.data.DataLoader`: `prefetch_factor`, `persistent_workers`,
             `multiprocessing_context`, `worker_init_fn`, `timeout` and the like.
     """
 
     def __init__(
-        self, feed: Feed, *, num_workers: int = 0, pin_memory: bool = False, **options: Any
+        self,
+        feed: Feed,
+        *,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        device: Any = None,
+        **options: Any,
     ) -> None:
         if not isinstance(feed, Feed):
             raise TypeError(f"DataLoader takes the result of ds.feed(...), not {type(feed)}.")
@@ -57,6 +69,7 @@ class DataLoader(BaseFeed):
         self._wraps(feed)
         self.feed = feed
         self._heavy = self._heavy and not num_workers  # the threads then only read
+        self._device = None if device is None else torch.device(device)
         self._sampler = _Sampler()
         self._generator = torch.Generator()
         self._seeded_for: int | None = None
@@ -66,7 +79,7 @@ class DataLoader(BaseFeed):
             sampler=self._sampler,
             collate_fn=_unchanged,
             num_workers=num_workers,
-            pin_memory=pin_memory,
+            pin_memory=pin_memory or (self._device is not None and self._device.type == "cuda"),
             # PyTorch would seed workers from the global generator, and so disturb a resumed run.
             **{"generator": self._generator, **options},
         )
@@ -75,6 +88,10 @@ class DataLoader(BaseFeed):
         return f"<DataLoader with {self._loader.num_workers} workers over {self.feed!r}>"
 
     def _produce(self, epoch: Epoch) -> Produced:
+        loaded = self._load(epoch)
+        return loaded if self._device is None else copied_ahead(loaded, self._device)
+
+    def _load(self, epoch: Epoch) -> Produced:
         finisher, in_workers = self._finisher, self._loader.num_workers > 0
         if self._seeded_for != (rank := self._ranks.guess().rank):
             self._seeded_for = rank
@@ -85,11 +102,13 @@ class DataLoader(BaseFeed):
             results = iter(self._loader)
             try:
                 for result in results:
-                    step, bad = jobs.sent.popleft()
+                    step, tally = jobs.sent.popleft()
                     if isinstance(result, _Failed):
                         # Only here is it known which file and record each row came from.
-                        (result,) = finisher.batches(step)
-                    yield result, bad
+                        result = _Ready(next(finisher.batches(step)), {})
+                    for stage, seconds in result.seconds.items():
+                        finisher.meter.add(stage, seconds)
+                    yield result.batch, tally
                     if self._loader.persistent_workers and self._sampler.jobs is not jobs:
                         raise RuntimeError("Persistent workers serve one iterator at a time.")
             finally:
@@ -101,11 +120,14 @@ class DataLoader(BaseFeed):
 
 class _Job(NamedTuple):
     rows: bytes
-    origin: tuple[int, int]
+    origin: Origin
 
 
 class _Ready(NamedTuple):
+    """A batch, and the seconds that a worker spent on each stage of it."""
+
     batch: Any
+    seconds: Mapping[str, float]
 
 
 class _Failed:
@@ -115,7 +137,7 @@ class _Failed:
 def _pack(chunk: Chunk) -> Iterator[tuple[_Job, Chunk]]:
     for step in chunk.each():
         # Pickling a slice would copy all the steps that it was cut from.
-        yield _Job(serialized(step.batch).to_pybytes(), step.origins[0]), step
+        yield _Job(serialized(step.batch).to_pybytes(), step.origin), step
 
 
 class _Jobs:
@@ -124,14 +146,14 @@ class _Jobs:
     def __init__(self, steps: Produced, in_workers: bool) -> None:
         self._steps = steps
         self._in_workers = in_workers
-        self.sent: deque[tuple[Any, Sequence[BadRecord]]] = deque()
+        self.sent: deque[tuple[Any, Tally]] = deque()
         self.error: Exception | None = None
 
     def __iter__(self) -> Iterator[_Job | _Ready]:
         try:
-            for result, bad in self._steps:
-                job, step = result if self._in_workers else (_Ready(result), None)
-                self.sent.append((step, bad))
+            for result, tally in self._steps:
+                job, step = result if self._in_workers else (_Ready(result, {}), None)
+                self.sent.append((step, tally))
                 yield job
         except Exception as error:
             self.error = error
@@ -152,16 +174,17 @@ class _Worker:
     def __init__(self, finisher: Finisher) -> None:
         self._finisher = finisher
 
-    def __getitem__(self, job: _Job | _Ready) -> Any:
+    def __getitem__(self, job: _Job | _Ready) -> _Ready | _Failed:
         if isinstance(job, _Ready):
-            return job.batch
+            return job
         rows = pa.ipc.open_stream(bytearray(job.rows)).read_next_batch()
-        step = Chunk(rows, (0, len(rows)), [job.origin], lambda _: Place(""))
+        step = Chunk(rows, (0, len(rows)), job.origin, lambda _: Place(""))
+        finisher = replace(self._finisher, meter=Meter())
         try:
-            (batch,) = self._finisher.batches(step)
+            (batch,) = finisher.batches(step)
         except Error:
             return _Failed()
-        return batch
+        return _Ready(batch, dict(finisher.meter.totals()))
 
 
 def _unchanged(batch: Any) -> Any:

@@ -12,7 +12,8 @@ from recordfeed.compat.petastorm.predicates import PredicateBase
 from recordfeed.compat.petastorm.selectors import RowGroupSelectorBase
 from recordfeed.compat.petastorm.transform import TransformSpec
 from recordfeed.compat.petastorm.unischema import Unischema
-from recordfeed.core.options import check_choice, check_count, usable_cores
+from recordfeed.core.cores import usable_cores
+from recordfeed.core.options import check_choice, check_count
 
 # These tuned Petastorm's own pools, queues and drivers. They never changed what was read.
 _WITHOUT_EFFECT = {

@@ -17,7 +17,7 @@ from recordfeed.compat.petastorm.etl.rowgroup_indexers import (
     SingleFieldIndexer,
 )
 from recordfeed.compat.petastorm.unischema import check_names
-from recordfeed.core.options import usable_cores
+from recordfeed.core.cores import usable_cores
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.petastorm.pickles import Refused
 from recordfeed.formats.petastorm.store import INDEX_KEY

@@ -1,0 +1,61 @@
+"""How many cores this process should count on. It may share its host with other ranks."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+# From torchrun, DeepSpeed, Open MPI, MPICH and srun. A launcher comes before those that start it.
+_LOCAL_RANKS = (
+    "LOCAL_WORLD_SIZE",
+    "LOCAL_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
+
+
+def usable_cores() -> int:
+    """The smaller of this process's affinity, and its part of the host's or cgroup's cores."""
+    shared = min(os.cpu_count() or 1, _cgroup_cores(_CGROUPS, _MEMBERSHIP))
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else shared
+    return int(max(1, min(own, shared // _local_ranks())))
+
+
+def _local_ranks() -> int:
+    for name in _LOCAL_RANKS:
+        # Slurm's is a list such as "4(x2),3", which starts with the fullest node.
+        if count := re.match(r"[1-9]\d*", os.environ.get(name, "")):
+            return int(count[0])
+    return 1
+
+
+@functools.cache
+def _cgroup_cores(root: Path, membership: Path) -> float:
+    """The least that the quota or the cpuset of this cgroup, or of one above it, allows."""
+    limits = [math.inf]
+    for line in _text(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        # A container sees its own cgroup as the root, though `path` may still be the host's.
+        own = Path(path.lstrip("/"))
+        for folder in (root / controllers / each for each in (own, *own.parents)):
+            with suppress(ValueError):  # there is no such file, or it says "max"
+                version_1 = (_text(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+                quota, period = map(int, _text(folder / "cpu.max").split() or version_1)
+                limits += [math.ceil(quota / period)] if quota > 0 else []
+            cpus = _text(folder / "cpuset.cpus.effective") or _text(folder / "cpuset.cpus")
+            if spans := re.findall(r"(\d+)-?(\d*)", cpus):
+                limits.append(sum(int(last or start) - int(start) + 1 for start, last in spans))
+    return min(limits)
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(errors="surrogateescape")
+    return ""

@@ -1,0 +1,83 @@
+"""What `Feed.stats` gives: whether the feed keeps up, and where its time goes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from recordfeed.core.progress import size_text
+
+# Handing out a batch that is ready takes a little time too.
+_KEEPS_UP = 0.05
+_REMEDIES = {
+    "read": 'use shuffle=True in place of "global", cache_bytes= for remote data, or '
+    '"recordfeed convert" for a slow codec',
+    "decode": "select() fewer columns, or give it more threads=",
+    "transform": "give it more threads=, or, if the transform holds the GIL, use "
+    "integrations.torch.DataLoader(num_workers=)",
+}
+
+
+@dataclass(slots=True)
+class Usage:
+    """What the consumer has taken, and its seconds spent waiting for batches and using them."""
+
+    batches: int = 0
+    records: int = 0
+    waited: float = 0
+    busy: float = 0
+
+
+@dataclass(frozen=True)
+class FeedStats:
+    """One process's figures since its feed was made. Print it for a verdict.
+
+    Attributes:
+        batches: How many were handed out.
+        records: Their rows, without those that are false in `_valid`.
+        bytes_read: From files and stores, read-ahead included, but not from the cache.
+        retries: Requests that recordfeed made again. A store's client may retry more by itself.
+        waiting: The share of the time inside loops that the consumer spent waiting for a batch.
+        seconds: Spent on `read`, `decode` and `transform`, summed over threads and workers.
+    """
+
+    batches: int
+    records: int
+    bytes_read: int
+    retries: int
+    waiting: float
+    seconds: dict[str, float]
+
+    @classmethod
+    def of(cls, usage: Usage, totals: Mapping[str, float]) -> FeedStats:
+        return cls(
+            usage.batches,
+            usage.records,
+            int(totals.get("bytes_read", 0)),
+            int(totals.get("retries", 0)),
+            usage.waited / (usage.waited + usage.busy or 1),
+            {stage: totals.get(stage, 0.0) for stage in _REMEDIES},
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self, verdict: bool = True) -> list[str]:
+        """The text. With no model to keep up with, there is no `verdict`, only advice."""
+        if not self.batches:
+            return ["The feed has handed out no batch."]
+        keeps_up = verdict and self.waiting < _KEEPS_UP
+        slowest = max(self.seconds, key=self.seconds.__getitem__)
+        lines = [
+            f"{self.batches:,} batches, {self.records:,} records, "
+            f"{size_text(self.bytes_read)} read, {self.retries:,} retries",
+            "Work on all threads: " + ", ".join(f"{k} {s:.2f} s" for k, s in self.seconds.items()),
+        ]
+        if verdict:
+            lines.append(
+                f"The loop waited {self.waiting:.0%} of the time, so the feed is "
+                f"{'not ' if keeps_up else ''}the bottleneck."
+            )
+        if not keeps_up:
+            lines.append(f"The slowest stage is {slowest}: {_REMEDIES[slowest]}.")
+        return lines
