@@ -72,13 +72,31 @@ def test_pruning_keeps_only_the_row_groups_that_statistics_allow(pairs, predicat
     assert dataset._source.hints.candidates(predicate).tolist() == expected
 
 
-@pytest.mark.parametrize("value", [0.1, 0.7], ids=["least", "greatest"])
-def test_pruning_keeps_the_float32_rows_that_isin_matches(tmp_path, value):
-    table = pa.table({"x": pa.array([0.1, 0.3, 0.7, 2, 3, 4], pa.float32())})
-    pq.write_table(table, tmp_path / "a", row_group_size=3)
-    dataset, wanted = rf.open(tmp_path), x.isin([value])
-    assert len(dataset.filter(wanted)) == len(table.filter(wanted)) == 1
-    assert dataset._source.hints.candidates(wanted).tolist() == [True, False]
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        (pa.array([0.1, 0.7], pa.float32()), 0.1),
+        (pa.array([0.1, 0.7], pa.float32()), 0.7),
+        (pa.array([Decimal("0.10"), Decimal("0.20")]), 0.204),
+        (pa.array([datetime.date(2020, 1, 1)]), datetime.datetime(2020, 1, 1, 5)),
+        (pa.array([1, 2]), "1"),
+    ],
+)
+def test_pruning_keeps_the_rows_that_isin_matches_by_converting(tmp_path, column, value):
+    pq.write_table(table := pa.table({"x": column}), tmp_path / "a")
+    wanted = x.isin([value])
+    assert len(rf.open(tmp_path).filter(wanted)) == len(table.filter(wanted)) == 1
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pa.array([1, 2], pa.uint8()), pa.array(["a", "b"], pa.large_string()), pa.array([0.1, 0.2])],
+    ids=lambda column: str(column.type),
+)
+def test_isin_with_plain_values_rules_out_row_groups(tmp_path, column):
+    pq.write_table(pa.table({"x": column}), tmp_path / "a", row_group_size=1)
+    candidates = rf.open(tmp_path)._source.hints.candidates(x.isin(column.to_pylist()[1:]))
+    assert candidates.tolist() == [False, True]
 
 
 def test_a_filter_finds_nan_outside_the_statistics(pairs):
@@ -90,7 +108,7 @@ def test_a_filter_finds_nan_outside_the_statistics(pairs):
     "values",
     [
         pa.array([1, 2, 2**63 + 1], pa.uint64()),
-        pa.array([-1.5, 0.5, 2.5]),
+        pa.array([-1.5, 0.5, 2.5], pa.float32()),
         pa.array(["a", "z", "é"]),
         pa.array([10**18 + i for i in range(3)], pa.timestamp("ns", "UTC")),
         pa.array([datetime.date(2020, 1, day) for day in (1, 2, 3)]),

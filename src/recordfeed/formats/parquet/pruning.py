@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import product
@@ -27,10 +28,12 @@ from recordfeed.source.views.predicate import ArrowPredicate
 
 _MAX_CASES = 27  # for one row group; a column that would make more is taken as unknown
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_CONVERTS_EXACTLY = re.compile(r"(u?int\d+ ?)+|(\w*(string|binary) ?)+|timestamp.* timestamp.*")
 
 
 def candidates(catalog: Catalog, schema: pa.Schema, predicate: pc.Expression) -> Bools | None:
-    fields = ArrowPredicate(predicate).columns(schema)
+    test = ArrowPredicate(predicate)
+    fields = [field for field in test.columns(schema) if not _has_foreign_set(str(test), field)]
     if not fields or not catalog.parts:
         return None
     catalog.summaries()
@@ -38,8 +41,23 @@ def candidates(catalog: Catalog, schema: pa.Schema, predicate: pc.Expression) ->
     return np.concatenate(catalog.each(check, range(len(catalog.parts))))
 
 
+def _has_foreign_set(text: str, field: pa.Field) -> bool:
+    """Whether isin() tests the column against values of a type that it must convert.
+
+    Arrow rounds those to match a row, as 0.1 to a float32, but not to prune. Only the text of an
+    expression shows their type.
+    """
+    sets = re.findall(rf"is_in\({re.escape(field.name)}, \{{value_set=(.+?):\[", text)
+    own = str(field.type)
+    return any(kind != own and not _CONVERTS_EXACTLY.fullmatch(f"{kind} {own}") for kind in sets)
+
+
 def _of_part(
-    catalog: Catalog, fields: pa.Schema, schema: pa.Schema, predicate: pc.Expression, number: int
+    catalog: Catalog,
+    fields: list[pa.Field],
+    schema: pa.Schema,
+    predicate: pc.Expression,
+    number: int,
 ) -> Bools:
     part, summary = catalog.parts[number], catalog.summaries()[number]
     if summary.schema is None or not len(summary.counts):
@@ -105,9 +123,6 @@ def _bounds(stats: Any, stored: pa.DataType, read: pa.DataType) -> list[pa.Scala
             return None
         if pa.types.is_floating(stored):  # either zero may stand for both
             low, high = low or -1e-30, high or 1e-30
-        if stored == pa.float32():  # isin() rounds a double to match a row, but not to prune
-            with np.errstate(over="ignore"):
-                low, high = np.nextafter([low, high], [-np.inf, np.inf], dtype=np.float32).tolist()
         return list(pa.array([low, high], stored).cast(read))
     except (pa.ArrowException, ValueError, TypeError, OverflowError):
         return None  # such as text that was cut inside a character
