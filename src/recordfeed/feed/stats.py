@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from recordfeed.core.progress import size_text
 
-# Handing out a batch that is ready takes a little time too.
-_KEEPS_UP = 0.05
+# Every epoch waits for its first batch, and handing out one that is ready takes a little time too.
+_KEEPS_UP = 0.1
 _REMEDIES = {
     "read": 'use shuffle=True in place of "global", cache_bytes= for remote data, or '
     '"recordfeed convert" for a slow codec',
