@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+import tfds_data
 from commands import ok, run
 from PIL import Image
 from wire import example, frames
@@ -106,3 +107,19 @@ def test_repair_saves_a_split_with_a_short_shard():
 
 def test_the_folders_metadata_counts_as_input():
     assert run("view", "pets", "--out", "pets/1.0.0/features.json").status == 2
+
+
+@pytest.mark.parametrize("split", ["train", "train[2:]"])
+def test_size_leaves_out_what_reading_would_skip(tmp_path, split):
+    rows = [{"id": number, "tag": b"tag%d" % number} for number in range(9)]
+    tree = tfds_data.features(id=tfds_data.tensor("int64"), tag=tfds_data.tensor("string"))
+    tfds_data.write(tmp_path, tree, [rows[:4], rows[4:]])
+    first, second = sorted(tmp_path.glob("*.tfrecord-*"))
+    first.write_bytes(first.read_bytes().replace(b"tag3", b"tag?"))
+    second.write_bytes(second.read_bytes()[:-5])
+    flags = tmp_path, "--split", split, "--on-damage", "skip", "--json"
+    assert (
+        ok("size", *flags).json["records"]
+        == len(ok("head", "-n", 9, *flags).rows)
+        == 7 - 2 * ("2" in split)
+    )

@@ -14,7 +14,6 @@ from wire import frames
 
 import recordfeed as rf
 from recordfeed.compat.hadoop import FileSplit, TFRecordFileInputFormat, TFRecordFileOutputFormat
-from recordfeed.integrations import planning
 
 IN, OUT = "mapreduce.input.fileinputformat.", "mapreduce.output.fileoutputformat."
 FORMAT = TFRecordFileInputFormat()
@@ -75,7 +74,7 @@ def test_a_split_made_by_hand_gives_the_records_that_begin_in_it(folder):
 
 def test_a_large_file_with_no_index_is_one_split_and_says_so(folder, monkeypatch):
     (folder / "a").write_bytes(frames(*FLAT))
-    monkeypatch.setattr(planning, "CHEAP_BYTES", 0)
+    monkeypatch.setattr("recordfeed.source.partitions.CHEAP_BYTES", 0)
     conf = {IN + "inputdir": "a", IN + "split.maxsize": 5000}
     with pytest.warns(rf.DataWarning, match="recordfeed index --out"):
         assert len(FORMAT.get_splits(conf)) == 1

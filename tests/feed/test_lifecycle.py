@@ -12,7 +12,7 @@ from itertools import islice
 import pytest
 from feed_data import ids, numbered
 
-from recordfeed.formats.tfrecord.load import IndexedReader
+from recordfeed.formats.records.reader import PartReader
 
 OPTIONS = {"shuffle": True, "window_bytes": 4_000, "lanes": 3}
 
@@ -52,7 +52,7 @@ def test_an_exception_in_a_transform_ends_the_threads(ds, threads):
 
 
 def test_a_lane_never_holds_more_than_two_windows(ds, monkeypatch):
-    buffers, held, load = [], [], IndexedReader.load
+    buffers, held, load = [], [], PartReader.load
 
     def watched(self, records):
         block = load(self, records)
@@ -60,7 +60,7 @@ def test_a_lane_never_holds_more_than_two_windows(ds, monkeypatch):
         held.append(sum(buffer() is not None for buffer in buffers))
         return block
 
-    monkeypatch.setattr(IndexedReader, "load", watched)
+    monkeypatch.setattr(PartReader, "load", watched)
     assert len(ids(ds.feed(4, shuffle=True, window_bytes=8_000))) == 2_000
     assert len(held) > 10
     assert max(held) == 2

@@ -14,8 +14,9 @@ from hypothesis import given, settings
 from index_fuzz import check_index, mutated_indexes
 
 import recordfeed as rf
-from recordfeed.dataset.open import write_index
 from recordfeed.formats.records import catalog, index
+from recordfeed.formats.tfrecord.format import TFRecord
+from recordfeed.tools.size import index as write_index
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "index-v1"
 
@@ -27,7 +28,7 @@ def data(tmp_path):
 
 
 def forbid_building(monkeypatch):
-    monkeypatch.setattr(catalog, "index_part", lambda *args: pytest.fail("the data was scanned"))
+    monkeypatch.setattr(TFRecord, "index", lambda *args: pytest.fail("the data was scanned"))
 
 
 def test_index_is_built_once_and_not_beside_the_data(data, monkeypatch):

@@ -8,10 +8,10 @@ from pyspark.sql.types import IntegerType, StringType, StructType
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.dataset.open import write_index
 from recordfeed.formats.records import catalog, indexing, source
-from recordfeed.integrations import planning
 from recordfeed.integrations.spark import TFRecordDataSource
+from recordfeed.source import partitions
+from recordfeed.tools.size import index as write_index
 
 
 def reader_of(path, **options):
@@ -20,15 +20,15 @@ def reader_of(path, **options):
     return pickle.loads(pickle.dumps(data_source)).reader(schema)
 
 
-def rows_of(reader, partitions):
-    reader, partitions = pickle.loads(pickle.dumps((reader, partitions)))
-    return [row for each in partitions for batch in reader.read(each) for row in batch.to_pylist()]
+def rows_of(reader, tasks):
+    reader, tasks = pickle.loads(pickle.dumps((reader, tasks)))
+    return [row for each in tasks for batch in reader.read(each) for row in batch.to_pylist()]
 
 
 @pytest.fixture
 def late(tmp_path, monkeypatch):
     """Data that counts as large, with a feature that its sample misses."""
-    for module, name in (planning, "CHEAP_BYTES"), (source, "EXACT_BYTES"):
+    for module, name in (partitions, "CHEAP_BYTES"), (source, "EXACT_BYTES"):
         monkeypatch.setattr(module, name, 0)
     monkeypatch.setattr(indexing, "_SAMPLE_BYTES", 1)
     data = frames(example({"id": 1})) * 9_999 + frames(example({"id": 2, "late": 3}))
@@ -67,16 +67,16 @@ def test_large_data_is_cut_only_by_an_index_which_no_task_needs(late, tmp_path, 
     monkeypatch.setenv("RECORDFEED_CACHE", str(tmp_path / "another machine"))
     monkeypatch.setattr(catalog, "build_index", None)
     reader = reader_of(late, partitionBytes="100k", index=str(index))
-    assert len(partitions := reader.partitions()) == 4
+    assert len(tasks := reader.partitions()) == 4
     index.unlink()
-    assert len(rows_of(reader, partitions)) == 10_000
+    assert len(rows_of(reader, tasks)) == 10_000
 
 
 def test_small_files_share_a_task_and_the_reader_holds_no_list_of_them(tmp_path):
     rf.write([{"id": i} for i in range(200)], tmp_path / "a@200")
     reader = reader_of(tmp_path)
-    assert len(partitions := reader.partitions()) == 1
-    assert rows_of(reader, partitions) == [{"id": i} for i in range(200)]
+    assert len(tasks := reader.partitions()) == 1
+    assert rows_of(reader, tasks) == [{"id": i} for i in range(200)]
     assert b"a-00100" not in pickle.dumps(reader)
 
 

@@ -261,6 +261,8 @@ def test_damage_loses_only_its_own_rows_and_is_told(opener, name, view):
     ds = view.make(opener(name, spoiled=True, on_damage="skip"))
     for way in ("stream", "blocks", "partitions", "random reader", "forward reader"):
         assert WAYS[way](ds) == expected, way
+    if len(damaged := ds._source.hints.damaged()):
+        assert [whole[number] for number in damaged] == [r for r in whole if r not in expected]
     if expected != whole:
         assert len(ds.damage) == 1
         with pytest.raises(rf.CorruptRecordError):

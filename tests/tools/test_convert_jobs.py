@@ -11,7 +11,7 @@ from wire import example, frames
 
 import recordfeed as rf
 from recordfeed.dataset.target import Target
-from recordfeed.formats.records import catalog
+from recordfeed.formats.tfrecord.format import TFRecord
 from recordfeed.tools.convert import Job, convert
 
 PAYLOADS = [example({"id": i, "pad": b"x" * (i % 90)}) for i in range(2000)]
@@ -38,10 +38,10 @@ def test_a_job_indexes_no_more_than_the_edges_of_its_shard(tmp_path, elsewhere, 
     (tmp_path / "in").write_bytes(b"".join(map(pack, RUNS)))
     dataset = rf.open(tmp_path / "in")
     expected = shards(rf.write(dataset, tmp_path / f"here@{count}"))
-    with mock.patch.object(catalog, "index_part", wraps=catalog.index_part) as spy:
+    with mock.patch.object(TFRecord, "index", autospec=True, side_effect=TFRecord.index) as spy:
         written = convert(Job(dataset, Target(str(tmp_path / f"there@{count}"))), elsewhere)
     assert shards(written) == expected
-    assert sum(call.args[0].count for call in spy.call_args_list) < len(PAYLOADS) / 2
+    assert sum(call.args[1].count for call in spy.call_args_list) < len(PAYLOADS) / 2
 
 
 def test_damage_that_jobs_skip_reaches_the_driver_once(tmp_path, elsewhere):

@@ -10,16 +10,15 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import damage_line, say, say_done, say_json
-from recordfeed.core.damage import UNREADABLE
-from recordfeed.core.progress import size_text
+from recordfeed.core.progress import counted, size_text
+from recordfeed.formats.registry import OPENED, READ
 from recordfeed.storage.urls import redact
 from recordfeed.tools.terminal import BAD_DATA
-from recordfeed.tools.text import counted
 
 if TYPE_CHECKING:
     from recordfeed.core.pool import Map
     from recordfeed.dataset.target import Target
-    from recordfeed.tools.verify import Report
+    from recordfeed.formats.verify import Report
 
 
 @options.command
@@ -56,6 +55,7 @@ def _insist_on_checksums(reading: Reading) -> None:
 def _report_json(report: Report) -> dict[str, Any]:
     return {
         "ok": report.ok,
+        "checksums": report.format.has_checksums,
         "records": report.records,
         "damage": [vars(note) for note in report.damage],
         "missing": report.missing,
@@ -70,7 +70,9 @@ def _say_report(report: Report) -> None:
         say(line)
     size = size_text(sum(file.size for file in report.files))
     whole = f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')} ({size})"
-    if report.examples is False:
+    if not report.format.has_checksums:
+        say(f"{report.format.title} has no checksums, so damage inside a record may go unseen.")
+    elif report.examples is False:
         say("The payloads are not Examples, so only their checksums were checked.")
     if report.ok:
         say(f"OK: {whole}.")
@@ -102,14 +104,15 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
     from recordfeed.tools.repair import repair
 
     _insist_on_checksums(reading)
-    written, damage = repair(reading.source, target, reading.options)
+    written, log = repair(reading.source, target, reading.options)
+    damage = log.notes
     if as_json:
         notes = [vars(note) for note in damage]
         return say_json({"records": written.count, "paths": written.paths, "damage": notes})
     for note in damage:
         say_done(damage_line(note), target.path)
     skipped = size_text(sum(note.end - note.start for note in damage))
-    if any(UNREADABLE in note.reason for note in damage):
+    if log.understates:
         skipped += " and all that the unreadable compressed bytes held,"
     lost = f"Left out {skipped} in {counted(len(damage), 'damaged place')}."
     wrote = f"Wrote {counted(written.count, 'record')} to {redact(target.path)}."
@@ -124,7 +127,7 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
 @click.option(
     "--format",
     "kind",
-    type=click.Choice(["dali", "tfrecord", "parquet", "tfds"], case_sensitive=False),
+    type=click.Choice(["dali", *OPENED], case_sensitive=False),
     help="dali writes text indexes. The others name the data's format.",
 )
 @options.engine
@@ -157,8 +160,8 @@ def index(
     whole = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
     if as_json:
         say_json(found._asdict() | {"index": path})
-    elif dataset._source.format == "parquet":
-        say(f"{whole}. Parquet needs no index: its footers stand in.")
+    elif not (format := READ[dataset._source.stored_as]).has_index:
+        say(f"{whole}. {format.title} needs no index: its footers stand in.")
     else:
         say_done(f"Indexed {whole}." + (f" Wrote {path}." if path else ""), out or "")
 

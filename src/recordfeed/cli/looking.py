@@ -12,7 +12,8 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import say, say_json, say_table, tree
-from recordfeed.tools.text import counted, percent, shortened
+from recordfeed.core.progress import counted
+from recordfeed.tools.text import percent, shortened
 
 if TYPE_CHECKING:
     from recordfeed.tools.describe import Column

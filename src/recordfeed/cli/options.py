@@ -13,6 +13,8 @@ import click
 
 from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
+from recordfeed.formats.registry import OPENED, WRITTEN
+from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.urls import anchored
 from recordfeed.tools.terminal import warn
 
@@ -88,13 +90,11 @@ def _read_options() -> list[click.Parameter]:
 
     return [
         option("--split", "A TFDS split, such as 'train[:90%]'.", metavar="SPLIT"),
-        option(
-            "--format", "Default: told from content.", type=choice("tfrecord", "parquet", "tfds")
-        ),
+        option("--format", "Default: told from content.", type=choice(*OPENED)),
         option(
             "--compression",
             "Of the input. Default: told from content.",
-            type=choice("none", "gzip", "zlib"),
+            type=choice("none", *CODECS),
         ),
         option("--index", 'An index written by "recordfeed index --out".', metavar="URL"),
         option("--schema", "Infer it from all records, not a sample.", type=choice("exact")),
@@ -197,7 +197,7 @@ def output_options(function: Command) -> Command:
 
     @click.option(
         "--to",
-        type=click.Choice(["tfrecord", "parquet", "jsonl"]),
+        type=click.Choice(list(WRITTEN)),
         help="Default: from OUT's name, or else tfrecord.",
     )
     @click.option(

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from recordfeed.core.progress import counted
 from recordfeed.storage.urls import redact
-from recordfeed.tools.text import counted, printable
+from recordfeed.tools.text import printable
 
 if TYPE_CHECKING:
     from recordfeed.core.damage import Damage

@@ -27,8 +27,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import as_ndarray, bounds_of
-from recordfeed.core.arrow import binary_array, is_list, nulls_of, plain, to_numpy, unnest
+from recordfeed.core.arrays import as_ndarray
+from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.types import as_text
 
@@ -85,12 +85,6 @@ def json_value(value: Any) -> Any:
             return json_value(array.tolist())
     what = getattr(value, "dtype", type(value).__name__)
     raise SchemaError(f"JSON cannot hold a {what}. Convert it to numbers, strings or bytes.")
-
-
-def as_records(lines: Sequence[str]) -> pa.LargeBinaryArray:
-    """The lines with their endings, in the form that `StreamWriter` takes."""
-    encoded = [f"{line}\n".encode() for line in lines]
-    return binary_array(b"".join(encoded), bounds_of(list(map(len, encoded))))
 
 
 def _line(value: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,22 @@ def bounds_of(counts: Sequence[int] | Array) -> npt.NDArray[np.int64]:
     bounds = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])
     return bounds
+
+
+def changes(values: Array) -> Ints:
+    """The positions at which a new run of equal values begins."""
+    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+
+
+def runs_of(values: Array) -> list[tuple[int, int]]:
+    """The start and stop of each run of equal values."""
+    return list(pairwise([*changes(values).tolist(), len(values)]))
+
+
+def joined(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """The same ranges, with those that meet made one."""
+    is_apart = starts[1:] != stops[:-1]
+    return starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
 
 
 def as_ndarray(value: Any) -> npt.NDArray[Any]:

@@ -10,8 +10,6 @@ from recordfeed.core.errors import CorruptRecordError, DataWarning, Error
 
 _REMEDY = 'Run "recordfeed verify" to see all damage, or open with on_damage="skip".'
 _MAX_WARNINGS = 20
-# In the reason of a note whose range understates the loss: these bytes have no uncompressed size.
-UNREADABLE = "compressed bytes after it are unreadable"
 
 
 class Place(NamedTuple):
@@ -57,6 +55,7 @@ class DamageLog:
 
     def __init__(self, skip: bool = False, limit: int | None = None, quiet: bool = False) -> None:
         self.skip = skip
+        self.understates = False  # some compressed bytes were lost, whose size is in no note
         self._limit = limit
         self._quiet = quiet
         self._notes: dict[tuple[str, int, int | None], Damage] = {}
@@ -72,6 +71,7 @@ class DamageLog:
         """Note damage that may be skipped, once however often it is met. Raise anything else."""
         if not (self.skip and isinstance(error, CorruptRecordError)):
             raise error
+        self.understates |= error._understates
         end = error.offset if error.end is None else error.end
         note = Damage(error.path, error.offset, end, error.reason, error.index)
         is_new = self._notes.setdefault((note.path, note.start, error.end), note) is note

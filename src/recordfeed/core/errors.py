@@ -22,6 +22,8 @@ class CorruptRecordError(Error):
 
     __module__ = "recordfeed"
 
+    _understates = False  # compressed bytes were lost too, and have no uncompressed size
+
     def __init__(
         self,
         message: str,

@@ -49,7 +49,6 @@ class ReadOptions:
         if not isinstance(self.schema, pa.Schema) and self.schema not in (None, "exact"):
             raise TypeError(f'schema must be a pyarrow.Schema or "exact", not {self.schema!r}.')
         object.__setattr__(self, "compression", codec_named(self.compression))
-        check_choice("format", self.format, (None, "tfrecord", "parquet", "tfds"))
         check_choice("compression", self.compression, (None, "none", "gzip", "zlib"))
         check_choice("on_damage", self.on_damage, ("raise", "skip"))
         for name, least in (("max_damage", 0), ("threads", 1), ("cache_bytes", 1)):

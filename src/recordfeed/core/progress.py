@@ -31,3 +31,7 @@ def size_text(nbytes: float) -> str:
     while nbytes >= 999.95 and len(units) > 1:
         nbytes, units = nbytes / 1000, units[1:]
     return f"{nbytes:.0f} B" if units[0] == "B" else f"{nbytes:.1f} {units[0]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

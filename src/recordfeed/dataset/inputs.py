@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import methodcaller
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,9 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.tabulate import from_columns, spooled
 from recordfeed.dataset.target import Target
 from recordfeed.feed.feed import Feed
+from recordfeed.formats.format import Item
 from recordfeed.source.stream import batches
 from recordfeed.storage.files import File
-
-Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"
 
 
 @dataclass(frozen=True)
@@ -112,17 +111,23 @@ def _length(values: Iterable[Any]) -> int | None:
     return len(values) - len(streams) + sum(map(len, streams))
 
 
+def as_stored(dataset: Dataset, target: Target) -> Dataset:
+    """The payloads, where they can be copied unparsed. Those need no schema, and may have none."""
+    is_whole = dataset._columns is None and not isinstance(
+        dataset._source.options.schema, pa.Schema
+    )
+    if is_whole and target.file_format.holds_records and target.raw is not False:
+        with suppress(FormatError):  # its rows are not stored records
+            return dataset._raw()
+    return dataset
+
+
 def _from_dataset(dataset: Dataset, target: Target, counted: bool) -> Input:
-    source = dataset._source
-    is_whole = dataset._columns is None and not isinstance(source.options.schema, pa.Schema)
-    keep_payloads = target.file_format == "tfrecord" and target.raw is not False
-    if keep_payloads and is_whole and source.format in ("tfrecord", "tfds"):
-        with suppress(FormatError):  # a view whose rows are not the stored records
-            dataset = dataset._raw()
+    dataset = as_stored(dataset, target)
     projection = dataset._projection(True)
     length = len(dataset) if counted else None
     items = batches(dataset._source, projection, None)
-    return Input(items, length, projection.schema, source.files)
+    return Input(items, length, projection.schema, dataset._source.files)
 
 
 def _from_feed(feed: Feed) -> Iterator[Item]:

@@ -8,15 +8,12 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.base import Decoder, as_decoder
 from recordfeed.formats.detect import open_source
-from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.source.stream import projection_of
-from recordfeed.storage.output import Output
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -38,7 +35,7 @@ def open(
     cache_bytes: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Open TFRecord, Parquet, Petastorm or TFDS data. This lists files and reads next to nothing.
+    """Open TFRecord, Bagz, Parquet, Petastorm or TFDS data. This reads next to nothing.
 
         ds = rf.open("data/train-*", strings=["text"], decode={"image": rf.Image()})
 
@@ -51,7 +48,7 @@ def open(
         decode: For each column, what turns its bytes into arrays in rows and feeds. None keeps
             the bytes where the data's own metadata would have them decoded.
         split: For a TFDS folder, the split, such as "train[:90%]".
-        format: "tfrecord", "parquet" or "tfds". By default it is told from the content.
+        format: "tfrecord", "bagz", "parquet" or "tfds". By default the files show it.
         compression: "none", "gzip" or "zlib". By default it is told from the content.
         index: An index written by `recordfeed index --out`, to use in place of the local cache.
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
@@ -98,13 +95,3 @@ def _decoders(source: Source, decode: Mapping[str, Any]) -> dict[str, Decoder]:
             if key == name or (is_group and key.startswith(f"{name}/")):
                 decoders.pop(key, None)
     return decoders | {name: as_decoder(d) for name, d in decode.items() if d is not None}
-
-
-def write_index(dataset: Dataset, url: PathLike) -> None:
-    """Write the index of whole TFRecord files where other machines can use it."""
-    source = dataset._source
-    if not isinstance(source, RecordSource):
-        raise FormatError(f"This {source.format} data needs no index: its metadata stands in.")
-    with Output(url, source.options.storage_options) as output:
-        for chunk in source.index().chunks():
-            output.write(chunk)

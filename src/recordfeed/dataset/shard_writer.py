@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from recordfeed.core.pool import map_all
+from recordfeed.formats.format import FileWriter
 from recordfeed.storage.output import Output
 from recordfeed.storage.publish import publish
-
-
-class FormatWriter(Protocol):
-    def write_batch(self, batch: Any, /) -> None: ...
-    def close(self) -> None: ...
 
 
 class ShardWriter:
@@ -28,7 +24,7 @@ class ShardWriter:
     def __init__(
         self,
         names: Sequence[str],
-        start: Callable[[Output, bool], FormatWriter],
+        start: Callable[[Output, bool], FileWriter],
         length: int | None,
         threads: int,
         storage_options: Mapping[str, Any] | None,
@@ -41,7 +37,7 @@ class ShardWriter:
         self._storage_options = storage_options
         self._dealing = length is None and len(names) > 1
         self._outputs: list[Output] = []
-        self._open: list[tuple[FormatWriter, Output]] = []
+        self._open: list[tuple[FileWriter, Output]] = []
         try:
             for _ in range(len(names) if self._dealing else 1):
                 self._open_next()
@@ -108,7 +104,7 @@ class ShardWriter:
         self._open.append((self._start(output, not self._dealing), output))
 
     def _finish_open(self) -> None:
-        def finish(file: tuple[FormatWriter, Output]) -> None:
+        def finish(file: tuple[FileWriter, Output]) -> None:
             file[0].close()
             file[1].finish()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,9 +13,10 @@ from typing import Any, Self
 import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
-from recordfeed.dataset.inputs import Input, Item, as_input, items_of, with_one_schema
+from recordfeed.dataset.inputs import Input, as_input, items_of, with_one_schema
 from recordfeed.dataset.target import Target
-from recordfeed.formats.example.writing import TFRecordEncoding, encode_json
+from recordfeed.formats.example.writing import ExampleEncoding
+from recordfeed.formats.format import Item
 from recordfeed.storage.overwrite import refuse_to_replace
 from recordfeed.storage.urls import redact
 
@@ -43,7 +44,7 @@ def write(
     threads: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Written:
-    """Write `data` as TFRecord, Parquet or JSON Lines. No file appears unless all are whole.
+    """Write `data` in one of several formats. No file appears unless all are whole.
 
     >>> rf.write({"label": [0, 1], "text": ["no", "yes"]}, "train@2.tfrecord.gz").count
     2
@@ -53,11 +54,12 @@ def write(
             a Feed, a dict of columns, or an iterable of dicts, payloads or Arrow batches.
         path: A path or URL. `name@8.ext` makes eight files of even size. They keep the records'
             order if the length is known beforehand; otherwise record i goes to file i mod 8.
-        format: "tfrecord", "parquet" or "jsonl". The default is from the name, or else TFRecord.
+        format: "tfrecord", "bagz", "parquet" or "jsonl". By default the name says, or else it is
+            TFRecord.
         compression: "gzip", "zlib" or "none", by default from the name; for Parquet, its codec.
         compression_level: 0 to 9, for gzip and zlib. The default favours speed.
-        raw: For TFRecord, whether batches hold ready payloads in their only column, and not
-            features. By default they do if that column is binary and named `record`.
+        raw: For a format of records, whether batches hold ready payloads in their only column, and
+            not features. By default they do if that column is binary and named `record`.
         threads: How many threads encode and compress. The default is one for each usable core.
         storage_options: Passed to fsspec for a URL.
 
@@ -79,17 +81,12 @@ def write(
 
 def write_to(target: Target, source: Input) -> Written:
     """`write`, once its arguments are settled."""
-    file_format = target.file_format
     refuse_to_replace(source.files, target.names)
     with ExitStack() as stack:
         stack.callback(getattr(source.items, "close", lambda: None))
-        if file_format == "parquet":
+        if target.file_format.needs_schema:
             source = with_one_schema(source, stack)
-            pieces: Iterable[Any] = source.items
-        elif file_format == "jsonl":
-            pieces = encode_json(source.items)
-        else:
-            pieces = TFRecordEncoding(target.raw, target.workers).encode(source.items)
+        pieces = target.file_format.encode(source.items, target)
         stack.callback(getattr(pieces, "close", lambda: None))
         shards = target.open(source.length, source.schema)
         stack.callback(shards.abort)  # which does nothing after a commit
@@ -103,7 +100,7 @@ def _not_a_path(value: object) -> str:
 
 
 class Writer:
-    """Writes a TFRecord file record by record. The file gets its name when the writer closes.
+    """Writes TFRecord or Bagz, record by record. The file gets its name when the writer closes.
 
     >>> with rf.Writer("out.tfrecord.gz") as writer:
     ...     writer.write({"label": 1, "ids": np.arange(3), "text": "hi"})
@@ -129,9 +126,9 @@ class Writer:
         name = os.fsdecode(path)
         target = Target(name, None, compression, compression_level, raw, threads, storage_options)
         self._path = redact(name)
-        if target.file_format != "tfrecord":
-            raise ValueError(f"{self._path}: rf.Writer writes only TFRecord. Use rf.write.")
-        self._encoding = TFRecordEncoding(raw, target.workers)
+        if not (format := target.file_format).holds_records:
+            raise ValueError(f"{self._path}: rf.Writer cannot write {format.title}. Use rf.write.")
+        self._encoding = ExampleEncoding(raw, target.workers)
         self._rows = self._encoding.rows
         self._lock = threading.Lock()
         self._pid = os.getpid()

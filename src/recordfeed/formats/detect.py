@@ -8,14 +8,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from recordfeed.core.bulk import in_bulk
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, FormatError
-from recordfeed.core.options import ReadOptions
+from recordfeed.core.options import ReadOptions, check_choice
 from recordfeed.core.pool import map_all
-from recordfeed.formats.records.part import Part
-from recordfeed.formats.records.source import RecordSource
-from recordfeed.formats.tfrecord import content
+from recordfeed.formats.format import FolderFormat, ReadFormat
+from recordfeed.formats.registry import DEFAULT, FOLDERS, OPENED, READ, named_by
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
 from recordfeed.storage.patterns import list_files, list_folder
@@ -34,46 +32,49 @@ _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = None) -> Source:
-    from recordfeed.formats.tfds.source import open_tfds
-
+    check_choice("format", options.format, (None, *OPENED))
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
     damage = damage or DamageLog(options.skip, options.max_damage)
-    if options.format in (None, "tfds") and (found := open_tfds(source, options, damage)):
-        return found
-    if options.format == "tfds" or options.split is not None:
+    for folder_format in folder_formats(options):
+        if found := folder_format.open(source, options, damage):
+            return found
+    if options.format in FOLDERS or options.split is not None:
         raise FormatError(
             "This is not a TensorFlow Datasets folder, as it has no dataset_info.json. "
             "Name the files of a split with a pattern, and leave split= and format= out."
         )
+    format, files = find_files(source, options)
+    if not format.holds_records and files[0].root and isinstance(source, str | os.PathLike):
+        _warn_of_table(source, options)
+    return format.open(files, options, damage)
+
+
+def folder_formats(options: ReadOptions) -> list[FolderFormat]:
+    return [format for name, format in FOLDERS.items() if options.format in (None, name)]
+
+
+def find_files(source: Any, options: ReadOptions) -> tuple[ReadFormat, list[File]]:
+    """The data files that `source` names, and their format."""
     listed = list_files(source, options)
     if options.format is None:
-        _warn_of_tfds(listed)
+        _warn_of_folders(listed)
     files = _without_side_files(listed, options)
-    if (options.format or _format_of_all(files)) == "parquet":
-        from recordfeed.formats.parquet.source import open_parquet
-
-        if options.index:
-            raise FormatError("Parquet has no index, as its footers stand in. Leave index= out.")
-        if files[0].root and isinstance(source, str | os.PathLike):
-            _warn_of_table(source, options)
-        return open_parquet(files, options, damage)
-    with in_bulk():
-        return RecordSource([Part(file) for file in files], options, damage)
+    return READ[options.format] if options.format else _format_of_all(files), files
 
 
-def _warn_of_tfds(files: Sequence[File]) -> None:
-    """A TFDS folder among other things is read as mere shards, with test data among the rest."""
+def _warn_of_folders(files: Sequence[File]) -> None:
+    """A described folder among other things is read as mere shards, test data among the rest."""
     paths = {file.path for file in files if file.root}
-    for path in sorted(path for path in paths if path.endswith("/features.json")):
-        folder = os.path.dirname(path)
-        if f"{folder}/dataset_info.json" in paths:
-            message = (
-                f"{folder} is a TFDS folder, but is being read as plain shards, with all its "
-                "splits together. Open it by itself, or name the shards that you mean."
-            )
-            warnings.warn(message, DataWarning, stacklevel=4)
-            return
+    for format in FOLDERS.values():
+        marked = (path for path in paths if path.endswith(f"/{format.metadata[0]}"))
+        for folder in sorted(map(os.path.dirname, marked)):
+            if all(f"{folder}/{name}" in paths for name in format.metadata):
+                message = (
+                    f"{folder} is a {format.title} folder, but is being read as plain shards, with "
+                    "all its splits together. Open it by itself, or name the shards that you mean."
+                )
+                return warnings.warn(message, DataWarning, stacklevel=5)
 
 
 def _warn_of_table(source: PathLike, options: ReadOptions) -> None:
@@ -88,20 +89,16 @@ def _warn_of_table(source: PathLike, options: ReadOptions) -> None:
             warnings.warn(message, DataWarning, stacklevel=4)
 
 
-def _format_of(file: File) -> str | None:
-    head = content.read_head(file)
-    if content.starts_with_header(head):
-        return "tfrecord"
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    return "tfrecord" if content.starts_with_header(content.inflate_head(head) or b"") else None
+def _format_of(file: File) -> ReadFormat | None:
+    head = file.head()
+    return next((format for format in READ.values() if format.recognises(file, head)), None)
 
 
-def _format_of_all(files: Sequence[File]) -> str:
+def _format_of_all(files: Sequence[File]) -> ReadFormat:
     """The first that can be told. The format's own reader names any file that is not like it."""
-    told = map(_format_of, [file for file in files if file.size][:_MOST_LOOKS])
-    by_name = "parquet" if files[0].path.endswith(".parquet") and files[0].size else "tfrecord"
-    return next(filter(None, told), by_name)
+    told = map(_format_of, [file for file in files if file.size][:_MOST_LOOKS] or files[:1])
+    named = named_by(files[0].path, READ) if files[0].size else None
+    return next(filter(None, told), named or DEFAULT)
 
 
 def _family(path: str) -> str:
@@ -109,7 +106,7 @@ def _family(path: str) -> str:
 
 
 def _without_side_files(files: list[File], options: ReadOptions) -> list[File]:
-    suspects = [f for f in files if f.listed and _SIDE_FILE.search(os.path.basename(f.path))]
+    suspects = [f for f in files if f.listed and _SIDE_FILE.search(f.name)]
     if not suspects or len(suspects) == len(files) == 1:
         return files
     formats = map_all(_format_of, suspects, suspects[0].costs.threads(options))
@@ -119,7 +116,7 @@ def _without_side_files(files: list[File], options: ReadOptions) -> list[File]:
     side = {path for path in side if _family(path) not in families}
     # Beam and Scio leave their statistics beside a set of shards, as TFRecord files of their own.
     odd = [f.path for f in suspects if f.path.endswith(".pb") and not _SHARD.search(f.path)]
-    if any(_SHARD.search(os.path.basename(file.path)) for file in files):
+    if any(_SHARD.search(file.name) for file in files):
         for path in sorted(set(odd) - side):
             message = f"{path} is left out: it holds records, but is not one of the shards."
             warnings.warn(f"{message} Name it in a list to read it.", DataWarning, stacklevel=4)

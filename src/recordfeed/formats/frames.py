@@ -1,10 +1,14 @@
-"""Frames in memory: the TFRecord format's `Block`."""
+"""Records in memory: the `Block` of every container.
+
+A *frame* is a record as TFRecord stores it: a length, the payload, and a checksum of each. Other
+containers frame what they read, so that one native decoder serves them all.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -14,13 +18,10 @@ from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.source.protocol import Block, Decoded, Fault
 
-if TYPE_CHECKING:
-    from recordfeed.formats.example.decode import Decoding
-
 FRAMING = 16  # a frame's header and footer
 # A ref is a piece's number above these bits, and the frame's offset in that piece within them.
-PIECE_SHIFT = 40
-_OFFSET_MASK = (1 << PIECE_SHIFT) - 1
+_PIECE_SHIFT = 40
+_OFFSET_MASK = (1 << _PIECE_SHIFT) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +30,11 @@ class Piece:
 
     Attributes:
         starts: Where each frame begins in `data`, ascending.
-        offsets: Where each begins in the uncompressed file.
+        offsets: Where each record begins in the uncompressed file.
         numbers: The number of each in the file, if known.
-        error: Set if the piece stands for a record that was lost. It then has one empty row.
+        stops: Where each ends there, if the file does not hold it as a frame.
+        error: Set if the piece stands for what was lost. Its rows are then empty.
+        is_gap: What was lost lies between records, so its one row has no number of its own.
     """
 
     path: str
@@ -39,13 +42,43 @@ class Piece:
     starts: Ints
     offsets: Ints
     numbers: Ints | None
+    stops: Ints | None = None
     error: CorruptRecordError | None = None
+    is_gap: bool = False
 
     @classmethod
-    def lost(cls, error: CorruptRecordError) -> Piece:
-        row = np.zeros(1, np.int64)
-        numbers = None if error.index is None else row + error.index
-        return cls(error.path, np.empty(0, np.uint8), row, row + error.offset, numbers, error)
+    def lost(cls, error: CorruptRecordError, records: int = 0) -> Piece:
+        """The stand-in for some records or, by default, for a gap."""
+        rows = np.zeros(max(records, 1), np.int64)
+        numbers = None if error.index is None else rows + error.index
+        nothing = np.empty(0, np.uint8)
+        return cls(
+            error.path, nothing, rows, rows + error.offset, numbers, None, error, not records
+        )
+
+    def take(self, rows: Ints | slice) -> Piece:
+        """A copy of some rows, which keeps no others in memory."""
+        return self._with(rows, *_native.gather_frames(self.data, self.starts[rows]))
+
+    def head(self, count: int) -> Piece:
+        end = self.starts[count] if count < len(self.starts) else None
+        return self._with(slice(count), self.data[:end], self.starts[:count])
+
+    def _with(self, rows: Ints | slice, data: Bytes, starts: Ints) -> Piece:
+        numbers, stops = (None if a is None else a[rows] for a in (self.numbers, self.stops))
+        return Piece(self.path, data, starts, self.offsets[rows], numbers, stops)
+
+    def bad_rows(self, check_crc: bool = True) -> list[int]:
+        if not (self.error or check_crc):
+            return []
+        return list(_native.bad_payloads([self.data], self.starts).tolist())
+
+    def end(self, row: int) -> int:
+        """Where a record ends in the uncompressed file."""
+        if self.stops is not None:
+            return int(self.stops[row])
+        length = self.data[self.starts[row] :][:8]
+        return int(self.offsets[row]) + int.from_bytes(length.data, "little") + FRAMING
 
     def place(self, row: int) -> Place:
         number = None if self.numbers is None else int(self.numbers[row])
@@ -53,27 +86,31 @@ class Piece:
 
     def damage(self, row: int, reason: str = "fails its checksum") -> CorruptRecordError:
         """The error for a frame whose payload is bad."""
-        if self.error:
-            return self.error
-        start = self.starts[row]
-        length = int.from_bytes(self.data[start : start + 8].data, "little")
-        return corrupt(self.place(row), int(self.offsets[row]) + length + FRAMING, reason)
+        return self.error or corrupt(self.place(row), self.end(row), reason)
+
+
+class Payload(Protocol):
+    """What the records hold, and how that becomes columns."""
+
+    check_crc: bool
+
+    def decode(self, frames: Frames) -> Decoded: ...
 
 
 class Frames(Block):
     """A choice of frames from some pieces, and the way to decode them."""
 
     def __init__(
-        self, pieces: Sequence[Piece], refs: Ints, decoding: Decoding, row_bytes: float
+        self, pieces: Sequence[Piece], refs: Ints, payload: Payload, row_bytes: float
     ) -> None:
         self.pieces = pieces
         self.refs = refs
-        self._decoding = decoding
+        self._payload = payload
         self._row_bytes = row_bytes
 
     @classmethod
-    def of(cls, piece: Piece, decoding: Decoding) -> Self:
-        return cls([piece], piece.starts, decoding, len(piece.data) / len(piece.starts))
+    def of(cls, piece: Piece, payload: Payload) -> Self:
+        return cls([piece], piece.starts, payload, len(piece.data) / len(piece.starts))
 
     def __len__(self) -> int:
         return len(self.refs)
@@ -96,10 +133,10 @@ class Frames(Block):
         pieces = self.pieces
         if len(pieces) > 1 and len(refs):
             # Let go of unused pieces, or a stream's leftover rows would keep every one alive.
-            first, last = int(refs.min()) >> PIECE_SHIFT, int(refs.max()) >> PIECE_SHIFT
+            first, last = int(refs.min()) >> _PIECE_SHIFT, int(refs.max()) >> _PIECE_SHIFT
             pieces = pieces[first : last + 1]
-            refs = refs - (first << PIECE_SHIFT) if first else refs
-        return type(self)(pieces, refs, self._decoding, self._row_bytes)
+            refs = refs - (first << _PIECE_SHIFT) if first else refs
+        return type(self)(pieces, refs, self._payload, self._row_bytes)
 
     @classmethod
     def concat(cls, blocks: Sequence[Self]) -> Self:
@@ -109,21 +146,21 @@ class Frames(Block):
         refs = np.empty(sum(map(len, blocks)), np.int64)
         row = 0
         for block in blocks:
-            np.add(block.refs, len(pieces) << PIECE_SHIFT, out=refs[row : row + len(block)])
+            np.add(block.refs, len(pieces) << _PIECE_SHIFT, out=refs[row : row + len(block)])
             pieces += block.pieces
             row += len(block)
         row_bytes = sum(block.nbytes for block in blocks) / max(row, 1)
-        return cls(pieces, refs, blocks[0]._decoding, row_bytes)
+        return cls(pieces, refs, blocks[0]._payload, row_bytes)
 
     def decode(self) -> Decoded:
-        return self._decoding.decode(self)
+        return self._payload.decode(self)
 
     def check(self) -> Sequence[Fault]:
-        if self._decoding.check_crc:
+        if self._payload.check_crc:
             rows = _native.bad_payloads(self.buffers, self.refs)
         else:
             is_lost = np.array([piece.error is not None for piece in self.pieces])
-            rows = np.flatnonzero(is_lost[self.refs >> PIECE_SHIFT])
+            rows = np.flatnonzero(is_lost[self.refs >> _PIECE_SHIFT])
         return [Fault(row, self.damage(row)) for row in rows.tolist()]
 
     def payloads(self) -> Iterator[bytes]:
@@ -139,5 +176,5 @@ class Frames(Block):
 
     def _find(self, row: int) -> tuple[Piece, int]:
         ref = int(self.refs[row])
-        piece = self.pieces[ref >> PIECE_SHIFT]
+        piece = self.pieces[ref >> _PIECE_SHIFT]
         return piece, int(np.searchsorted(piece.starts, ref & _OFFSET_MASK))

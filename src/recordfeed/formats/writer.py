@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, Protocol
@@ -10,12 +11,49 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrow import bytes_and_offsets
+from recordfeed.core.options import check_choice
 from recordfeed.core.pool import ordered_map
-from recordfeed.storage.codecs import CODECS
+from recordfeed.formats.format import WriteFormat, WriteOptions
+from recordfeed.storage.codecs import CODECS, codec_for_name, suffixes_of
+from recordfeed.storage.output import Output
+from recordfeed.storage.urls import redact
 
 # Deflate looks back 32 KiB, so members of this size cost about 1% of the file's size.
 _MEMBER_BYTES = 256 << 10
 _MEMBERS_PER_THREAD = 16
+SLICE_BYTES = 1 << 20
+_SLICE_ROWS = 1 << 15
+
+
+def slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Slices that stay in a core's cache while they are encoded."""
+    size = sum(getattr(column, "indices", column).nbytes for column in batch.columns)
+    rows = max(1, min(_SLICE_ROWS, len(batch) * SLICE_BYTES // max(size, 1)))
+    for start in range(0, len(batch), rows):
+        yield batch.slice(start, rows)
+
+
+class StreamFormat(WriteFormat, ABC):
+    """A format whose file is its encoded records end to end, under any codec."""
+
+    def codec(self, options: WriteOptions) -> str:
+        check_choice("compression", options.compression, (None, "none", *CODECS))
+        _, suffix = suffixes_of(options.path)
+        if options.compression is None and suffix and codec_for_name(options.path) == "none":
+            known = " or ".join(codec.suffixes[0] for codec in CODECS.values())
+            raise ValueError(
+                f"{redact(options.path)}: .{suffix} is not a compression that recordfeed writes. "
+                f"End the name in {known}, or pass compression=."
+            )
+        return options.compression or codec_for_name(options.path)
+
+    def suffix(self, codec: str) -> str:
+        return super().suffix(codec) + (CODECS[codec].suffixes[0] if codec in CODECS else "")
+
+    def writer(
+        self, output: Output, schema: pa.Schema | None, options: WriteOptions, threads: int
+    ) -> StreamWriter:
+        return StreamWriter(output, self.codec(options), options.compression_level, threads)
 
 
 class Sink(Protocol):

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import write
-from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.files import costs_at
 from recordfeed.storage.output import Output, remove
 from recordfeed.storage.patterns import join, list_folder
@@ -81,9 +80,9 @@ class FolderJob:
         return join(self.target.path, f"_temporary-{self.id}")
 
     def _name(self, task: int) -> str:
-        kind, codec = self.target.file_format, CODECS.get(self.target.compression or "")
-        suffix = codec.suffixes[0] if codec and kind != "parquet" else ""
-        return f"part-{task:05d}-{self.id}.{kind}{suffix}"
+        format = self.target.file_format
+        codec = format.codec(replace(self.target, path=""))  # the folder's name says nothing
+        return f"part-{task:05d}-{self.id}{format.suffix(codec)}"
 
     def _contents(self) -> list[str]:
         options = ReadOptions(storage_options=self.target.storage_options)

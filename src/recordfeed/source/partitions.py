@@ -1,11 +1,23 @@
-"""Packing sized things into groups, such as files or row groups into partitions."""
+"""Planning partitions: packing files or row groups into them, and what that may cost."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from recordfeed.source.protocol import Source
+
 T = TypeVar("T")
+
+# A driver indexes this much in about the time that a cluster takes to start a job.
+CHEAP_BYTES = 8 << 30
+CHEAP_REMOTE_BYTES = 256 << 20
+
+
+def is_cheap(source: Source) -> bool:
+    """Whether one machine may as well read all of it, for its index and its exact schema."""
+    limit = CHEAP_REMOTE_BYTES if any(file.remote for file in source.files) else CHEAP_BYTES
+    return sum(file.size for file in source.files) <= limit
 
 
 def pack(sized: Iterable[tuple[T, int]], limit: int) -> Iterator[list[T]]:

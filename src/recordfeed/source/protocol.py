@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 
     from recordfeed.decoders.base import Decoder
 
+# The columns of a raw source.
+PAYLOAD_SCHEMA = pa.schema([("record", pa.large_binary())])
+# The remedy for a record that does not fit an inferred schema.
+SAMPLED = 'The schema came from a sample: open with schema="exact", or pass a schema.'
+
 _FIRST_LOAD_BYTES = 512 << 10  # small, to keep a peek cheap
 _TASK_BYTES = 2 << 20
 
@@ -177,6 +182,7 @@ class Hints:
             and false where only reading can tell.
         candidates: For each span, whether it may hold a match; None if nothing is ruled out.
         decoders: The decoders that the data's own metadata asks for.
+        damaged: The ascending numbers of the records that are known to be bad or lost.
         raw: The same records as one binary column, `record`, of unparsed payloads.
     """
 
@@ -184,6 +190,7 @@ class Hints:
     nulls: Callable[[pa.Schema], Mapping[str, bool]]
     candidates: Callable[[pc.Expression], Bools | None]
     decoders: Callable[[], Mapping[str, Decoder]]
+    damaged: Callable[[], Ints]
     raw: Callable[[], Source]
 
 
@@ -191,13 +198,17 @@ def _no_raw() -> NoReturn:
     raise FormatError("This data has no raw records, only columns. Use batches() or feed().")
 
 
-NO_HINTS = Hints(lambda: None, lambda _: {}, lambda _: None, dict, _no_raw)
+NO_HINTS = Hints(
+    lambda: None, lambda _: {}, lambda _: None, dict, lambda: np.zeros(0, np.int64), _no_raw
+)
 
 
 class Source(ABC):
     """A sequence of records with a schema. It pickles small, and works after a fork.
 
     Attributes:
+        format: The name of its row in the registry.
+        stored_as: That of its files' row, which differs for a folder with metadata.
         files: The files behind it.
         damage: Where whoever consumes a `Fault` reports it. Views share their parent's.
         columnar: Whether reading some columns costs less I/O than reading all.
@@ -208,6 +219,7 @@ class Source(ABC):
     """
 
     format: str
+    stored_as: str
     files: Sequence[File]
     options: ReadOptions
     damage: DamageLog
@@ -254,6 +266,10 @@ class Source(ABC):
 
     def prepare(self, run: Map | None = None) -> None:  # noqa: B027
         """Do the scan that `layout` needs, if any, mapped by `run`. It reports no damage."""
+
+    def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
+        """Partitions for an engine, whose driver should not read a great deal to plan them."""
+        return self.partitions(task_bytes, exact)
 
     def stream(self, projection: Projection) -> Iterator[Block]:
         """Every record in order, in blocks of a few megabytes.

@@ -72,6 +72,8 @@ _ROWS = (
     ),
 )
 CODECS = {codec.name: codec for codec in _ROWS}
+_BY_SUFFIX = {suffix: codec.name for codec in _ROWS for suffix in codec.suffixes}
+_OTHER_SUFFIXES = {"br", "bz2", "lz4", "snappy", "xz", "zip", "zst", "zstd"}
 
 
 def codec_for_head(head: bytes) -> str:
@@ -79,7 +81,12 @@ def codec_for_head(head: bytes) -> str:
     return next((codec.name for codec in _ROWS if codec.sniff(head)), "none")
 
 
-def codec_for_name(name: PathLike) -> str:
-    """The codec that a name asks for, as in `a.gz`, `a.gz@4` or `a.gz-00000-of-00004`."""
-    base = re.sub(r"(@\d+|-\d+-of-\d+)$", "", split_query(os.fsdecode(name))[0]).lower()
-    return next((codec.name for codec in _ROWS if base.endswith(codec.suffixes)), "none")
+def suffixes_of(path: PathLike) -> tuple[str, str]:
+    """A name's suffix for its format and that for any compression: `a.b.gz@4` gives (b, gz)."""
+    name = os.path.basename(split_query(os.fsdecode(path))[0]).lower()
+    *_, before, last = "", "", *re.sub(r"@\d+|-\d+-of-\d+", "", name).split(".")[1:]
+    return (before, last) if last in _OTHER_SUFFIXES or f".{last}" in _BY_SUFFIX else (last, "")
+
+
+def codec_for_name(path: PathLike) -> str:
+    return _BY_SUFFIX.get(f".{suffixes_of(path)[1]}", "none")

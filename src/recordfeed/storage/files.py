@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeAlias
@@ -14,6 +15,8 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.storage.urls import is_url
 
 Buffer: TypeAlias = bytearray | memoryview | npt.NDArray[np.uint8]
+
+HEAD_BYTES = 1024
 
 
 class Costs(NamedTuple):
@@ -85,6 +88,10 @@ class File(ABC):
         return hash(self.key)
 
     @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
     @abstractmethod
     def version(self) -> str:
         """Changes whenever the content may have."""
@@ -96,6 +103,10 @@ class File(ABC):
 
     @abstractmethod
     def read(self, start: int, stop: int) -> bytes: ...
+
+    def head(self) -> bytes:
+        """Enough of its first bytes to tell what kind of file it is."""
+        return self.read(0, HEAD_BYTES) if self.size else b""
 
     @abstractmethod
     def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
@@ -120,18 +131,26 @@ class File(ABC):
 
     def refreshed(self) -> File:
         """The file that lies at this place now."""
-        file = self._stat_again()
+        file = self._stat(self.name)
         file.listed, file.root = self.listed, self.root
         return file
 
+    def beside(self, name: str) -> File | None:
+        """The file of this name in the same folder, if there is one that may be read."""
+        try:
+            return self._stat(name)
+        except (FileNotFoundError, PermissionError):
+            return None
+
     @abstractmethod
-    def _stat_again(self) -> File: ...
+    def _stat(self, name: str) -> File:
+        """The file of this name in the same folder."""
 
     def _clip(self, start: int, stop: int | None) -> tuple[int, int]:
         stop = self.size if stop is None else min(int(stop), self.size)
         return int(start), max(int(start), stop)
 
-    def _changed(self) -> OSError:
+    def changed(self) -> OSError:
         return OSError(
             f"{self.path} was changed or replaced after it was opened. "
             "Wait for its writer to finish, then open the data again."

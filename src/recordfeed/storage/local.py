@@ -11,6 +11,7 @@ from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.storage import meter
 from recordfeed.storage.files import Buffer, ByteStream, File
+from recordfeed.storage.urls import beside
 
 # Streams keep their descriptor, which network mounts need in order to read ahead. A shuffle
 # opens hundreds of streams, so those past this many reopen their file for each read.
@@ -62,15 +63,16 @@ class LocalFile(File):
     def forget(self) -> None:
         """Nothing is cached."""
 
-    def _stat_again(self) -> File:
-        return LocalFile(self.path, self._location, os.stat(self._location))
+    def _stat(self, name: str) -> File:
+        path, location = (beside(place, name) for place in (self.path, self._location))
+        return LocalFile(path, location, os.stat(location))
 
     def _check(self, count: int, wanted: int) -> None:
         meter.count("bytes_read", count)
         # Not the inode or ctime: a chmod, or another machine's mount, changes those alone.
         now = os.stat(self._location)
         if (now.st_size, now.st_mtime_ns) != (self.size, self._mtime):
-            raise self._changed()
+            raise self.changed()
         if count != wanted:
             raise OSError(f"{self.path} gave fewer bytes than its size of {self.size} promises.")
 

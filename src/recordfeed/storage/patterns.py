@@ -29,6 +29,10 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
+class MissingShardsWarning(DataWarning):
+    """Apart from the others, for a caller that reports missing shards itself."""
+
+
 def list_files(source: Any, options: ReadOptions | None = None) -> list[File]:
     """The files that a path, glob, folder, `name@N.ext`, URL or list of those names.
 
@@ -206,7 +210,7 @@ def _warn_of_odd_sets(files: list[File]) -> None:
     if missing := missing_shards(file.path for file in files):
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         message = f"The set of shards is incomplete: it lacks {', '.join(missing[:3])}{more}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warnings.warn(message, MissingShardsWarning, stacklevel=2)
     if rivals := rival_sets(file.path for file in files if file.listed):
         message = (
             f"Both {rivals[0]} and {rivals[1]} are being read. If one is left from an earlier "

@@ -21,7 +21,7 @@ from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
 from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File
 from recordfeed.storage.http import HttpClient
-from recordfeed.storage.urls import is_http, join, redact, split_query
+from recordfeed.storage.urls import beside, is_http, join, redact, split_query
 
 _BLOCK = 4 << 20
 # Reading through a gap this small costs less than another request.
@@ -106,7 +106,7 @@ class RemoteFile(File):
     def _request(self, start: int, stop: int) -> bytes:
         data = self._client.fetch(start, stop, self.size, self._version)
         if data is None:
-            raise self._changed()
+            raise self.changed()
         meter.count("bytes_read", len(data))
         return data
 
@@ -114,9 +114,9 @@ class RemoteFile(File):
         size = min(_BLOCK, max(1, (self._cache_bytes or 0) // 4))
         return [(at, min(at + size, self.size)) for at in range(start - start % size, stop, size)]
 
-    def _stat_again(self) -> File:
+    def _stat(self, name: str) -> File:
         options = ReadOptions(storage_options=self._client.options, cache_bytes=self._cache_bytes)
-        return RemoteStore(options).stat(self._client.url)
+        return RemoteStore(options).stat(beside(self._client.url, name))
 
 
 def _at_once(request: Callable[[Any], Any], items: list[Any]) -> list[Any]:
@@ -141,7 +141,7 @@ class _WholeFile(RemoteFile):
         def fill(file: BinaryIO) -> None:
             assert isinstance(self._client, HttpClient)
             if not self._client.download(file, size, self._version):
-                raise self._changed()
+                raise self.changed()
             meter.count("bytes_read", file.tell())
 
         def in_memory() -> tuple[pa.Buffer, int]:

@@ -74,3 +74,9 @@ def join(folder: PathLike, *names: str) -> str:
 def hidden_name(name: str) -> str:
     """A unique name that readers of the folder leave out, short enough for any file system."""
     return f".{name[:48]}.{os.urandom(6).hex()}.tmp"
+
+
+def beside(location: str, name: str) -> str:
+    """The location of `name` in the same folder. A URL keeps its query."""
+    base, query = split_query(location)
+    return base.removesuffix(os.path.basename(base)) + name + query

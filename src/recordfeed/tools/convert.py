@@ -15,12 +15,10 @@ import pyarrow as pa
 from recordfeed.core.damage import Damage, Place, corrupt
 from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.dataset.inputs import as_input
+from recordfeed.dataset.inputs import as_input, as_stored
 from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import Written, write_to
-from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
-from recordfeed.storage.codecs import codec_for_name
 from recordfeed.storage.output import remove
 from recordfeed.storage.publish import publish
 from recordfeed.storage.urls import anchored, hidden_name, redact, split_query
@@ -100,27 +98,13 @@ def _for_workers(target: Target) -> Target:
 def _staged_shards(job: Job, run: Map) -> list[Job]:
     """For each shard, a job that writes its stretch of the records under a hidden name."""
     target = _for_workers(job.target)
-    if isinstance(job.dataset._source, RecordSource):
-        job.dataset._source.index(run)
-    if target.file_format != "tfrecord" or job.dataset._columns is not None:
-        job.dataset._projection(exact=True)  # found once, here, so that every shard has the same
-    codec = None if target.file_format == "parquet" else codec_for_name(target.path)
-    explicit = replace(target, format=target.file_format, compression=target.compression or codec)
-    names = target.names
-    whole = job.dataset
-    if target.file_format == "tfrecord" and whole._columns is None:
-        whole = _payloads_of(whole)
+    job.dataset._source.prepare(run)
+    whole, names = as_stored(job.dataset, target), target.names
+    whole._projection(exact=True)  # found once, here, so that every shard has the same
     return [
-        Job(first, replace(explicit, path=_hidden(name)), rest=tuple(rest))
+        Job(first, target.at(_hidden(name)), rest=tuple(rest))
         for name, (first, *rest) in zip(names, _stretches(whole, len(names)), strict=True)
     ]
-
-
-def _payloads_of(dataset: Dataset) -> Dataset:
-    """Records that are copied unparsed need no schema, and so may have none."""
-    source = dataset._source
-    is_parsed = not isinstance(source, RecordSource) or isinstance(source.options.schema, pa.Schema)
-    return dataset if is_parsed else dataset._raw()
 
 
 def _stretches(dataset: Dataset, count: int) -> Iterator[list[Dataset]]:

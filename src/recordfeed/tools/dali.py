@@ -6,11 +6,11 @@ import os
 from collections import Counter
 from functools import partial
 
-from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.tfrecord import textindex
+from recordfeed.formats.format import ReadFormat
+from recordfeed.formats.registry import READ
 from recordfeed.storage.files import File
 from recordfeed.storage.urls import anchored, join, locate
 from recordfeed.tools.overwrite import refuse_to_overwrite
@@ -20,12 +20,10 @@ from recordfeed.tools.size import Size
 def write_text_indexes(dataset: Dataset, out: str, run: Map | None = None) -> Size:
     """One file's index at `out`; or, in the folder `out`, `<name>.idx` for each file."""
     source = dataset._source
-    if source.format == "parquet":
-        raise FormatError("A text index is for TFRecord files, and this is Parquet.")
     files = list(dict.fromkeys(source.files))
     paths = _paths(files, out)
     refuse_to_overwrite(source, paths)
-    write = partial(_write, source.options)
+    write = partial(_write, READ[source.stored_as], source.options)
     pairs = list(zip(files, map(anchored, paths) if run else paths, strict=True))
     threads = files[0].costs.threads(source.options) if files else 0
     counts = run(write, pairs) if run else map_all(write, pairs, threads)
@@ -35,12 +33,12 @@ def write_text_indexes(dataset: Dataset, out: str, run: Map | None = None) -> Si
 def _paths(files: list[File], out: str) -> list[str]:
     if len(files) == 1 and not (out.endswith("/") or os.path.isdir(locate(out))):
         return [out]
-    names = [os.path.basename(file.path) for file in files]
+    names = [file.name for file in files]
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise ValueError(f"{count} files are named {name}. Index each folder by itself.")
     return [join(out, f"{name}.idx") for name in names]
 
 
-def _write(options: ReadOptions, pair: tuple[File, str]) -> int:
-    return textindex.write(*pair, options)
+def _write(format: ReadFormat, options: ReadOptions, pair: tuple[File, str]) -> int:
+    return format.write_text_index(*pair, options)

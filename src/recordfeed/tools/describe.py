@@ -9,15 +9,13 @@ import pyarrow as pa
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.tfds.folder import find_folder
-from recordfeed.formats.tfds.info import read_info
+from recordfeed.formats.detect import folder_formats
+from recordfeed.formats.registry import OPENED
 from recordfeed.source import metadata
 
 if TYPE_CHECKING:
     from recordfeed.decoders.base import Decoder
     from recordfeed.tools.stats import FeatureStats
-
-_FORMATS = {"tfrecord": "TFRecord", "parquet": "Parquet", "tfds": "TFDS"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def describe(dataset: Dataset) -> Description:
     }
     title = "/".join(str(about[key]) for key in ("name", "config", "version") if about.get(key))
     return Description(
-        _FORMATS.get(source.format, source.format),
+        OPENED[source.format].title,
         columns,
         source.nested,
         title,
@@ -83,10 +81,8 @@ def describe(dataset: Dataset) -> Description:
 
 
 def splits_of(source: Any, options: ReadOptions) -> list[str]:
-    """The names of the splits, if `source` is a TFDS folder."""
-    folder = find_folder(source, options) if options.format in (None, "tfds") else None
-    info = read_info(folder) if folder else None
-    return list(info.shards) if info else []
+    """The names of the splits, if `source` is a folder that has any."""
+    return [name for format in folder_formats(options) for name in format.splits(source, options)]
 
 
 def type_text(kind: pa.DataType) -> str:

@@ -17,9 +17,8 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.image.decoder import Image
-from recordfeed.formats.example.schema import PAYLOAD_SCHEMA
 from recordfeed.source.metadata import labels
-from recordfeed.source.protocol import Block, Projection
+from recordfeed.source.protocol import PAYLOAD_SCHEMA, Block, Projection
 from recordfeed.source.stream import batches, good_rows, settle
 
 # Features by name, or else a payload that is not an Example.
@@ -40,11 +39,11 @@ class Label:
 def first_records(dataset: Dataset, count: int | None) -> Iterator[Record]:
     """The first `count` records, or all. Those before any damage come before it is raised.
 
-    TFRecord is parsed record by record with no schema, so this starts at once, and works on
+    Examples are parsed one by one with no schema, so this starts at once, and works on
     files that no schema fits.
     """
     source = dataset._source
-    if source.format == "tfrecord" and dataset._columns is None and not source.options.strings:
+    if not source.typed and dataset._columns is None and not source.options.strings:
         return map(parsed, islice(dataset.records(), count))
     return islice(_every_row(dataset), count)
 

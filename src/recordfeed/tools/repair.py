@@ -9,22 +9,23 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.target import Target
+from recordfeed.dataset.write import Written
 from recordfeed.formats.detect import open_source
+from recordfeed.formats.registry import READ
 from recordfeed.storage.urls import redact
-from recordfeed.tools.convert import Job, Outcome, convert
+from recordfeed.tools.convert import Job, convert
 
 
-def repair(source: Any, target: Target, options: ReadOptions) -> Outcome:
+def repair(source: Any, target: Target, options: ReadOptions) -> tuple[Written, DamageLog]:
     """Copy the records that pass their checksums, unchanged, and say what was lost.
 
     Of Parquet it copies the rows that can still be read.
     """
     damage = DamageLog(skip=True, limit=options.max_damage, quiet=True)
     opened = open_source(source, replace(options, on_damage="skip"), damage)
-    stored = "parquet" if opened.format == "parquet" else "tfrecord"
-    if target.file_format != stored:
+    if target.file_format.name != (stored := READ[opened.stored_as]).name:
         raise ValueError(
-            f"A repair keeps the format: end {redact(target.path)} in .{stored}, or use "
-            '"recordfeed convert --on-damage skip".'
+            f"A repair keeps the format: end {redact(target.path)} in .{stored.suffixes[0]}, "
+            'or use "recordfeed convert --on-damage skip".'
         )
-    return Outcome(convert(Job(Dataset(opened), target)), damage.notes)
+    return convert(Job(Dataset(opened), target)), damage

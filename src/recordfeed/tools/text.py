@@ -17,10 +17,6 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def number(value: object) -> str:
     """A float to about four digits, with no exponent at everyday sizes; the rest in full."""
     if not isinstance(value, float):

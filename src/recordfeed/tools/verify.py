@@ -2,79 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
-from recordfeed.core.damage import Damage, DamageLog
-from recordfeed.core.errors import Error
+from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import Map, ordered_map
+from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress
-from recordfeed.formats.frames import Frames
-from recordfeed.formats.records.deep import Parsed
-from recordfeed.formats.records.part import Part
-from recordfeed.formats.records.source import RecordSource
-from recordfeed.formats.tfrecord.parallel_verify import count_if_whole
-from recordfeed.source.protocol import Block, Fault, Source
-from recordfeed.source.stream import projection_of
-from recordfeed.storage.files import File
-from recordfeed.tools.inventory import Expected, Inventory, inventory
-from recordfeed.tools.text import counted
-
-# Below this, handing a file's blocks to other threads costs more than it saves.
-_SHARED_BYTES = 8 << 20
-
-
-@dataclass(frozen=True)
-class Check:
-    """One file to verify. It pickles."""
-
-    file: File
-    format: str
-    options: ReadOptions
-    deep: bool = False
-    expected: Expected | None = None
-
-
-@dataclass
-class FileReport:
-    """`records` counts the whole ones. `failure` says why the file could not be read to its end."""
-
-    path: str
-    size: int
-    records: int = 0
-    damage: list[Damage] = field(default_factory=list)
-    failure: str | None = None
-    parsed: Parsed = field(default_factory=Parsed)
-
-
-@dataclass(frozen=True)
-class Report:
-    """`problems` are sentences about all that is wrong but has no byte range.
-
-    `examples` is None unless payloads were parsed; then it says whether they are Examples.
-    """
-
-    format: str
-    files: list[FileReport]
-    missing: list[str]
-    problems: list[str]
-    examples: bool | None
-
-    @property
-    def records(self) -> int:
-        return sum(file.records for file in self.files)
-
-    @property
-    def damage(self) -> list[Damage]:
-        return [note for file in self.files for note in file.damage]
-
-    @property
-    def ok(self) -> bool:
-        return not (self.damage or self.missing or self.problems)
+from recordfeed.formats.detect import folder_formats, open_source
+from recordfeed.formats.format import Inventory
+from recordfeed.formats.registry import READ
+from recordfeed.formats.verify import Check, FileReport, Report, check_file
+from recordfeed.storage.files import File, costs_at
+from recordfeed.storage.patterns import MissingShardsWarning
+from recordfeed.storage.shards import missing_shards, shard_names
+from recordfeed.storage.stores import stat
+from recordfeed.storage.urls import locate, redact
 
 
 def verify(
@@ -85,98 +31,43 @@ def verify(
     `run` maps `check_file` over the files; by default that is done on threads.
     """
     options = replace(options, on_damage="skip", max_damage=None, check_crc=True, cache_bytes=None)
-    found = inventory(sources, options)
+    found = _inventory(sources, options)
+    format = READ[found.format]
+    if options.index:
+        format.compare_with_index(found, options.index, options)
     options = replace(options, index=None, schema=None, strings=())
-    checks = [
-        Check(f, found.format, options, deep, found.expected.get(f.path)) for f in found.files
-    ]
-    return _merged(found, run(check_file, checks) if run else _on_threads(checks), deep)
+    checks = [Check(f, format, options, deep, found.expected.get(f.path)) for f in found.files]
+    return Report.of(format, found, run(check_file, checks) if run else _on_threads(checks), deep)
 
 
-def check_file(check: Check, advance: Callable[[int], None] = lambda nbytes: None) -> FileReport:
-    """Verify one file, on as many threads as its options allow."""
-    report = FileReport(check.file.path, check.file.size)
-    left = report.size
-
-    def capped(nbytes: int) -> None:  # blocks count unpacked bytes, and the bar stored ones
-        nonlocal left
-        left, before = max(left - nbytes, 0), left
-        advance(before - left)
-
-    try:
-        frames, end = _read(check, report, capped)
-        if check.expected and frames != check.expected.records:
-            report.damage.append(_miscount(report, check.expected, frames, end))
-    except (Error, OSError) as error:
-        report.failure = str(error) if report.path in str(error) else f"{report.path}: {error}"
-    capped(left)
-    return report
+def _inventory(sources: Sequence[str], options: ReadOptions) -> Inventory:
+    """A missing shard is listed, not raised, so that the others still get checked."""
+    for format in folder_formats(options) if len(sources) == 1 else ():
+        if found := format.inventory(sources[0], options):
+            return found
+    named = [name for source in sources for name in _present(source, options)]
+    with warnings.catch_warnings(action="ignore", category=MissingShardsWarning):
+        opened = open_source(named, options, DamageLog(skip=True, quiet=True))
+    found = Inventory(opened.stored_as, list(opened.files))
+    # One shard that was named by itself is not a claim that the set is there.
+    if len(found.files) > 1 or found.files[0].path != redact(locate(sources[0])):
+        found.missing = missing_shards(file.path for file in found.files)
+    return found
 
 
-def _read(check: Check, report: FileReport, advance: Callable[[int], None]) -> tuple[int, int]:
-    """Fill `report` in. Returns how many frames there are, and where they end."""
-    if not check.deep and (count := count_if_whole(check.file, check.options, advance)):
-        report.records = count
-        return count, report.size
-    log = DamageLog(skip=True, quiet=True)
-    frames = end = 0
-    try:
-        with closing(_examined(_source_of(check, log), check)) as blocks:
-            for found in blocks:
-                for fault in found.faults:
-                    log.report(fault.error)
-                report.records += found.rows - len(found.faults)
-                report.parsed.merge(found.parsed)
-                frames, end = frames + found.frames, found.end
-                advance(found.nbytes)
-    finally:
-        report.damage = log.notes
-    return frames, end
+def _present(source: str, options: ReadOptions) -> Sequence[str | File]:
+    """The shards of `name@N` that exist; any other source as it is."""
 
+    def look(name: str) -> File | None:
+        try:
+            return stat(name, options)
+        except FileNotFoundError:
+            return None
 
-class _Findings(NamedTuple):
-    """Of one block. `frames` leaves out the rows that stand for damage between records."""
-
-    rows: int
-    nbytes: int
-    faults: Sequence[Fault]
-    parsed: Parsed
-    frames: int = 0
-    end: int = 0
-
-
-def _source_of(check: Check, log: DamageLog) -> Source:
-    if check.format == "tfrecord":
-        return RecordSource([Part(check.file)], check.options, log, raw=True)
-    from recordfeed.formats.parquet import catalog, source
-
-    return source.ParquetSource(
-        catalog.Catalog([catalog.ParquetPart(check.file, {})], check.options), log
-    )
-
-
-def _examined(source: Source, check: Check) -> Generator[_Findings, None, None]:
-    workers = check.options.workers
-    threads = workers if workers > 1 and check.file.size >= _SHARED_BYTES else 0
-    blocks = source.stream(projection_of(source, None, exact=True))
-    return ordered_map(partial(_examine, deep=check.deep), blocks, threads)
-
-
-def _examine(block: Block, deep: bool) -> _Findings:
-    if not isinstance(block, Frames):
-        return _Findings(len(block), block.nbytes, block.check(), Parsed())
-    frames = len(block) - sum(piece.error is not None for piece in block.pieces)
-    parsed = Parsed.of(block) if deep else Parsed()
-    end = block.damage(len(block) - 1).end or 0
-    return _Findings(len(block), block.nbytes, block.check(), parsed, frames, end)
-
-
-def _miscount(report: FileReport, expected: Expected, frames: int, end: int) -> Damage:
-    """The only sign of a file that was cut exactly between two records."""
-    verdict = "is missing" if frames < expected.records else "would be next, but there are too many"
-    listed = f"{expected.authority} lists {expected.records:,}"
-    counts = f"the file holds {counted(frames, 'record')}, and {listed}"
-    return Damage(report.path, end, end, f"{verdict}: {counts}", frames)
+    names = shard_names(source)
+    if len(names) == 1 or os.path.exists(source):
+        return [source]
+    return [file for file in map_all(look, names, costs_at(source).requests) if file] or [source]
 
 
 def _on_threads(checks: list[Check]) -> Iterator[FileReport]:
@@ -191,20 +82,3 @@ def _on_threads(checks: list[Check]) -> Iterator[FileReport]:
     threads = checks[0].file.costs.threads(options)
     with progress("Verifying", total) as advance:
         yield from ordered_map(partial(check_file, advance=advance), shared, threads, len(checks))
-
-
-def _merged(found: Inventory, reports: Iterable[FileReport], deep: bool) -> Report:
-    files, parsed = [], Parsed()
-    for report in reports:
-        parsed.merge(Parsed(report.parsed.survey))
-        report.parsed.survey.features.clear()  # thousands of files would each hold them all
-        files.append(report)
-    examples = parsed.survey.holds_examples if deep and found.format == "tfrecord" else None
-    problems = [file.failure for file in files if file.failure]
-    problems += [found.changed[f.path] for f in files if f.path in found.changed and not f.damage]
-    if examples:
-        problems += parsed.conflicts()
-        for file in files:
-            file.records -= file.parsed.survey.foreign
-            file.damage = sorted(file.damage + file.parsed.strangers, key=lambda note: note.start)
-    return Report(found.format, files, found.missing, problems, examples)

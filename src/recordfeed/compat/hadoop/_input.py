@@ -15,14 +15,14 @@ from recordfeed.compat.hadoop._paths import input_files
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.example.schema import PAYLOAD_SCHEMA
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.indexing import TYPICAL_RATIO
 from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfrecord.content import codec_of_file
+from recordfeed.formats.tfrecord.format import TFRecord
 from recordfeed.integrations import planning
-from recordfeed.source.protocol import Projection
+from recordfeed.source.protocol import PAYLOAD_SCHEMA, Projection
 from recordfeed.storage.compression import BrokenStream, Inflater
 from recordfeed.storage.stores import stat
 
@@ -58,7 +58,7 @@ class TFRecordFileInputFormat:
         if not (files := input_files(conf, options)):
             return []
         source = _source([Part(file) for file in files], options)
-        groups = planning.cut(source, limit, flag(conf, "recordfeed.split.exact", True))
+        groups = source.cut(limit, flag(conf, "recordfeed.split.exact", True))
         return list(_splits([part for group in groups for part in group], limit))
 
     def is_splitable(self, conf: Conf, path: str | os.PathLike[str]) -> bool:
@@ -136,11 +136,11 @@ class RecordReader:
 
 
 def _source(parts: list[Part], options: ReadOptions) -> RecordSource:
-    return RecordSource(parts, options, DamageLog(options.skip), raw=True)
+    return RecordSource(TFRecord(), parts, options, DamageLog(options.skip), raw=True)
 
 
 def _splits(parts: list[Part], limit: int) -> Iterator[FileSplit]:
-    starts = [part.member.packed if part.member else part.start for part in parts]
+    starts = [part.entrance for part in parts]
     for number, (part, start) in enumerate(zip(parts, starts, strict=True)):
         file = part.file
         if file.size > limit * _SLOP:

@@ -21,6 +21,7 @@ from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.parquet.source import open_parquet
+from recordfeed.formats.petastorm.store import DescriptionError
 from recordfeed.source.protocol import Projection
 from recordfeed.storage.patterns import list_files
 
@@ -67,9 +68,7 @@ class OpenStore:
         declared = None if unischema is None else describe(unischema)
         try:
             self.source = open_parquet(files, options, DamageLog(), declared)
-        except FormatError as error:
-            if "_common_metadata: " not in str(error):
-                raise
+        except DescriptionError as error:
             raise FormatError(f"{error} Here, pass unischema=your_schema.") from None
         self.groups = self.source.row_groups()
         self.counts = self.source.layout().counts

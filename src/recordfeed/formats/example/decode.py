@@ -18,8 +18,11 @@ from recordfeed.formats.example.schema import ColumnSpec, column_of, feature_of
 from recordfeed.formats.frames import Frames
 from recordfeed.source.protocol import Decoded, Fault, Projection
 
-SAMPLED = 'The schema came from a sample: open with schema="exact", or pass a schema.'
 GIVEN = "Correct the schema, or leave that feature out of it."
+
+
+def not_an_example(is_checked: bool) -> str:
+    return f"{'passes its checksum but ' if is_checked else ''}is not a valid Example"
 
 
 @dataclass
@@ -111,7 +114,7 @@ class Decoding:
         if code in ("bounds", "checksum"):
             return frames.damage(row)
         if code == "malformed":
-            return frames.damage(row, "passes its checksum but is not a valid Example")
+            return frames.damage(row, not_an_example(self.check_crc))
         if code == "unseen":
             problem = f"has the feature {feature!r}, which the schema lacks"
         elif code == "shape":

@@ -12,7 +12,7 @@ from recordfeed.core.errors import SchemaError
 Kind = Literal["none", "bytes", "float", "int64"]
 Shape = Literal["scalar", "fixed", "list", "steps", "payload"]
 
-PAYLOAD_SCHEMA = pa.schema([("record", pa.large_binary())])
+
 # A field's metadata names its feature under this key where the column's name cannot.
 FEATURE_KEY = b"recordfeed.feature"
 

@@ -15,8 +15,9 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.types import in_conflict
-from recordfeed.formats.example.schema import FEATURE_KEY, PAYLOAD_SCHEMA, ColumnSpec, Kind
+from recordfeed.formats.example.schema import FEATURE_KEY, ColumnSpec, Kind
 from recordfeed.formats.frames import Piece
+from recordfeed.source.protocol import PAYLOAD_SCHEMA
 
 KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
 
@@ -105,10 +106,10 @@ class Survey:
             elif len(self.features) <= _native.MAX_FEATURES:
                 self.features[key] = replace(feature)
 
-    def sign(self, path: str) -> None:
+    def sign(self, name: str) -> None:
         """Note that this is the survey of one file."""
         if self.examples or self.foreign:
-            self.files = {"examples" if self.holds_examples else "other": os.path.basename(path)}
+            self.files = {"examples" if self.holds_examples else "other": name}
 
     @property
     def holds_examples(self) -> bool:

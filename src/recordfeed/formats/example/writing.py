@@ -1,30 +1,27 @@
-"""A stream of batches, dicts and payloads as encoded records, for TFRecord and JSON Lines."""
+"""A stream of batches, dicts and payloads as framed Examples."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.collate import json as jsonl
 from recordfeed.core.arrow import is_binary
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.example.encode import encode_batch, frame_payloads
 from recordfeed.formats.example.encode_rows import RowEncoder
 from recordfeed.formats.example.rules import FeatureLog
+from recordfeed.formats.format import Item
+from recordfeed.formats.writer import slices
 
-Item: TypeAlias = "pa.RecordBatch | Mapping[str, Any] | bytes"
-
-_PIECE_BYTES = 1 << 20
-_PIECE_ROWS = 1 << 15
-_PIECES_PER_THREAD = 8
+_SLICES_PER_THREAD = 8
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-class TFRecordEncoding:
+class ExampleEncoding:
     """Encodes for one output. `raw` is as in `rf.write`."""
 
     def __init__(self, raw: bool | None, threads: int) -> None:
@@ -41,7 +38,7 @@ class TFRecordEncoding:
     def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.LargeBinaryArray]:
         # `batches` may be the caller's own code, tied to its thread as an sqlite3 cursor is,
         # so it is advanced here, between waves, and not by the pool.
-        for wave in _waves(map(self._noted, batches), self._threads * _PIECES_PER_THREAD):
+        for wave in _waves(map(self._noted, batches), self._threads * _SLICES_PER_THREAD):
             yield from ordered_map(self._batch, wave, self._threads if len(wave) > 1 else 0)
 
     def _noted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -82,36 +79,11 @@ class TFRecordEncoding:
         return frame_payloads(column)
 
 
-def encode_json(items: Iterable[Item]) -> Iterator[pa.LargeBinaryArray]:
-    lines: list[str] = []
-    size = 0
-    for item in items:
-        if isinstance(item, pa.RecordBatch):
-            groups: Iterable[list[str]] = map(jsonl.json_lines, _pieces(item))
-        else:
-            groups = [[jsonl.json_line({"record": item} if isinstance(item, bytes) else item)]]
-        for group in groups:
-            lines += group
-            size += sum(map(len, group))
-            if size >= _PIECE_BYTES:
-                yield jsonl.as_records(lines)
-                lines, size = [], 0
-    yield jsonl.as_records(lines)
-
-
-def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """Slices that stay in a core's cache while they are encoded."""
-    size = sum(getattr(column, "indices", column).nbytes for column in batch.columns)
-    rows = max(1, min(_PIECE_ROWS, len(batch) * _PIECE_BYTES // max(size, 1)))
-    for start in range(0, len(batch), rows):
-        yield batch.slice(start, rows)
-
-
 def _waves(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
     wave = []
     for batch in batches:
-        for piece in _pieces(batch):
-            wave.append(piece)
+        for rows in slices(batch):
+            wave.append(rows)
             if len(wave) == size:
                 yield wave
                 wave = []

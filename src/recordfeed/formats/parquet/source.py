@@ -79,7 +79,7 @@ class ParquetSource(Source):
         declared: Its schema, or the one that was given instead.
     """
 
-    format = "parquet"
+    format = stored_as = "parquet"
     columnar = typed = True
 
     def __init__(

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordfeed.core.errors import SchemaError
-from recordfeed.core.options import check_choice
 
 if TYPE_CHECKING:
     from recordfeed.storage.output import Output
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 # Large enough to compress well, and small enough that a shuffle can mix many row groups.
 ROW_GROUP_BYTES = 16 << 20
 _ROW_GROUP_ROWS = 1 << 20
-_CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", "none")
 
 
 class ParquetWriter:
@@ -25,14 +23,13 @@ class ParquetWriter:
     `close` writes the footer, and leaves committing or aborting `output` to the caller.
     """
 
-    def __init__(self, output: Output, schema: pa.Schema, compression: str | None = None) -> None:
-        check_choice("Parquet's compression", compression, (None, *_CODECS))
+    def __init__(self, output: Output, schema: pa.Schema, compression: str = "snappy") -> None:
         self._schema = schema
         self._pending: list[pa.RecordBatch] = []
         self._bytes = self._rows = 0
         try:
             self._writer = pq.ParquetWriter(
-                _Sink(output), schema, compression=compression or "snappy", write_page_checksum=True
+                _Sink(output), schema, compression=compression, write_page_checksum=True
             )
         except pa.ArrowNotImplementedError as error:
             raise SchemaError(f"Parquet cannot hold a column: {error}. Cast it first.") from None

@@ -35,6 +35,10 @@ _REMEDY = (
 )
 
 
+class DescriptionError(FormatError):
+    """A store's own description cannot be read, and the caller gave none in its place."""
+
+
 @dataclass(frozen=True)
 class Store:
     """A Petastorm store: its `_common_metadata` file and its schema."""
@@ -78,7 +82,7 @@ def find_store(
         problem = f"the data's description {error.reason}"
     if declared or isinstance(options.schema, pa.Schema):
         return None
-    raise FormatError(f"{metadata.path}: {problem}. {_REMEDY}")
+    raise DescriptionError(f"{metadata.path}: {problem}. {_REMEDY}")
 
 
 def _warn_of_missing(folder: str, files: Sequence[File], counts: bytes) -> None:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import io
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import call
 
 from recordfeed.core.errors import StateError
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
+from recordfeed.formats.records.container import Container
 from recordfeed.formats.records.index import VERSION, Entry, FileIndex, Index, write_index
-from recordfeed.formats.records.indexing import index_part, probe, version_of
+from recordfeed.formats.records.indexing import probe, version_of
 from recordfeed.formats.records.part import Part
-from recordfeed.formats.tfrecord import textindex
 from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.files import File
 from recordfeed.storage.stores import stat
@@ -27,8 +28,6 @@ _SMALL_INDEX = 16 << 20
 # With more copied files than this, the others are probed only when they are first read.
 _MOST_PROBES = 1024
 
-Fill = Callable[[Callable[[bytes], object]], None]
-
 
 def read_index(path: str, options: ReadOptions) -> Index:
     """A stored index, as yet not compared with any files."""
@@ -38,9 +37,15 @@ def read_index(path: str, options: ReadOptions) -> Index:
     return _in_memory(file.path, file.read(0, file.size))
 
 
-def shared_index(path: str, files: Sequence[File], options: ReadOptions) -> Index:
-    if texts := textindex.find(path, files, options):
-        return _from_texts(texts, files, options)
+def shared_index(
+    container: Container, path: str, files: Sequence[File], options: ReadOptions
+) -> Index:
+    if texts := container.text_indexes(path, files, options):
+        # Text has a line for each record, so it is read and checked once, and then cached.
+        keyed = [Part(file, first=None) for file in (*(text for text, _ in texts), *files)]
+        threads = files[0].costs.threads(options)
+        read = partial(ordered_map, call, [read for _, read in texts], threads)
+        return _through_cache(_key(container, keyed, options), options, read)
     index = read_index(path, options)
     if len(index.entries) != len(files):
         raise _stale(index, f"it is for {len(index.entries)} files, and there are {len(files)}")
@@ -53,20 +58,13 @@ def shared_index(path: str, files: Sequence[File], options: ReadOptions) -> Inde
     return index
 
 
-def _from_texts(texts: Sequence[File], files: Sequence[File], options: ReadOptions) -> Index:
-    """Text has a line for each record, so it is read and checked once, and then cached."""
-
-    def fill(write: Callable[[bytes], object]) -> None:
-        pairs, threads = zip(texts, files, strict=True), files[0].costs.threads(options)
-        write_index(write, ordered_map(lambda pair: textindex.read(*pair), pairs, threads))
-
-    parts = [Part(file, first=None) for file in (*texts, *files)]  # a key that no source has
-    return cached_index(parts, options) or _through_cache(parts, options, fill)
+def is_described(file: File, entry: Entry) -> bool:
+    """Whether `file` is the one that was indexed, or a copy of it."""
+    return entry.version == version_of(file) or entry.probe == probe(file)
 
 
 def confirm(index: Index, file: File, entry: Entry) -> None:
-    """Raise unless `file` is the one that `entry` describes, or a copy of it."""
-    if entry.version != version_of(file) and entry.probe != probe(file):
+    if not is_described(file, entry):
         raise _stale(index, f"{file.path} has changed")
 
 
@@ -77,22 +75,21 @@ def _stale(index: Index, why: str) -> StateError:
     )
 
 
-def cached_index(parts: Sequence[Part], options: ReadOptions) -> Index | None:
-    entry = Cache("index", options.cache_bytes).get(_key(parts, options))
+def cached_index(container: Container, parts: Sequence[Part], options: ReadOptions) -> Index | None:
+    entry = Cache("index", options.cache_bytes).get(_key(container, parts, options))
     return _of_entry(entry) if entry else None
 
 
-def build_index(parts: Sequence[Part], options: ReadOptions, run: Map | None = None) -> Index:
+def build_index(
+    container: Container, parts: Sequence[Part], options: ReadOptions, run: Map | None = None
+) -> Index:
     """`run` maps the indexing over the parts; by default that is done on threads."""
-
-    def fill(write: Callable[[bytes], object]) -> None:
-        one = partial(index_part, options=options, threads=options.threads or 0)
-        write_index(write, run(one, parts) if run else _each(parts, options))
-
-    return _through_cache(parts, options, fill)
+    one = partial(container.index, options=options, threads=options.threads or 0)
+    files = partial(run, one, parts) if run else partial(_each, container, parts, options)
+    return _through_cache(_key(container, parts, options), options, files)
 
 
-def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
+def _each(container: Container, parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
     total = sum(part.size for part in parts)
     if any(part.file.remote for part in parts):
         logging.getLogger("recordfeed").warning(
@@ -106,33 +103,35 @@ def _each(parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
     inner = options.workers // outer
 
     def one(part: Part) -> FileIndex:
-        def scan() -> FileIndex:
-            return index_part(part, options, inner if inner > 1 else 0, advance)
+        def scan() -> list[FileIndex]:
+            return [container.index(part, options, inner if inner > 1 else 0, advance)]
 
         if len(parts) == 1 or part.size < _OWN_ENTRY_BYTES:
-            return scan()
-        if index := cached_index([part], options):
+            return scan()[0]
+        if index := cached_index(container, [part], options):
             advance(part.size)
         else:
-            index = _through_cache([part], options, lambda write: write_index(write, [scan()]))
+            index = _through_cache(_key(container, [part], options), options, scan)
         return FileIndex(index.entries[0], index.stored_marks(0), index.survey)
 
     with progress("Indexing", total) as advance:
         yield from ordered_map(one, parts, threads if outer > 1 else 0, 8 * outer)
 
 
-def _through_cache(parts: Sequence[Part], options: ReadOptions, fill: Fill) -> Index:
+def _through_cache(
+    key: str, options: ReadOptions, files: Callable[[], Iterable[FileIndex]]
+) -> Index:
     cache = Cache("index", options.cache_bytes)
-    if entry := cache.fetch(_key(parts, options), lambda file: fill(file.write)):
+    if entry := cache.fetch(key, lambda file: write_index(file.write, files())):
         return _of_entry(entry)
     memory = io.BytesIO()
-    fill(memory.write)
+    write_index(memory.write, files())
     return _in_memory("in memory", memory.getvalue())
 
 
-def _key(parts: Sequence[Part], options: ReadOptions) -> str:
+def _key(container: Container, parts: Sequence[Part], options: ReadOptions) -> str:
     places = "\0".join(f"{p.file.key}\0{p.start}\0{p.stop}\0{p.first}\0{p.searches}" for p in parts)
-    return digest(VERSION, options.check_crc, options.compression, places)
+    return digest(VERSION, container.name, options.check_crc, options.compression, places)
 
 
 def _of_entry(entry: Cached) -> Index:

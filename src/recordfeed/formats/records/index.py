@@ -1,4 +1,4 @@
-"""The index of a list of TFRecord files, and its stored form.
+"""The index of a list of files of records, and its stored form, which docs/index-format.md gives.
 
     magic, u32 version | each file's marks | summary | u64 its length, u32 its CRC-32C
 
@@ -29,6 +29,7 @@ from recordfeed.formats.example.survey import KINDS, Feature, Survey
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.marks import Marks
 from recordfeed.source.protocol import Layout
+from recordfeed.storage.codecs import CODECS
 
 VERSION = 1
 _MAGIC = b"RFINDEX\0"
@@ -41,12 +42,13 @@ _MOST_SPANS = 1 << 18
 _SHORT_MEMBER = 4 << 20
 # A shuffled window reads from 256 files. If their marks do not fit, each window fetches them again.
 _MARKS_IN_MEMORY = 192 << 20
-_MOST_RATIO = 1032  # deflate can do no better
+# No codec does better than Zstandard, with 128 KiB from a block of four bytes.
+MOST_RATIO = 1 << 15
 _NONSENSE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 
 class Note(NamedTuple):
-    """Damage found at indexing. With `keeps_position`, it is one frame with a bad payload."""
+    """Damage found at indexing. With `keeps_position`, it is one record with a bad payload."""
 
     start: int
     end: int
@@ -83,6 +85,10 @@ class Entry(NamedTuple):
     notes: list[Note]
     marks_bytes: int
     marks_crc: int
+
+    def bad_records(self) -> list[int]:
+        """The numbers in the file of those whose payloads are damaged."""
+        return [n.number for n in self.notes if n.keeps_position and n.number is not None]
 
 
 class FileIndex(NamedTuple):
@@ -227,8 +233,8 @@ def _is_sound(entry: Entry) -> bool:
     ):
         return False
     return (
-        entry.codec in ("none", "gzip", "zlib")
-        and 0 <= entry.records * FRAMING <= entry.nbytes <= entry.size * _MOST_RATIO
+        # Empty records may take no room at all.
+        0 <= entry.records * FRAMING <= entry.nbytes <= (entry.size + 1024) * MOST_RATIO
         and entry.marks_bytes >= 0
     )
 
@@ -240,7 +246,8 @@ def _agree(marks: Marks, entry: Entry) -> bool:
     if not entry.records:
         return True
     return bool(
-        ((marks.counts > 0) & (marks.counts <= sizes // FRAMING)).all()
-        and marks.stops[-1] <= entry.size * (1 if is_plain else _MOST_RATIO)
+        entry.codec in ("none", *CODECS)
+        and ((marks.counts > 0) & (marks.counts <= sizes // FRAMING)).all()
+        and marks.stops[-1] <= entry.size * (1 if is_plain else MOST_RATIO)
         and (is_plain or (marks.member_of[0] >= 0 and marks.members[-1, 0] <= entry.size))
     )

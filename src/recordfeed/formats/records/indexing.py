@@ -1,11 +1,10 @@
-"""Building an index: one pass over each file that checks, counts, marks and surveys it."""
+"""Building an index: one pass over each file that checks, counts and surveys it."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,11 +13,11 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, ordered_map
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.frames import Piece
+from recordfeed.formats.frames import FRAMING, Piece
+from recordfeed.formats.records.container import Container
 from recordfeed.formats.records.index import Entry, FileIndex, Note
-from recordfeed.formats.records.marks import Marker, Marks
+from recordfeed.formats.records.marks import Marks
 from recordfeed.formats.records.part import Part
-from recordfeed.formats.tfrecord.scan import Scanner, scan
 from recordfeed.storage.files import File
 
 _PROBE_BYTES = 1024
@@ -28,67 +27,61 @@ _SAMPLE_BYTES = 16 << 20
 TYPICAL_RATIO = 4
 
 
-class _Findings(NamedTuple):
-    survey: Survey
-    notes: list[Note]
-    content: int
+@dataclass
+class Findings:
+    """What some records of one file hold, and what is wrong with them, in `Entry`'s terms."""
+
+    survey: Survey = field(default_factory=Survey)
+    notes: list[Note] = field(default_factory=list)
+    content: int = 0
+    records: int = 0
+    nbytes: int = 0
+
+    @classmethod
+    def of(cls, pieces: Iterable[Piece], check_crc: bool, threads: int = 0) -> Findings:
+        found = cls()
+        for each in ordered_map(lambda piece: _examine(piece, check_crc), pieces, threads):
+            found.survey.merge(each.survey)
+            found.notes += each.notes
+            found.content += each.content
+            found.records += each.records
+            found.nbytes += each.nbytes
+        return found
+
+    def index(self, file: File, codec: str, marks: Marks | None = None) -> FileIndex:
+        """A container that has its own table of where the records are needs no `marks`."""
+        stored = marks.to_bytes() if marks else b""
+        entry = Entry(
+            name=file.name,
+            size=file.size,
+            version=version_of(file),
+            probe=probe(file),
+            content=self.content % 2**64,
+            codec=codec,
+            records=self.records,
+            nbytes=self.nbytes,
+            spans=marks.spans() if marks and codec != "none" else None,
+            notes=self.notes,
+            marks_bytes=len(stored),
+            marks_crc=_native.crc32c(stored),
+        )
+        self.survey.sign(file.name)
+        return FileIndex(entry, stored, self.survey)
 
 
-def index_part(
-    part: Part,
-    options: ReadOptions,
-    threads: int = 0,
-    advance: Callable[[int], None] = lambda nbytes: None,
-) -> FileIndex:
-    """Index one part. Damage is noted and never raised, so one index serves every `on_damage`."""
-    survey, content = Survey(), 0
-    notes: list[Note] = []
-    with closing(Scanner(part, options, persist=True)) as scanner:
-        codec = scanner.window.codec
-        marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
-        pieces = _marked(scanner, marker, advance)
-        for found in ordered_map(lambda p: _examine(p, options.check_crc), pieces, threads):
-            survey.merge(found.survey)
-            notes += found.notes
-            content += found.content
-    survey.sign(part.file.path)
-    return file_index(part.file, codec, marker.finish(), survey, notes, content)
-
-
-def file_index(
-    file: File, codec: str, marks: Marks, survey: Survey, notes: list[Note], content: int
-) -> FileIndex:
-    stored = marks.to_bytes()
-    entry = Entry(
-        name=os.path.basename(file.path),
-        size=file.size,
-        version=version_of(file),
-        probe=probe(file),
-        content=content % 2**64,
-        codec=codec,
-        records=int(marks.counts.sum()),
-        nbytes=int((marks.stops - marks.starts).sum()),
-        spans=None if codec == "none" else marks.spans(),
-        notes=notes,
-        marks_bytes=len(stored),
-        marks_crc=_native.crc32c(stored),
-    )
-    return FileIndex(entry, stored, survey)
-
-
-def sample(parts: Sequence[Part], options: ReadOptions) -> Survey:
+def sample(container: Container, parts: Sequence[Part], options: ReadOptions) -> Survey:
     """A survey of the first records of files spread over the list, the first and last included."""
     parts = [part for part in parts if part.size]
     picks = np.unique(np.linspace(0, len(parts) - 1, _SAMPLE_FILES).round().astype(int))
 
     def one(number: int) -> Survey:
         survey, seen = Survey(), 0
-        with closing(scan(parts[number], options)) as pieces:
+        with closing(container.scan(parts[number], options)) as pieces:
             for piece in pieces:
                 survey.merge(_examine(piece, options.check_crc).survey)
                 if (seen := seen + len(piece.data)) * len(picks) >= _SAMPLE_BYTES:
                     break
-        survey.sign(parts[number].file.path)
+        survey.sign(parts[number].file.name)
         return survey
 
     merged = Survey()
@@ -109,26 +102,18 @@ def probe(file: File) -> int:
     return _native.crc32c(file.read(0, _PROBE_BYTES) + file.read(size - _PROBE_BYTES, size))
 
 
-def _marked(scanner: Scanner, marker: Marker, advance: Callable[[int], None]) -> Iterator[Piece]:
-    window = scanner.window
-    done = window.packed_position
-    for piece in scanner.pieces():
-        marker.members += window.members(len(marker.members))
-        if not piece.error:
-            marker.add(piece.offsets, len(piece.data))
-        advance(window.packed_position - done)
-        done = window.packed_position
-        yield piece
-
-
-def _examine(piece: Piece, check_crc: bool) -> _Findings:
+def _examine(piece: Piece, check_crc: bool) -> Findings:
+    records = 0 if piece.is_gap else len(piece.starts)
     if piece.error:
-        errors, survey, content = [piece.error], Survey(), 0
+        found, errors = Findings(records=records, nbytes=records * FRAMING), [piece.error]
     else:
         survey, bad = Survey.of(piece, check_crc)
-        errors, content = [piece.damage(row) for row in bad], _content_digest(piece)
-    notes = [Note(e.offset, e.end or e.offset, e.index, e.reason, not piece.error) for e in errors]
-    return _Findings(survey, notes, content)
+        found = Findings(survey, [], _content_digest(piece), records, len(piece.data))
+        errors = [piece.damage(row) for row in bad]
+    found.notes = [
+        Note(e.offset, e.end or e.offset, e.index, e.reason, records > 0) for e in errors
+    ]
+    return found
 
 
 def _content_digest(piece: Piece) -> int:

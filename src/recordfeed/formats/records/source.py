@@ -1,41 +1,52 @@
-"""TFRecord files as a `Source`."""
+"""The files of any container as a `Source`."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from dataclasses import replace
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog
+from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import Map
-from recordfeed.formats.example.decode import GIVEN, SAMPLED, Decoding
-from recordfeed.formats.example.schema import PAYLOAD_SCHEMA, column_of
+from recordfeed.core.pool import Map, map_all
+from recordfeed.core.progress import size_text
+from recordfeed.formats.example.decode import GIVEN, Decoding
+from recordfeed.formats.example.schema import column_of
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.frames import Frames, Piece
+from recordfeed.formats.frames import Frames
 from recordfeed.formats.records import catalog
+from recordfeed.formats.records.container import Container, Loader
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
 from recordfeed.formats.records.part import Part
-from recordfeed.formats.tfrecord import partitions
-from recordfeed.formats.tfrecord.content import codec_of_file
-from recordfeed.formats.tfrecord.load import IndexedReader
-from recordfeed.formats.tfrecord.scan import scan
-from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Source
+from recordfeed.formats.records.reader import PartReader, indexed_loader
+from recordfeed.source.partitions import is_cheap, pack
+from recordfeed.source.protocol import (
+    NO_HINTS,
+    PAYLOAD_SCHEMA,
+    SAMPLED,
+    Hints,
+    Layout,
+    Projection,
+    Source,
+)
 from recordfeed.source.strings import with_strings
-from recordfeed.storage.ahead import with_heads
+from recordfeed.storage.files import LOCAL, costs_of
 
 # Data up to this size is read whole for its schema.
 EXACT_BYTES = 256 << 20
 
 
 class _IndexCache:
-    """What has been learnt of the files; a source shares it with its raw twin. It pickles empty."""
+    """What has been learnt of the files; a source shares it with its twins. It pickles empty."""
 
     def __init__(self) -> None:
         self.index: Index | None = None
@@ -47,56 +58,52 @@ class _IndexCache:
         return _IndexCache, ()
 
 
+@dataclass(eq=False, repr=False)
 class RecordSource(Source):
     """The records of `parts`: as Examples or, if `raw` or if they are none, as payloads.
 
-    A partition is given the `schema` of the whole, so that it infers none of its own.
+    A partition gets the schema of the whole, as `inherited`, so that it infers none of its own.
     """
 
-    format = "tfrecord"
+    container: Container
+    parts: Sequence[Part]
+    options: ReadOptions
+    damage: DamageLog
+    raw: bool = False
+    inherited: pa.Schema | None = None
+    _known: _IndexCache = field(default_factory=_IndexCache)
 
-    def __init__(
-        self,
-        parts: Sequence[Part],
-        options: ReadOptions,
-        damage: DamageLog,
-        raw: bool = False,
-        schema: pa.Schema | None = None,
-    ) -> None:
-        self.parts = parts
-        self.files = [part.file for part in parts]
-        self.options = options
-        self.damage = damage
-        self._raw = raw
-        self._schema = schema
-        self._known = _IndexCache()
+    def __post_init__(self) -> None:
+        self.format = self.stored_as = self.container.name
+        self.files = [part.file for part in self.parts]
         self._schemas: dict[bool, pa.Schema] = {}
-        if isinstance(options.schema, pa.Schema):
-            for field in options.schema:
-                column_of(field)
-            if options.strings != "auto":
-                asked = with_strings(options.schema, options.strings)
-                self.options = replace(options, schema=asked)
+        if isinstance(given := self.options.schema, pa.Schema):
+            for column in given:
+                column_of(column)
+            if (strings := self.options.strings) != "auto":
+                self.options = replace(self.options, schema=with_strings(given, strings))
 
     def index(self, run: Map | None = None) -> Index:
         """The index, built if need be, by `run` if given. It notes damage and raises none."""
-        known = self._known
-        known.index = self.ready_index() or catalog.build_index(self.parts, self.options, run)
-        return known.index
+        self._known.index = self.ready_index() or self._built_index(run)
+        return self._known.index
 
     def ready_index(self) -> Index | None:
         """The index, if it can be had without reading the data."""
         known, options = self._known, self.options
         if known.index is None and options.index:
-            known.index = catalog.shared_index(options.index, self.files, options)
+            known.index = catalog.shared_index(self.container, options.index, self.files, options)
         elif known.index is None:
-            known.index = catalog.cached_index(self.parts, options)
+            known.index = catalog.cached_index(self.container, self.parts, options)
         return known.index
 
+    def _built_index(self, run: Map | None = None) -> Index:
+        return catalog.build_index(self.container, self.parts, self.options, run)
+
     def schema(self, exact: bool = False) -> pa.Schema:
-        if self._schema is not None:
-            return self._schema
-        if self._raw:
+        if self.inherited is not None:
+            return self.inherited
+        if self.raw:
             return PAYLOAD_SCHEMA
         if isinstance(self.options.schema, pa.Schema):
             return self.options.schema
@@ -109,29 +116,31 @@ class RecordSource(Source):
     def _survey(self, exact: bool) -> Survey:
         known = self._known
         index = known.index if exact or known.sample else self.ready_index()
-        if exact or (index and index.is_surveyed) or (not known.sample and self._is_small()):
+        if (
+            exact
+            or known.survey
+            or (index and index.is_surveyed)
+            or (not known.sample and self._is_small())
+        ):
             return self._exact_survey()
-        known.sample = known.sample or sample(self.parts, self.options)
+        known.sample = known.sample or sample(self.container, self.parts, self.options)
         wanted = () if self.options.strings == "auto" else self.options.strings
         if not known.sample.records or not known.sample.has_all(wanted):
             return self._exact_survey()
         return known.sample
 
     def _exact_survey(self) -> Survey:
-        known, parts, options = self._known, self.parts, self.options
-        if known.survey is None:
+        if self._known.survey is None:
             index = self.index()
-            if not index.is_surveyed:
-                index = catalog.cached_index(parts, options) or catalog.build_index(parts, options)
-            known.survey = index.survey
-        return known.survey
+            self._known.survey = (index if index.is_surveyed else self._built_index()).survey
+        return self._known.survey
 
     def _is_small(self) -> bool:
         total = sum(part.size for part in self.parts)
         if total * TYPICAL_RATIO <= EXACT_BYTES or total > EXACT_BYTES:
             return total <= EXACT_BYTES
         largest = max(self.files, key=lambda file: file.size)
-        return codec_of_file(largest, self.options) == "none"
+        return self.container.codec_of(largest, self.options) == "none"
 
     def layout(self) -> Layout:
         index = self.index()
@@ -146,26 +155,35 @@ class RecordSource(Source):
     def prepare(self, run: Map | None = None) -> None:
         self.index(run)
 
-    def with_options(self, **changes: Any) -> RecordSource:
-        twin = RecordSource(self.parts, *self._changed(changes), self._raw, self._schema)
-        if changes.keys() <= {"threads"}:
-            twin._known = self._known
-        return twin
+    def fingerprint(self) -> str:
+        return digest([(entry.records, entry.content) for entry in self.index().entries])
+
+    def with_options(self, **changes: Any) -> Self:
+        options, damage = self._changed(changes)
+        known = self._known if changes.keys() <= {"threads"} else _IndexCache()
+        return replace(self, options=options, damage=damage, _known=known)
+
+    def with_parts(self, parts: Sequence[Part], **changes: Any) -> Self:
+        options = replace(self.options, index=None)
+        return replace(self, parts=parts, options=options, _known=_IndexCache(), **changes)
 
     @property
     def hints(self) -> Hints:
-        return replace(NO_HINTS, length=self._length, nulls=self._nulls, raw=self._raw_twin)
+        return replace(
+            NO_HINTS,
+            length=self._length,
+            nulls=self._nulls,
+            damaged=self._damaged,
+            raw=lambda: replace(self, raw=True, inherited=None),
+        )
 
     def _length(self) -> int | None:
         counts = [part.count for part in self.parts if part.count is not None]
         return sum(counts) if len(counts) == len(self.parts) else None
 
-    def fingerprint(self) -> str:
-        return digest([(entry.records, entry.content) for entry in self.index().entries])
-
     def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
         """From the survey. Declared counts and a text index have none, and exist to save a pass."""
-        if not self.parts or self._gives_payloads(schema):
+        if not self.parts or self.gives_payloads(schema):
             return {}
         index = self.ready_index()
         is_at_hand = self._known.survey or (index and index.is_surveyed)
@@ -174,49 +192,100 @@ class RecordSource(Source):
         survey = self._exact_survey()
         return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}
 
-    def _raw_twin(self) -> RecordSource:
-        twin = RecordSource(self.parts, self.options, self.damage, raw=True)
-        twin._known = self._known
-        return twin
+    def _damaged(self) -> Ints:
+        index, numbers = self.index(), []
+        for first, part, entry in zip(index.bounds, self.parts, index.entries, strict=False):
+            if self.options.check_crc:
+                numbers += [first + number - (part.first or 0) for number in entry.bad_records()]
+        return np.array(numbers, np.int64)
 
     def stream(self, projection: Projection) -> Iterator[Frames]:
         decoding = self._decoding(projection)
-        return (Frames.of(piece, decoding) for piece in self._pieces())
+        pieces = self.container.scan_all(self.parts, self.options)
+        return (Frames.of(piece, decoding) for piece in pieces)
 
-    def _pieces(self) -> Generator[Piece, None, None]:
-        # Later files are fetched ahead only once the first is done, so that a peek stays cheap.
-        later = with_heads(self.parts[1:], lambda part: (part.file, part.entrance, part.stop))
-        with closing(later):
-            for part in chain(self.parts[:1], later):
-                yield from scan(part, self.options)
+    def reader(self, projection: Projection, random: bool = False) -> PartReader:
+        bounds, decoding = self._bounds(), self._decoding(projection)
+        costs = costs_of(self.files[:1])
+        is_quick = random and costs is LOCAL
+        threads = costs.threads(self.options)
+        return PartReader(self._loader(random), bounds, decoding, threads, is_quick)
 
-    def reader(self, projection: Projection, random: bool = False) -> IndexedReader:
+    def _bounds(self) -> Ints:
         self.layout()
-        decoding = self._decoding(projection)
-        return IndexedReader(self.parts, self.index(), self.options, decoding, random)
+        return self.index().bounds
+
+    def _loader(self, random: bool) -> Loader:
+        return indexed_loader(self.container, self.parts, self.index(), self.options, random)
 
     def _decoding(self, projection: Projection) -> Decoding:
         remedy = SAMPLED if self.options.schema is None else GIVEN
-        raw = self._gives_payloads(projection.schema)
+        raw = self.gives_payloads(projection.schema)
         given = self.options.schema if isinstance(self.options.schema, pa.Schema) else None
-        return Decoding(projection, self.options.check_crc, raw, remedy, given)
+        check_crc = self.options.check_crc and self.container.has_checksums
+        return Decoding(projection, check_crc, raw, remedy, given)
 
-    def _gives_payloads(self, schema: pa.Schema) -> bool:
+    def gives_payloads(self, schema: pa.Schema) -> bool:
         """A column named `record` may also be a feature, so the data decides."""
-        if self._raw or self._schema is not None or schema.names not in ([], PAYLOAD_SCHEMA.names):
-            return self._raw
+        if self.raw or self.inherited is not None or schema.names not in ([], ["record"]):
+            return self.raw
         return not self._survey(exact=False).holds_examples
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         if exact:
             self.layout()
-            groups = partitions.by_index(self.parts, self.index(), partition_bytes)
-        else:
-            groups = partitions.by_search(self.parts, self.options, partition_bytes)
-        return self.of_parts(groups)
+        cut = self._by_index if exact else self._by_search
+        return self._of_parts(cut(partition_bytes))
 
-    def of_parts(self, groups: Sequence[Sequence[Part]]) -> list[Source]:
+    def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
+        self.schema(exact=is_cheap(self))
+        tasks = self._of_parts(self.cut(task_bytes, exact))
+        if self.ready_index():
+            self.layout()  # reports known damage, which an engine that only counts would never meet
+        return tasks
+
+    def cut(self, limit: int, exact: bool) -> list[list[Part]]:
+        """By an index that is at hand or cheap; failing that, no file is cut unless not `exact`.
+
+        Damage is left for the task that meets it.
+        """
+        largest = max(self.parts, key=lambda part: part.size)
+        if self.ready_index() or (exact and largest.size > limit and is_cheap(self)):
+            return self._by_index(limit)
+        if not exact:
+            return self._by_search(limit)
+        if largest.size > limit:
+            message = (
+                f"With no index, each file is read by one task, and {largest.file.path} has "
+                f'{size_text(largest.size)}. Run "recordfeed index --out URL" once, and give that '
+                "URL as the index."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+        return list(pack(((part, part.size) for part in self.parts), limit))
+
+    def _by_index(self, limit: int) -> list[list[Part]]:
+        index = self.index()
+
+        def cut(number: int) -> list[tuple[Part, int]]:
+            records = index.entries[number].records
+            part = replace(self.parts[number], count=records)
+            if part.size <= limit or records < 2 or part.searches:
+                return [(part, part.size)]
+            return list(self.container.cut(part, index, number, limit))
+
+        # The marks of a large shared index are fetched a file at a time, and it lies with the data.
+        cuts = map_all(cut, range(len(self.parts)), self.files[0].costs.requests)
+        return list(pack(chain.from_iterable(cuts), limit))
+
+    def _by_search(self, limit: int) -> list[list[Part]]:
+        def cut(part: Part) -> list[Part]:
+            is_large = part.size > limit
+            return self.container.cut_by_search(part, self.options, limit) if is_large else [part]
+
+        cuts = map_all(cut, list(self.parts), self.files[0].costs.threads(self.options))
+        return list(pack(((part, part.size) for part in chain.from_iterable(cuts)), limit))
+
+    def _of_parts(self, groups: Sequence[Sequence[Part]]) -> list[Source]:
         """A source for each group. None needs an index or a sample in order to stream."""
-        schema, options = self.schema(), replace(self.options, index=None)
-        raw = self._gives_payloads(schema)
-        return [RecordSource(group, options, self.damage, raw, schema) for group in groups]
+        raw = self.gives_payloads(schema := self.schema())
+        return [self.with_parts(group, raw=raw, inherited=schema) for group in groups]

@@ -7,19 +7,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from recordfeed.core.errors import FormatError
+from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.formats.records.container import Container
 from recordfeed.formats.records.part import Part
-from recordfeed.formats.tfds.folder import INFO, Folder
+from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
 from recordfeed.formats.tfds.splits import Slice
+from recordfeed.formats.tfrecord.format import TFRecord
+from recordfeed.storage.files import costs_at
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_LOOKUPS = 32
 
 
 @dataclass(frozen=True)
 class Info:
     """`shards` has the record count of each shard of each split, and `templates` their names."""
 
+    folder: Folder
+    container: Container
     name: str
     config: str | None
     version: str | None
@@ -30,7 +35,7 @@ class Info:
     def shard_name(self, split: str, number: int) -> str:
         total = len(self.shards[split])
         index, count = (str(n).zfill(max(5, len(str(total)))) for n in (number, total))
-        values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": "tfrecord"}
+        values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": self.container.name}
         values |= {"SHARD_INDEX": index, "NUM_SHARDS": count, "SHARD_X_OF_Y": f"{index}-of-{count}"}
         name = re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), self.templates[split])
         if {"", ".."} & set(name.split("/")):
@@ -38,8 +43,10 @@ class Info:
         return name
 
 
-def read_info(folder: Folder) -> Info | None:
-    """None if the file is absent, or is the one of that name that Hugging Face writes."""
+def find_info(source: Any, options: ReadOptions) -> Info | None:
+    """None if there is no such file, or it is the one of that name that Hugging Face writes."""
+    if not (folder := find_folder(source, options)):
+        return None
     stored = folder.json(INFO)
     if not isinstance(stored, dict) or "name" not in stored or "features" in stored:
         return None
@@ -47,6 +54,8 @@ def read_info(folder: Folder) -> Info | None:
         _check_format(stored, folder)
         splits = {str(split["name"]): split for split in stored.get("splits", [])}
         return Info(
+            folder,
+            TFRecord(),
             str(stored["name"]),
             stored.get("configName"),
             stored.get("version"),
@@ -58,9 +67,9 @@ def read_info(folder: Folder) -> Info | None:
         raise folder.malformed(INFO, error) from None
 
 
-def find_shards(folder: Folder, info: Info, slices: list[Slice]) -> tuple[list[Part], list[range]]:
+def find_shards(info: Info, slices: list[Slice]) -> tuple[list[Part], list[range]]:
     """The shards that the slices touch, and the slices as records of those shards end to end."""
-    names, counts = [], []
+    folder, names, counts = info.folder, [], []
     ranges: list[range] = []
     total = 0
     for split, start, stop in slices:
@@ -74,7 +83,7 @@ def find_shards(folder: Folder, info: Info, slices: list[Slice]) -> tuple[list[P
                 ranges.append(range(ranges.pop().start if joins else total + low, total + high))
                 total += count
             first += count
-    files = map_all(folder.file, names, _LOOKUPS if "://" in folder.path else 1)
+    files = map_all(folder.file, names, costs_at(folder.path).requests)
     if missing := [name for name, file in zip(names, files, strict=True) if file is None]:
         more = f" and {len(missing) - 1:,} more of its shards" if len(missing) > 1 else ""
         raise FileNotFoundError(

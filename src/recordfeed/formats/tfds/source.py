@@ -15,11 +15,11 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.decoders.base import Decoder
+from recordfeed.formats.records.declared import DeclaredSource
 from recordfeed.formats.tfds.columns import FeatureColumn
 from recordfeed.formats.tfds.features import Feature, read_features
-from recordfeed.formats.tfds.folder import find_folder
-from recordfeed.formats.tfds.info import find_shards, read_info
-from recordfeed.formats.tfds.shards import Shards
+from recordfeed.formats.tfds.folder import INFO
+from recordfeed.formats.tfds.info import Info, find_shards
 from recordfeed.formats.tfds.splits import parse_split
 from recordfeed.source.metadata import ABOUT_KEY, AS_STORED
 from recordfeed.source.protocol import Hints, Source, length_of
@@ -28,13 +28,12 @@ from recordfeed.source.views.mapped import Function, Mapped
 from recordfeed.source.views.selection import Bits
 from recordfeed.source.views.subset import Selected, sliced
 
+_REMEDY = "That is not what features.json declares: leave it out with select(), or pass a schema."
 
-def open_tfds(source: Any, options: ReadOptions, damage: DamageLog) -> TFDSSource | None:
-    """The split of the TFDS folder that `source` is or lies above; None if there is none."""
-    folder = find_folder(source, options)
-    if folder is None or (info := read_info(folder)) is None:
-        return None
-    parts, ranges = find_shards(folder, info, parse_split(options.split, info.shards))
+
+def open_tfds(info: Info, options: ReadOptions, damage: DamageLog) -> TFDSSource:
+    folder = info.folder
+    parts, ranges = find_shards(info, parse_split(options.split, info.shards))
     features = read_features(folder)
     if unknown := [f"{f.name or 'all'} ({f.declared})" for f in features if f.leaf is None]:
         message = f"{folder.path}: these features are of unknown kinds, and come as stored:"
@@ -48,7 +47,10 @@ def open_tfds(source: Any, options: ReadOptions, damage: DamageLog) -> TFDSSourc
     about = {"name": info.name, "config": info.config, "version": info.version}
     about |= {"description": info.description, "split": options.split or next(iter(info.shards))}
     counts = {"splits": {name: sum(counts) for name, counts in info.shards.items()}}
-    records = _select(Shards(parts, inferring, damage), ranges)
+    shards = DeclaredSource(
+        info.container, parts, inferring, damage, authority=INFO, remedy=_REMEDY
+    )
+    records = _select(shards, ranges)
     features = [_as_asked(feature, records, options) for feature in features]
     opened = TFDSSource(records, features, about | counts, options)
     if isinstance(options.schema, pa.Schema) or options.strings not in ((), "auto"):

@@ -1,8 +1,7 @@
-"""A TFRecord file's uncompressed bytes: telling its codec, and a window that slides over them."""
+"""A TFRecord file's uncompressed bytes: telling its codec, and moving through them."""
 
 from __future__ import annotations
 
-import zlib
 from bisect import bisect_right
 
 import numpy as np
@@ -13,11 +12,11 @@ from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
 from recordfeed.formats.records.part import Part
+from recordfeed.storage.codecs import CODECS, codec_for_head
 from recordfeed.storage.compression import BrokenStream, Inflater, Member
 from recordfeed.storage.files import ByteStream, File
 
 HEADER = 12
-HEAD_BYTES = 1024
 
 # Reads start small, so that a look at the first record is cheap, and grow to a size that keeps
 # Python's share of the time low while a chunk still fits the processor's cache.
@@ -31,32 +30,27 @@ def starts_with_header(head: bytes) -> bool:
     return len(head) >= HEADER and _native.header_length(head, 0) is not None
 
 
-def read_head(file: File) -> bytes:
-    return file.read(0, min(file.size, HEAD_BYTES)) if file.size else b""
-
-
 def codec_of(head: bytes) -> str:
-    """The codec of a file that begins with `head`: "none", "gzip" or "zlib"."""
-    if starts_with_header(head):  # first, since a length can begin with either magic number
-        return "none"
-    # Two of gzip's three bytes will do: the members after a damaged one can still be read.
-    if sum(a == b for a, b in zip(head, b"\x1f\x8b\x08", strict=False)) >= 2:
-        return "gzip"
-    # A zlib header is too short to tell by itself: one in 500 pairs of bytes is one.
-    return "zlib" if len(head) >= 2 and inflate_head(head) is not None else "none"
+    # A header comes first, since a length can begin with any codec's magic number.
+    return "none" if starts_with_header(head) else codec_for_head(head)
+
+
+def is_tfrecord(head: bytes) -> bool:
+    """Whether a file that begins with `head` begins with a record, once decompressed."""
+    codec = CODECS.get(codec_of(head))
+    return starts_with_header(codec.peek(head, HEADER) or b"" if codec else head)
 
 
 def codec_of_file(file: File, options: ReadOptions | None = None) -> str:
     """The codec that `options` name, or else the one that the file's first bytes show."""
-    return (options and options.compression) or codec_of(read_head(file))
+    return (options and options.compression) or codec_of(file.head())
 
 
 def check_codec(file: File, claimed: str) -> None:
     """Raise if the file is sound TFRecord under another codec: skipping it would lose it all."""
-    head = read_head(file)
+    head = file.head()
     found = codec_of(head)
-    start = head if found == "none" else inflate_head(head) or b""
-    if found != claimed and starts_with_header(start):
+    if found != claimed and is_tfrecord(head):
         what = "not compressed" if found == "none" else f"compressed with {found}"
         raise FormatError(
             f"{file.path} is {what}, but is being read as {claimed!r}. "
@@ -64,15 +58,7 @@ def check_codec(file: File, claimed: str) -> None:
         )
 
 
-def inflate_head(head: bytes) -> bytes | None:
-    """The first few bytes that a gzip or zlib stream holds, or None if it is neither."""
-    try:
-        return zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(head, HEADER)
-    except zlib.error:
-        return None
-
-
-class Window:
+class Content:
     """The bytes of a part from some offset to `end`. It only moves forward, unless reopened.
 
     Attributes:

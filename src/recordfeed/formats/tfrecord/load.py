@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bytes, Ints
+from recordfeed.core.arrays import Bytes, Ints, changes, joined, runs_of
 from recordfeed.core.damage import corrupt
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import checkpoint, map_all
-from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.frames import PIECE_SHIFT, Frames, Piece
-from recordfeed.formats.records.catalog import confirm
+from recordfeed.core.pool import checkpoint
+from recordfeed.formats.frames import Piece
+from recordfeed.formats.records.container import Job
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.marks import Marks
 from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.extents import ForwardRanges, RandomRanges
-from recordfeed.source.protocol import Reader
 
 # If the wanted records are less than this share of those read, they are copied out.
 _DENSE = 0.85
@@ -35,47 +34,28 @@ class _Request(NamedTuple):
     intervals: Ints
 
 
-class IndexedReader(Reader):
+class MarkLoader:
+    """TFRecord's `Loader`."""
+
     def __init__(
-        self,
-        parts: Sequence[Part],
-        index: Index,
-        options: ReadOptions,
-        decoding: Decoding,
-        random: bool,
+        self, parts: Sequence[Part], index: Index, options: ReadOptions, random: bool
     ) -> None:
         self._parts = parts
         self._index = index
         self._options = options
-        self._decoding = decoding
-        self._random = random
         self._compressed = RandomRanges(index.entries, options) if random else ForwardRanges()
-        self._confirmed: set[int] = set()
 
-    def load(self, records: Ints) -> Frames:
-        if len(records) == 1 and (frames := self._load_one(int(records[0]))):
-            return frames
-        bounds = self._index.bounds
-        threads = self._parts[0].file.costs.threads(self._options)
-        if self._random and not self._parts[0].file.remote and len(records) < 4096:
-            threads = 1  # a few short reads cost less than starting threads
-        parts = np.searchsorted(bounds, records, "right") - 1
-        by_part = [
-            (int(parts[start]), records[start:stop] - bounds[parts[start]])
-            for start, stop in _runs(parts)
-        ]
-        plans = map_all(lambda item: list(self._plan(*item)), by_part, threads)
-        jobs = [job for plan in plans for job in plan]
-        done = map_all(lambda job: [self._load(request) for request in job], jobs, threads)
-        return Frames.concat([frames for job in done for frames in job])
+    def __call__(self, part: int, records: Ints) -> Iterator[Job]:
+        if len(records) == 1 and (piece := self._load_one(part, int(records[0]))):
+            yield lambda: [piece]
+        else:
+            yield from (partial(self._load, job) for job in self._plan(part, records))
 
-    def _load_one(self, record: int) -> Frames | None:
+    def _load_one(self, number: int, record: int) -> Piece | None:
         """`ds[i]` on a sound, plain, local file, without the array work that many records need."""
-        number = int(self._index.bounds.searchsorted(record, "right")) - 1
-        part, entry = self._parts[number], self._index.entries[number]
-        if entry.codec != "none" or part.file.remote or number not in self._confirmed:
+        part, marks = self._parts[number], self._index.marks(number)
+        if len(marks.members) or part.file.remote:
             return None
-        marks, record = self._index.marks(number), record - int(self._index.bounds[number])
         interval = marks.firsts.searchsorted(record, "right") - 1
         start, stop = int(marks.starts[interval]), int(marks.stops[interval])
         data = np.frombuffer(part.file.read(start, stop), np.uint8)
@@ -84,21 +64,19 @@ class IndexedReader(Reader):
             return None
         at = found[record - marks.firsts[interval], None]
         numbers = None if part.first is None else np.array([record + part.first])
-        return Frames.of(Piece(part.file.path, data, at, at + start, numbers), self._decoding)
+        piece = Piece(part.file.path, data, at, at + start, numbers)
+        return piece if len(found) == 1 else piece.take(slice(None))
 
     def _plan(self, part: int, records: Ints) -> Iterator[list[_Request]]:
         """Jobs that can run side by side. Each is requests of a few megabytes to serve in turn."""
         file, entry = self._parts[part].file, self._index.entries[part]
-        if part not in self._confirmed:
-            confirm(self._index, file, entry)
-            self._confirmed.add(part)
         marks = self._index.marks(part)
         intervals = np.searchsorted(marks.firsts, records, "right") - 1
-        rows = _changes(intervals)
+        rows = changes(intervals)
         needed = intervals[rows]
         sizes = marks.stops[needed] - marks.starts[needed]
         limit = file.costs.read_bytes
-        cuts = [*rows[_changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
+        cuts = [*rows[changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
         job: list[_Request] = []
         for start, stop in pairwise(cuts):
             last, this = marks.member_of[intervals[[start - 1, start]]]
@@ -108,22 +86,24 @@ class IndexedReader(Reader):
             job.append(_Request(part, marks, records[start:stop], intervals[start:stop]))
         yield job
 
-    def _load(self, request: _Request) -> Frames:
+    def _load(self, job: list[_Request]) -> list[Piece]:
+        return [piece for request in job for piece in self._serve(request)]
+
+    def _serve(self, request: _Request) -> list[Piece]:
         checkpoint()
-        frames = self._read(request)
         file = self._parts[request.part].file
-        if file.costs.refetch and self._options.check_crc and self._has_new_damage(request, frames):
-            file.forget()
+        for is_last in file.tries():
+            pieces = self._read(request)
+            if is_last or not (self._options.check_crc and self._has_new_damage(request, pieces)):
+                break
             self._compressed.forget(file)
-            frames = self._read(request)
-        return frames
+        return pieces
 
-    def _has_new_damage(self, request: _Request, frames: Frames) -> bool:
-        faults = frames.check()
-        known = {note.start for note in self._index.entries[request.part].notes} if faults else ()
-        return any(frames.locate(fault.row).offset not in known for fault in faults)
+    def _has_new_damage(self, request: _Request, pieces: list[Piece]) -> bool:
+        bad = {int(piece.offsets[row]) for piece in pieces for row in piece.bad_rows()}
+        return bool(bad and bad - {note.start for note in self._index.entries[request.part].notes})
 
-    def _read(self, request: _Request) -> Frames:
+    def _read(self, request: _Request) -> list[Piece]:
         part, entry = self._parts[request.part], self._index.entries[request.part]
         marks = request.marks
         is_first = np.diff(request.intervals, prepend=-1) != 0
@@ -131,8 +111,7 @@ class IndexedReader(Reader):
         starts, stops, counts = marks.starts[needed], marks.stops[needed], marks.counts[needed]
         ends = np.cumsum(stops - starts)
         data = _native.allocate(int(ends[-1]))
-        is_apart = starts[1:] != stops[:-1]
-        ranges = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
+        ranges = joined(starts, stops)
         if entry.codec == "none":
             part.file.read_into(*ranges, data)
         else:
@@ -144,25 +123,22 @@ class IndexedReader(Reader):
         if not (is_whole and np.array_equal(found[firsts[1:]], ends[:-1])):
             found = _salvage(data, ends, counts, self._options.check_crc)
         at = found[request.records + (firsts - marks.firsts[needed])[slots]]
-        offsets = np.maximum(at, ~at) + (stops - ends)[slots]
+        offsets = np.where(at < 0, ~at, at) + (stops - ends)[slots]
         numbers = None if part.first is None else request.records + part.first
         piece = Piece(part.file.path, data, at, offsets, numbers)
         if at.min() < 0:
-            return self._with_losses(piece)
-        if len(at) < _DENSE * len(found):
-            piece = Piece(piece.path, *_native.gather_frames(data, at), offsets, numbers)
-        return Frames.of(piece, self._decoding)
+            return list(_around_losses(piece))
+        return [piece.take(slice(None)) if len(at) < _DENSE * len(found) else piece]
 
-    def _with_losses(self, piece: Piece) -> Frames:
-        is_kept = piece.starts >= 0
-        numbers = None if piece.numbers is None else piece.numbers[is_kept]
-        kept = Piece(piece.path, piece.data, piece.starts[is_kept], piece.offsets[is_kept], numbers)
-        pieces, refs = [kept], piece.starts.copy()
-        for row in np.flatnonzero(~is_kept).tolist():
-            error = corrupt(piece.place(row), None, "has been damaged since it was indexed")
-            refs[row] = len(pieces) << PIECE_SHIFT
-            pieces.append(Piece.lost(error))
-        return Frames(pieces, refs, self._decoding, len(piece.data) / len(refs))
+
+def _around_losses(piece: Piece) -> Iterator[Piece]:
+    """A lost record has a negative start, as `_salvage` gives it."""
+    for start, stop in runs_of(piece.starts < 0):
+        if piece.starts[start] >= 0:
+            yield piece.take(slice(start, stop))
+            continue
+        for place in map(piece.place, range(start, stop)):
+            yield Piece.lost(corrupt(place, None, "has been damaged since it was indexed"), 1)
 
 
 def _salvage(data: Bytes, ends: Ints, counts: Ints, check_crc: bool) -> Ints:
@@ -183,12 +159,3 @@ def _salvage(data: Bytes, ends: Ints, counts: Ints, check_crc: bool) -> Ints:
             front, back, loss, missing = front[:0], back[:0], start, count
         found += [front, np.full(missing, ~loss), back]
     return np.concatenate(found)
-
-
-def _changes(values: Ints) -> Ints:
-    """The positions at which a new run of equal values begins."""
-    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-
-
-def _runs(values: Ints) -> Iterator[tuple[int, int]]:
-    return pairwise([*_changes(values).tolist(), len(values)])

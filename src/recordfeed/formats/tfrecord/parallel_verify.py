@@ -9,15 +9,15 @@ to their ends, from both sides of each cut, more than doubled the work.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import closing
 from itertools import pairwise
 
 from recordfeed import _native
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import ordered_map
+from recordfeed.formats.format import Advance
 from recordfeed.formats.records.part import Part
-from recordfeed.formats.tfrecord.content import read_head, starts_with_header
+from recordfeed.formats.tfrecord.content import starts_with_header
 from recordfeed.formats.tfrecord.scan import Scanner
 from recordfeed.storage.files import File
 
@@ -26,7 +26,7 @@ _STRETCHES_PER_THREAD = 4
 _SEARCH_BYTES = (16 << 10, 256 << 10, 4 << 20)
 
 
-def count_if_whole(file: File, options: ReadOptions, advance: Callable[[int], None]) -> int | None:
+def count_if_whole(file: File, options: ReadOptions, advance: Advance) -> int | None:
     """The number of records; None if the file is damaged, or is not one to be read this way."""
     count = min(options.workers * _STRETCHES_PER_THREAD, file.size // _LEAST_BYTES)
     if (
@@ -36,7 +36,7 @@ def count_if_whole(file: File, options: ReadOptions, advance: Callable[[int], No
         or options.compression not in (None, "none")
     ):
         return None
-    if not starts_with_header(read_head(file)):
+    if not starts_with_header(file.head()):
         return None
     cuts = sorted({0, file.size, *(_cut(file, file.size * n // count) for n in range(1, count))})
     parts = [Part(file, start, stop, first=None) for start, stop in pairwise(cuts)]
@@ -59,11 +59,11 @@ def _cut(file: File, offset: int) -> int:
     return 0
 
 
-def _count(part: Part, options: ReadOptions, advance: Callable[[int], None]) -> int | None:
+def _count(part: Part, options: ReadOptions, advance: Advance) -> int | None:
     records = 0
     with closing(Scanner(part, options, persist=False)) as scanner:
         for piece in scanner.pieces():
-            if piece.error or len(_native.bad_payloads([piece.data], piece.starts)):
+            if piece.bad_rows():
                 return None
             records += len(piece.starts)
             advance(len(piece.data))

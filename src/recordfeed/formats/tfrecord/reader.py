@@ -135,24 +135,19 @@ class RecordReader:
         offset, number = self._resume
         for piece in scan(Part(self._file, offset, first=number), self._options):
             start = 0
-            for stop in [*self._bad_rows(piece), len(piece.starts)]:
+            for stop in [*piece.bad_rows(self._options.check_crc), len(piece.starts)]:
                 if start < stop:
                     yield self._run(piece, start, stop)
                 if stop < len(piece.starts):
                     self._damage.report(piece.damage(stop))
                 start = stop + 1
 
-    def _bad_rows(self, piece: Piece) -> list[int]:
-        if not (piece.error or self._options.check_crc):
-            return []
-        return [int(row) for row in _native.bad_payloads([piece.data], piece.starts)]
-
     def _run(self, piece: Piece, start: int, stop: int) -> list[bytes]:
         payloads = _native.payloads(piece.data, piece.starts[start:stop])
         payloads.reverse()
         self._offset = int(piece.offsets[start])
         number = None if piece.numbers is None else int(piece.numbers[stop - 1]) + 1
-        self._resume = int(piece.offsets[stop - 1]) + len(payloads[0]) + FRAMING, number
+        self._resume = piece.end(stop - 1), number
         return payloads
 
 

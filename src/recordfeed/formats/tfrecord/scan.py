@@ -14,14 +14,14 @@ import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes, Ints
-from recordfeed.core.damage import UNREADABLE, Place, corrupt
+from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord import not_tfrecord
-from recordfeed.formats.tfrecord.content import HEAD_BYTES, HEADER, Window, check_codec
-from recordfeed.storage.files import File
+from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec
+from recordfeed.storage.files import HEAD_BYTES, File
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
 # cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.
@@ -44,7 +44,7 @@ class Scanner:
             start = part.start and _first_frame(part.file, part.start, options)
             stop = part.stop and _first_frame(part.file, part.stop, options)
             part = replace(part, start=start, stop=stop)
-        self.window = Window(part, options)
+        self.content = Content(part, options)
         self._part = part
         self._options = options
         self._persist = persist
@@ -55,21 +55,21 @@ class Scanner:
         self._confirmed_until = 0
 
     def close(self) -> None:
-        self.window.close()
+        self.content.close()
 
     def pieces(self) -> Generator[Piece, None, None]:
-        window, least = self.window, HEADER
+        content, least = self.content, HEADER
         while True:
-            data = window.slide(self._at, least)
+            data = content.slide(self._at, least)
             starts, end = _native.walk(data, 0, self._options.check_crc)
             least = HEADER
             if len(starts):
                 least = yield from self._take_frames(data, starts, end)
                 continue
-            if not len(data) and not window.broken:
+            if not len(data) and not content.broken:
                 return
             length = self._length(data)
-            if length is not None and self._fits(self._at, length) and not window.ended:
+            if length is not None and self._fits(self._at, length) and not content.ended:
                 least = length + FRAMING
             elif not self._fetch_again():
                 yield self._pass_damage(data, length)
@@ -87,7 +87,7 @@ class Scanner:
                     return HEADER
         last, least, inner = int(starts[-1]), HEADER, None
         if self._persist and self._is_suspect(data, last, end):
-            if len(data) < end + HEADER and not self.window.ended:
+            if len(data) < end + HEADER and not self.content.ended:
                 starts, end, least = starts[:-1], last, end - last + HEADER
             elif (inner := self._header_inside(data, last, end)) is not None:
                 starts, end = starts[:-1], last
@@ -118,7 +118,9 @@ class Scanner:
         return _native.header_length(data, 0) if self._options.check_crc else _stated_length(data)
 
     def _fits(self, offset: int, length: int) -> bool:
-        return length <= _native.MAX_RECORD_BYTES and self.window.reaches(offset + length + FRAMING)
+        return length <= _native.MAX_RECORD_BYTES and self.content.reaches(
+            offset + length + FRAMING
+        )
 
     def _can_afford(self, nbytes: int) -> bool:
         if self._wasted > _GUESS_BYTES + _GUESS_RATIO * (self._at - self._part.start):
@@ -132,12 +134,12 @@ class Scanner:
             return False
         if self._at == self._refetched:
             # Reaching this place again costs as much as the member so far, so wait as long.
-            members = self.window.members()
+            members = self.content.members()
             again = self._at - members[-1].unpacked if members else 0
-            self._confirmed_until = max(self.window.end, self._at + again) + 1
+            self._confirmed_until = max(self.content.end, self._at + again) + 1
             return False
         self._refetched = self._at
-        self.window.reopen(self._at)
+        self.content.reopen(self._at)
         return True
 
     def _pass_damage(self, data: Bytes, length: int | None) -> Piece:
@@ -148,14 +150,14 @@ class Scanner:
             return self._lose(None, reason)
         if length is None and (end := self._mend_header(data)) is not None:
             return self._lose(end, reason)
-        before = self.window.abandoned
-        end = self._search(min(self._at + 1, self.window.end))
-        if (abandoned := self.window.abandoned - before) > _TRAILER:
-            reason += f"; about {abandoned:,} {UNREADABLE}"
-        return self._lose(end, reason, searched=end < self.window.end)
+        before = self.content.abandoned
+        end = self._search(min(self._at + 1, self.content.end))
+        if is_unsized := (abandoned := self.content.abandoned - before) > _TRAILER:
+            reason += f"; about {abandoned:,} compressed bytes after it are unreadable"
+        return self._lose(end, reason, end < self.content.end, is_unsized)
 
     def _describe(self, data: Bytes, length: int | None) -> str:
-        broken = self.window.broken
+        broken = self.content.broken
         is_absurd = length is not None and length > _native.MAX_RECORD_BYTES
         has_bad_header = length is None and len(data) >= HEADER
         if self._at == 0 and (length is None or is_absurd) and len(data):
@@ -174,7 +176,7 @@ class Scanner:
                 "the next partition took a record to begin. Partition with exact=True."
             )
         if broken:
-            return f"is where the {self.window.codec} stream breaks: {broken.reason}"
+            return f"is where the {self.content.codec} stream breaks: {broken.reason}"
         if length is None:
             return f"is cut short: the data ends {len(data)} bytes into its header"
         return f"is cut short: it claims {length:,} bytes, and the data ends first"
@@ -190,7 +192,7 @@ class Scanner:
         guess = not_tfrecord.guess(bytes(data[:HEAD_BYTES]))
         could_be = len(data) < HEADER or _stated_length(data) <= _native.MAX_RECORD_BYTES
         has_records = _native.find_header(data, 0) is not None
-        if guess or could_be or has_records or self.window.broken:
+        if guess or could_be or has_records or self.content.broken:
             return guess
         return not_tfrecord.UNKNOWN
 
@@ -203,32 +205,35 @@ class Scanner:
             return None
         for length in sorted({_stated_length(data), _native.implied_length(data, 0)}):
             if length <= _GUESS_BYTES and self._fits(self._at, length) and self._can_afford(length):
-                frame = self.window.slide(self._at, length + FRAMING)
+                frame = self.content.slide(self._at, length + FRAMING)
                 if _native.payload_holds(frame, 0, length):
                     return self._at + length + FRAMING
         return None
 
     def _search(self, offset: int) -> int:
         """The next offset with a good header of a frame that fits; or else the data's end."""
-        window = self.window
+        content = self.content
         while True:
-            data = window.slide(offset, HEADER)
+            data = content.slide(offset, HEADER)
             if (found := _native.find_header(data, 0)) is not None:
                 if self._fits(offset + found, _stated_length(data[found:])):
                     return offset + found
                 offset += found + 1
-            elif not window.ended:
-                offset = window.end - HEADER + 1
-            elif window.resume():
-                offset = window.end
+            elif not content.ended:
+                offset = content.end - HEADER + 1
+            elif content.resume():
+                offset = content.end
             else:
-                window.broken = None  # it is part of this note
-                return window.end
+                content.broken = None  # it is part of this note
+                return content.end
 
-    def _lose(self, end: int | None, reason: str, searched: bool = False) -> Piece:
+    def _lose(
+        self, end: int | None, reason: str, searched: bool = False, unsized: bool = False
+    ) -> Piece:
         if searched:
             reason += "; the next record was found by search"
         error = corrupt(Place(self._part.file.path, self._at, self._number), end, reason)
+        error._understates = unsized
         self._at = self._at if end is None else end
         return Piece.lost(error)
 

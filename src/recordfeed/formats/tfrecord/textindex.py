@@ -14,15 +14,13 @@ from contextlib import closing
 
 import numpy as np
 
-from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
 from recordfeed.core.keys import derive_key
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.index import FileIndex
-from recordfeed.formats.records.indexing import file_index
+from recordfeed.formats.records.indexing import Findings
 from recordfeed.formats.records.marks import Marker
 from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.content import codec_of_file
@@ -59,10 +57,10 @@ def _is_text(file: File) -> bool:
 
 def _paired(path: str, files: Sequence[File], texts: list[File]) -> list[File]:
     """By name (`a.tfrecord.idx` or `a.idx`) where that settles it, and otherwise in order."""
-    stems = [os.path.splitext(os.path.basename(text.path))[0] for text in texts]
+    stems = [os.path.splitext(text.name)[0] for text in texts]
     counts = Counter(stems)
     by_stem = {stem: text for stem, text in zip(stems, texts, strict=True) if counts[stem] == 1}
-    names = [os.path.basename(file.path) for file in files]
+    names = [file.name for file in files]
     found = [by_stem.get(name) or by_stem.get(os.path.splitext(name)[0]) for name in names]
     if all(found) and len(set(found)) == len(set(files)):
         return [text for text in found if text]
@@ -75,7 +73,7 @@ def _paired(path: str, files: Sequence[File], texts: list[File]) -> list[File]:
     )
 
 
-def offsets(text: File, file: File) -> Ints:
+def _offsets(text: File, file: File) -> Ints:
     """Where each record starts. Raises StateError unless the file bears the index out."""
     starts, sizes = _parse(text)
     stops = starts + sizes
@@ -120,10 +118,11 @@ def _mismatch(text: File, file: File, why: str) -> StateError:
 
 def read(text: File, file: File) -> FileIndex:
     """The index of `file`, from its text index and its headers."""
-    starts, marker = offsets(text, file), Marker(file.size)
+    starts, marker = _offsets(text, file), Marker(file.size)
     if len(starts):
         marker.add(starts, file.size)
-    return file_index(file, "none", marker.finish(), Survey(), [], derive_key(starts))
+    found = Findings(content=derive_key(starts), records=len(starts), nbytes=file.size)
+    return found.index(file, "none", marker.finish())
 
 
 def write(file: File, path: str, options: ReadOptions) -> int:
@@ -144,13 +143,12 @@ def write(file: File, path: str, options: ReadOptions) -> int:
 
 
 def _refuse_damage(piece: Piece, check_crc: bool) -> None:
-    if piece.error or check_crc:
-        for row in _native.bad_payloads([piece.data], piece.starts).tolist():
-            error = piece.damage(row)
-            message = (
-                f"{piece.place(row)} {error.reason}, and a text index cannot leave it out. "
-                'Run "recordfeed repair" first.'
-            )
-            raise CorruptRecordError(
-                message, error.path, error.offset, error.index, error.end, error.reason
-            )
+    for row in piece.bad_rows(check_crc):
+        error = piece.damage(row)
+        message = (
+            f"{piece.place(row)} {error.reason}, and a text index cannot leave it out. "
+            'Run "recordfeed repair" first.'
+        )
+        raise CorruptRecordError(
+            message, error.path, error.offset, error.index, error.end, error.reason
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -15,10 +16,9 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.open import open as open_dataset
-from recordfeed.formats.example.decode import SAMPLED
-from recordfeed.formats.records.source import RecordSource
 from recordfeed.integrations import planning
-from recordfeed.source.protocol import Projection, Source
+from recordfeed.source.partitions import is_cheap
+from recordfeed.source.protocol import SAMPLED, Projection, Source
 
 
 class Datasource(ray.data.Datasource):  # type: ignore[misc]
@@ -69,16 +69,18 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
     def get_read_tasks(
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[Any]:
+        parts = self._cut(parallelism)  # first, since it may learn the exact schema
+        sharers = Counter(file.path for part in parts for file in part.files)
         projection = self._projection()
         schema = _with_tensors(projection.schema, self._dataset._source)
         return [
             ray.data.ReadTask(
                 partial(_tables, part, projection, schema),
-                _metadata(part),
+                _metadata(part, sharers),
                 schema=schema,
                 per_task_row_limit=per_task_row_limit,
             )
-            for part in self._cut(parallelism)
+            for part in parts
         ]
 
     def _projection(self) -> Projection:
@@ -86,24 +88,14 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
         if (pushed := self.get_projection_map()) is not None:
             # A block with no columns would lose its number of rows.
             dataset = dataset.select(list(pushed) or dataset.schema.names[:1])
-        # Anything else needs its footers or its index in order to be cut at all.
-        source = dataset._source
-        return dataset._projection(
-            not isinstance(source, RecordSource) or planning.is_cheap(source)
-        )
+        return dataset._projection(is_cheap(dataset._source))
 
     def _cut(self, cores: int) -> list[Source]:
         source = self._dataset._source
         limit = self._partition_bytes or planning.task_bytes(source, max(cores, 1))
-        if limit in self._partitions:
-            return self._partitions[limit]
-        if isinstance(source, RecordSource):
-            parts = source.of_parts(planning.cut(source, limit, self._exact))
-            if source.ready_index():
-                source.layout()  # reports known damage, which `count` would never meet
-        else:
-            parts = source.partitions(limit, self._exact)
-        return self._partitions.setdefault(limit, parts)
+        if limit not in self._partitions:
+            self._partitions[limit] = source.tasks(limit, self._exact)
+        return self._partitions[limit]
 
 
 def read(source: Any, **options: Any) -> Any:
@@ -119,18 +111,17 @@ def read(source: Any, **options: Any) -> Any:
     return ray.data.read_datasource(datasource, override_num_blocks=max(len(tasks), 1))
 
 
-def _metadata(part: Source) -> Any:
+def _metadata(part: Source, sharers: Counter[str]) -> Any:
     """Ray's `count` trusts these rows and reads nothing, so what may be skipped has none."""
     rows = None if part.options.skip else part.hints.length()
-    sized = part.parts if isinstance(part, RecordSource) else part.files
     paths = list(dict.fromkeys(file.path for file in part.files))
-    nbytes = sum(each.size for each in sized)
+    nbytes = sum(file.size // sharers[file.path] for file in part.files)
     return BlockMetadata(num_rows=rows, size_bytes=nbytes, input_files=paths, exec_stats=None)
 
 
 def _with_tensors(schema: pa.Schema, source: Source) -> pa.Schema:
     """Ray's NumPy batches keep the shape of a tensor, where a list becomes an array of arrays."""
-    if source.format != "tfrecord" or isinstance(source.options.schema, pa.Schema):
+    if source.typed or isinstance(source.options.schema, pa.Schema):
         return schema
 
     def shaped(type_: pa.DataType) -> pa.DataType:

@@ -9,6 +9,7 @@ from typing import Self
 
 from recordfeed.compat.hadoop._conf import codec, flag, mapping, size
 from recordfeed.core.options import ReadOptions, check_choice, check_count
+from recordfeed.formats.registry import READ
 from recordfeed.storage.urls import anchored
 
 BYTE_ARRAY = "ByteArray"
@@ -18,7 +19,7 @@ BYTE_ARRAY = "ByteArray"
 class SparkOptions:
     paths: tuple[str, ...]
     record_type: str | None
-    codec: str
+    codec: str | None
     partition_bytes: int | None
     exact: bool
     columns: tuple[str, ...] | None
@@ -27,6 +28,8 @@ class SparkOptions:
     def __post_init__(self) -> None:
         if not self.paths or not all(self.paths):
             raise ValueError("Give load() or save() a path.")
+        containers = (name for name, format in READ.items() if format.holds_records)
+        check_choice("container", self.reading.format, (None, *containers))
         kinds = (None, "Example", "SequenceExample", BYTE_ARRAY)
         check_choice("recordType", self.record_type, kinds)
         if self.partition_bytes is not None:
@@ -38,20 +41,21 @@ class SparkOptions:
         paths = [given["path"]] if "path" in given else []
         paths += json.loads(given.get("paths", "[]"))
         check_choice("schema", given.get("schema"), (None, "exact"))
-        strings = given.get("strings", "")
+        strings, container = given.get("strings", ""), given.get("container")
         reading = ReadOptions(
             schema="exact" if "schema" in given else None,
             strings="auto" if strings == "auto" else _names(strings),
-            format="tfrecord",
+            format=container,
             index=given.get("index"),
             on_damage=given.get("onDamage", "raise"),
             check_crc=flag(given, "checkCrc", True),
             storage_options=mapping(given, "storageOptions"),
         )
+        named = given.get("codec") or given.get("compression")
         return cls(
             paths=tuple(path and anchored(path) for path in paths),
             record_type=given.get("recordType"),
-            codec=codec(given.get("codec") or given.get("compression") or "none"),
+            codec=named if container else named and codec(named),
             partition_bytes=size(given, "partitionBytes", 0) if "partitionBytes" in given else None,
             exact=flag(given, "exact", True),
             columns=_names(given.get("columns", "")) or None,

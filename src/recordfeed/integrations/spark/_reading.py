@@ -12,12 +12,13 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.detect import open_source
+from recordfeed.formats.detect import find_files
 from recordfeed.formats.parquet import hive
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.source import RecordSource
+from recordfeed.formats.registry import DEFAULT
 from recordfeed.integrations import planning
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
+from recordfeed.source.partitions import is_cheap
 from recordfeed.source.protocol import Projection
 from recordfeed.source.stream import unknown_column
 from recordfeed.storage.files import File
@@ -41,11 +42,11 @@ def infer(options: SparkOptions) -> tuple[Columns, pa.Schema]:
     folders = hive.partition_schema([_values(file) for file in source.files])
     stored, raw = _BYTE_ARRAY_SCHEMA, True
     if options.record_type != BYTE_ARRAY:
-        found = source.schema(exact=planning.is_cheap(source))
+        found = source.schema(exact=is_cheap(source))
         if not {*found.names, *folders.names}.issuperset(options.columns or ()):
             found = source.schema(exact=True)  # the sample may have missed one
         stored = pa.schema(field.with_type(_plain(field.type)) for field in found)
-        raw = source._gives_payloads(found)
+        raw = source.gives_payloads(found)
     fields = {field.name: field for field in (*stored, *folders)}
     if not fields:
         raise SchemaError(f"{source.describe()} has no features to infer from. Give a schema.")
@@ -69,7 +70,7 @@ def given(options: SparkOptions, schema: pa.Schema) -> Columns:
     raw = options.record_type == BYTE_ARRAY
     if raw and stored.types not in ([], [pa.binary()]):
         raise SchemaError("With recordType ByteArray, the schema has one binary column.")
-    raw = raw or (len(stored) > 0 and source._gives_payloads(stored))
+    raw = raw or (len(stored) > 0 and source.gives_payloads(stored))
     return Columns(Projection(stored), folders, raw)
 
 
@@ -87,15 +88,19 @@ class Reader(DataSourceReader):  # type: ignore[misc]
     def partitions(self) -> Sequence[Any]:
         source = _open(self._options)
         limit = self._options.partition_bytes or planning.task_bytes(source, self._cores)
-        return [InputPartition(parts) for parts in planning.cut(source, limit, self._options.exact)]
+        return [
+            InputPartition((source.container, p)) for p in source.cut(limit, self._options.exact)
+        ]
 
     def read(self, partition: Any) -> Iterator[pa.RecordBatch]:
         options, stored = self._options.reading, self._columns.stored
         options = replace(options, index=None)
         damage = DamageLog(options.skip)
-        parts: list[Part] = partition.value
+        container, parts = partition.value
         for values, run in groupby(parts, lambda part: _values(part.file)):
-            source = RecordSource(list(run), options, damage, self._columns.raw, stored.schema)
+            source = RecordSource(
+                container, list(run), options, damage, self._columns.raw, stored.schema
+            )
             for batch in planning.read_task(source, stored):
                 arrays = [self._column(field, batch, values) for field in self._schema]
                 yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
@@ -108,7 +113,9 @@ class Reader(DataSourceReader):  # type: ignore[misc]
 
 
 def _open(options: SparkOptions) -> RecordSource:
-    source = open_source(list(options.paths), options.reading)
+    found, files = find_files(list(options.paths), options.reading)
+    format = found if found.holds_records else DEFAULT  # whose reader says what they are instead
+    source = format.open(files, options.reading, DamageLog(options.reading.skip))
     assert isinstance(source, RecordSource)
     return source
 

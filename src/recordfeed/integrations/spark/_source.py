@@ -14,7 +14,8 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
 from recordfeed.dataset.target import Target
-from recordfeed.formats.example.writing import TFRecordEncoding
+from recordfeed.formats.example.writing import ExampleEncoding
+from recordfeed.formats.registry import DEFAULT
 from recordfeed.integrations.spark import _reading
 from recordfeed.integrations.spark._options import BYTE_ARRAY, SparkOptions
 from recordfeed.integrations.staging import FolderJob, Staged
@@ -49,13 +50,14 @@ class TFRecordDataSource(DataSource):  # type: ignore[misc]
         raw = options.record_type == BYTE_ARRAY if options.record_type else None
         _check_columns(to_arrow_schema(schema, timezone="UTC"), options.record_type, raw)
         storage = options.reading.storage_options
-        target = Target(options.paths[0], "tfrecord", options.codec, None, raw, None, storage)
+        container = options.reading.format or DEFAULT.name
+        target = Target(options.paths[0], container, options.codec, None, raw, None, storage)
         return _Writer(FolderJob(target, overwrite))
 
 
 def _check_columns(schema: pa.Schema, record_type: str | None, raw: bool | None) -> None:
     """Refuse what cannot be written before any task runs."""
-    list(TFRecordEncoding(raw, 1).batches([pa.RecordBatch.from_pylist([], schema)]))
+    list(ExampleEncoding(raw, 1).batches([pa.RecordBatch.from_pylist([], schema)]))
     for field in schema if record_type == "Example" else ():
         if is_list(field.type) and is_list(field.type.value_type):
             raise SchemaError(

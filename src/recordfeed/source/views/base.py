@@ -16,7 +16,7 @@ class View(Source):
 
     def __init__(self, parent: Source) -> None:
         self.parent = parent
-        self.format, self.files = parent.format, parent.files
+        self.format, self.stored_as, self.files = parent.format, parent.stored_as, parent.files
         self.options, self.damage = parent.options, parent.damage
         self.columnar, self.nested, self.typed = parent.columnar, parent.nested, parent.typed
 

@@ -50,6 +50,7 @@ class Mapped(Derived):
             nulls=self._nulls,
             candidates=NO_HINTS.candidates,  # statistics are of the stored values
             decoders=self.decoders,
+            damaged=self.parent.hints.damaged,
             raw=NO_HINTS.raw,
         )
 

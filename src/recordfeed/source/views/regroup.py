@@ -91,6 +91,7 @@ class Regrouped(Derived):
             nulls=self._nulls,
             candidates=NO_HINTS.candidates,
             decoders=self.decoders,
+            damaged=NO_HINTS.damaged,
             raw=NO_HINTS.raw,
         )
 

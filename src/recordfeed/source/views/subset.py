@@ -42,6 +42,7 @@ class Subset(View):
             nulls=self._nulls,
             candidates=lambda test: None if (c := whole.candidates(test)) is None else c[::way],
             decoders=whole.decoders,
+            damaged=self._damaged,
             raw=lambda: Selected(whole.raw(), self.selection, self._label, self._backwards),
         )
 
@@ -51,6 +52,12 @@ class Subset(View):
     def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
         is_all = len(self.selection) == length_of(self.parent)
         return {name: sure and is_all for name, sure in self.parent.hints.nulls(schema).items()}
+
+    def _damaged(self) -> Ints:
+        numbers, selection = self.parent.hints.damaged(), self.selection
+        places = selection.before(numbers)
+        places = places[selection.before(numbers + 1) > places]
+        return len(selection) - 1 - places[::-1] if self._backwards else places
 
     @lazy
     def _layout(self) -> Layout:

@@ -12,13 +12,14 @@ import numpy as np
 import numpy.typing as npt
 
 from recordfeed.core.damage import Place
+from recordfeed.core.progress import counted
 from recordfeed.core.types import as_text
 from recordfeed.tools import sniff
 from recordfeed.tools.payload import outline
 from recordfeed.tools.pretty import conversation
 from recordfeed.tools.preview import is_repeated, preview
 from recordfeed.tools.records import Label, Record
-from recordfeed.tools.text import counted, printable, shortened
+from recordfeed.tools.text import printable, shortened
 from recordfeed.tools.view import charts, pictures
 from recordfeed.tools.view.boxes import boxes_of
 from recordfeed.tools.view.pictures import Picture

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from recordfeed.core.progress import counted
 from recordfeed.tools.sketches import Numbers
-from recordfeed.tools.text import counted, number
+from recordfeed.tools.text import number
 
 _MAX_BARS = 48
 _TAIL = 0.005

@@ -6,14 +6,14 @@ import os
 
 import jinja2
 
-from recordfeed.core.progress import size_text
+from recordfeed.core.progress import counted, size_text
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.source.protocol import Source
 from recordfeed.tools.describe import describe
 from recordfeed.tools.records import records_at
 from recordfeed.tools.sample import choose
 from recordfeed.tools.stats import stats
-from recordfeed.tools.text import counted, printable, shortened
+from recordfeed.tools.text import printable, shortened
 from recordfeed.tools.view.cards import Card, card_of
 from recordfeed.tools.view.panels import panel_of
 

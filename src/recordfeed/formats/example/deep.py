@@ -9,6 +9,7 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Damage
+from recordfeed.formats.example.decode import not_an_example
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.frames import Frames, Piece
 
@@ -24,12 +25,12 @@ class Parsed:
     strangers: list[Damage] = field(default_factory=list)
 
     @classmethod
-    def of(cls, frames: Frames) -> Parsed:
+    def of(cls, frames: Frames, check_crc: bool) -> Parsed:
         parsed = cls()
         for piece in frames.pieces:
             if piece.error is None:
-                survey, _ = Survey.of(piece, check_crc=True)
-                parsed.merge(cls(survey, _strangers(piece, survey)))
+                survey, _ = Survey.of(piece, check_crc)
+                parsed.merge(cls(survey, _strangers(piece, survey, check_crc)))
         return parsed
 
     def merge(self, other: Parsed) -> None:
@@ -41,15 +42,14 @@ class Parsed:
         return list(filter(None, (f.conflict() for f in self.survey.features.values())))
 
 
-def _strangers(piece: Piece, survey: Survey) -> list[Damage]:
+def _strangers(piece: Piece, survey: Survey, check_crc: bool) -> list[Damage]:
     if survey.foreign > max(survey.examples, _LISTED_SINGLY):
         first, last = piece.damage(0), piece.damage(len(piece.starts) - 1)
         reason = f"starts a stretch in which {survey.foreign:,} records are not valid Examples"
         return [Damage(piece.path, first.offset, last.end or last.offset, reason, first.index)]
     rows = _foreign_rows(piece, np.arange(len(piece.starts))) if survey.foreign else []
-    reason = "passes its checksum but is not a valid Example"
-    errors = (piece.damage(row, reason) for row in rows)
-    return [Damage(e.path, e.offset, e.end or e.offset, reason, e.index) for e in errors]
+    errors = (piece.damage(row, not_an_example(check_crc)) for row in rows)
+    return [Damage(e.path, e.offset, e.end or e.offset, e.reason, e.index) for e in errors]
 
 
 def _foreign_rows(piece: Piece, rows: Ints) -> list[int]:

@@ -1,0 +1,67 @@
+"""A container: a way to lay records out in a file, whatever the records hold."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import TypeAlias
+
+from recordfeed.core.arrays import Ints
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats.format import Advance, ReadFormat
+from recordfeed.formats.frames import Piece
+from recordfeed.formats.records.index import FileIndex, Index
+from recordfeed.formats.records.part import Part
+from recordfeed.storage.files import File
+
+# Reads a few megabytes. Its pieces have a row for each record that was asked for, lost or not.
+Job: TypeAlias = Callable[[], Sequence[Piece]]
+# Given a part's number and ascending record numbers in it: jobs, which may run side by side.
+Loader: TypeAlias = Callable[[int, Ints], Iterable[Job]]
+
+
+class Container(ReadFormat, ABC):
+    """It finds the records. Schemas, decoding, the index's cache and the rest are shared."""
+
+    holds_records = True
+
+    @abstractmethod
+    def scan(self, part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
+        """A part's records in order, a few megabytes at a time, with damage as lost pieces."""
+
+    def scan_all(self, parts: Sequence[Part], options: ReadOptions) -> Generator[Piece, None, None]:
+        for part in parts:
+            yield from self.scan(part, options)
+
+    @abstractmethod
+    def index(
+        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
+    ) -> FileIndex:
+        """Index one part. Damage is noted, never raised, so one index serves every `on_damage`."""
+
+    @abstractmethod
+    def loader(
+        self, parts: Sequence[Part], index: Index, options: ReadOptions, random: bool
+    ) -> Loader:
+        """`random` is as in `Source.reader`."""
+
+    @abstractmethod
+    def cut(self, part: Part, index: Index, number: int, limit: int) -> Iterable[tuple[Part, int]]:
+        """The index's part of this number as parts of about `limit` bytes, each with its size.
+
+        They meet end to end and cover all of it, so that any damage falls in one of them.
+        """
+
+    def cut_by_search(self, part: Part, options: ReadOptions, limit: int) -> list[Part]:
+        """As `cut`, where that can be done with no index."""
+        return [part]
+
+    @abstractmethod
+    def codec_of(self, file: File, options: ReadOptions) -> str:
+        """The compression of a file's records, or "none"."""
+
+    def text_indexes(
+        self, path: str, files: Sequence[File], options: ReadOptions
+    ) -> list[tuple[File, Callable[[], FileIndex]]]:
+        """If `path` names other programs' indexes: each file's, and a function that reads it."""
+        return []

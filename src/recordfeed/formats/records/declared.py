@@ -1,0 +1,224 @@
+"""Shards whose record counts are declared, as TFDS's are, so that reading needs no index.
+
+A record's number counts the whole records before it in its shard, as in the index. What a shard
+lacks is lost rows at its end, and what it has too many of is damage.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
+
+import numpy as np
+
+from recordfeed.core.arrays import Ints
+from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.keys import digest
+from recordfeed.core.lazy import lazy
+from recordfeed.core.pool import Map
+from recordfeed.formats.example.decode import Decoding
+from recordfeed.formats.frames import Frames, Piece
+from recordfeed.formats.records.container import Job, Loader
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.indexing import probe
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.reader import indexed_loader
+from recordfeed.formats.records.source import RecordSource
+from recordfeed.source.partitions import pack
+from recordfeed.source.protocol import Layout, Projection, Source
+from recordfeed.source.views.subset import sliced
+
+# A look at a few records indexes only their shards.
+_FEW_SHARDS = 4
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DeclaredSource(RecordSource):
+    """Each part has a `count`, which the file named `authority` gives.
+
+    `remedy` ends the message of a `SchemaError`. If `seeks`, all reading goes through the index.
+    """
+
+    authority: str
+    remedy: str
+    seeks: bool = False
+
+    @lazy
+    def _layout(self) -> Layout:
+        counts = np.array([part.count for part in self.parts], np.int64)
+        sizes = np.array([part.file.size for part in self.parts], np.int64)
+        return Layout(counts, sizes, np.zeros(len(counts), bool))
+
+    def layout(self) -> Layout:
+        return self._layout
+
+    def prepare(self, run: Map | None = None) -> None:
+        pass
+
+    def fingerprint(self) -> str:
+        sample = probe(self.files[0]) if self.files else 0
+        return digest(self._layout.counts, self._layout.nbytes, sample)
+
+    def _damaged(self) -> Ints:
+        if not self.parts:
+            return np.zeros(0, np.int64)
+        super().layout()  # which reports it
+        found = []
+        for first, count, entry in zip(
+            self._layout.bounds, self._layout.counts, self.index().entries, strict=False
+        ):
+            bad = [n for n in entry.bad_records() if n < count and self.options.check_crc]
+            found += [first + np.array(bad, np.int64), first + np.arange(entry.records, count)]
+        return np.concatenate(found)
+
+    def stream(self, projection: Projection) -> Iterator[Frames]:
+        decoding = self._decoding(projection)
+        for part in self.parts:
+            with closing(_Walk(self, part).pieces()) as pieces:
+                yield from (Frames.of(piece, decoding) for piece in pieces)
+
+    def _bounds(self) -> Ints:
+        return self._layout.bounds
+
+    def _loader(self, random: bool) -> Loader:
+        if random or self.seeks or self.options.index:
+            return _IndexLoader(self)
+        walks: dict[int, _Walk] = {}
+
+        def load(shard: int, records: Ints) -> list[Piece]:
+            walk = walks.pop(shard, None)  # so that a walk that fails is not used again
+            if walk is None or walk.number > records[0]:
+                walk = _Walk(self, self.parts[shard])
+            pieces = list(walk.load(records))
+            walks[shard] = walk
+            return pieces
+
+        return lambda shard, records: [partial(load, shard, records)]
+
+    def _decoding(self, projection: Projection) -> Decoding:
+        return Decoding(projection, self.options.check_crc, self.raw, self.remedy)
+
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        found: list[Source] = []
+        # An empty shard has a size here, so that it never joins one that is to be cut.
+        for group in pack(((part, part.file.size or 1) for part in self.parts), partition_bytes):
+            count = group[0].count or 0
+            cuts = min(-(-group[0].file.size // partition_bytes), count)
+            shards = self.with_parts(group, seeks=cuts > 1)
+            runs = (range(count * n // cuts, count * (n + 1) // cuts) for n in range(cuts))
+            found += [sliced(shards, run) for run in runs] if cuts > 1 else [shards]
+        return found
+
+    tasks = Source.tasks
+
+    def shortfall(self, part: Part, found: int) -> CorruptRecordError:
+        ends = f"the shard ends after {found:,} records"
+        reason = f"is missing: {ends}, and {self.authority} lists {part.count:,}"
+        return corrupt(Place(part.file.path, part.file.size, found), part.file.size, reason)
+
+    def surplus(self, part: Part, offset: int) -> CorruptRecordError:
+        reason = f"is one too many: {self.authority} lists {part.count:,} records in this shard"
+        return corrupt(
+            Place(part.file.path, offset, part.count), max(offset, part.file.size), reason
+        )
+
+
+class _Walk:
+    """A place in a shard that is read forward: the byte `offset` of the record `number`."""
+
+    def __init__(self, source: DeclaredSource, part: Part) -> None:
+        self.offset = self.number = 0
+        self._loss: CorruptRecordError | None = None
+        self._source, self._part, self._count = source, part, part.count or 0
+        # TFDS never compresses, though people do afterwards. A remote look is not worth a request.
+        codec = "none" if part.file.remote else source.container.codec_of(part.file, source.options)
+        self._options = replace(source.options, compression=source.options.compression or codec)
+
+    def load(self, records: Ints) -> Iterator[Piece]:
+        damage = self._source.damage
+        for piece in self.pieces(int(records[-1]) + 1):
+            if piece.error:
+                # Where it raises, it does so in the turn of the first row that it costs.
+                if damage.skip or self.number > records[-1]:
+                    damage.report(piece.error)
+                continue
+            first = self.number - len(piece.starts)
+            rows = records[slice(*np.searchsorted(records, [first, self.number]))] - first
+            if len(rows):
+                yield piece.take(rows) if len(rows) < len(piece.starts) else piece
+        if self._loss and (lost := int(np.count_nonzero(records >= self.number))):
+            yield Piece.lost(self._loss, lost)
+
+    def pieces(self, wanted: int | None = None) -> Generator[Piece, None, None]:
+        """Pieces from here up to the record `wanted`, or to the end, with damage as lost ones."""
+        last = self._count if wanted is None else wanted
+        with closing(self._scan(last)) as pieces:
+            for piece in pieces:
+                if piece.error:
+                    self._loss = piece.error
+                    self.offset = piece.error.end or self.offset
+                    yield piece
+                    continue
+                if kept := min(last - self.number, len(piece.starts)):
+                    self.offset, self.number = piece.end(kept - 1), self.number + kept
+                    yield piece.head(kept)
+                if self.number == last < self._count:
+                    return
+                if kept < len(piece.starts):
+                    yield Piece.lost(self._source.surplus(self._part, self.offset))
+                    return
+        if self.number < last and not self._loss:
+            self._loss = self._source.shortfall(self._part, self.number)
+            yield Piece.lost(self._loss)
+
+    def _scan(self, last: int) -> Generator[Piece, None, None]:
+        scan, file = self._source.container.scan, self._part.file
+        # A scan reads megabytes ahead, which a window's share of each of many shards cannot afford.
+        if last < self._count and self._options.compression == "none":
+            reach = int(1.1 * (last + 1 - self.number) * file.size / self._count) + 4096
+            near = Part(file, self.offset, self.offset + reach, first=self.number)
+            strict = replace(self._options, on_damage="raise", max_damage=None)
+            with closing(scan(near, strict)) as pieces:
+                yield from takewhile(lambda piece: not piece.error, pieces)
+        yield from scan(Part(file, self.offset, first=self.number), self._options)
+
+
+class _IndexLoader:
+    """Loads through an index: one shard's while few have been touched, and then that of all."""
+
+    def __init__(self, source: DeclaredSource) -> None:
+        self._source = source
+        self._lock = threading.Lock()
+        self._indexed: dict[int, tuple[Index, Loader, int]] = {}  # and the shard's number there
+
+    def __call__(self, shard: int, records: Ints) -> Iterator[Job]:
+        source, part = self._source, self._source.parts[shard]
+        with self._lock:
+            if shard not in self._indexed:
+                is_few = len(self._indexed) < _FEW_SHARDS and not source.options.index
+                self._open(*((source.with_parts([part]), shard) if is_few else (source, 0)))
+        index, load, at = self._indexed[shard]
+        entry = index.entries[at]
+        if len(present := records[records < entry.records]):
+            yield from load(at, present)
+        if lost := len(records) - len(present):
+            gaps = [note.error(part.file.path) for note in entry.notes if not note.keeps_position]
+            error = gaps[-1] if gaps else source.shortfall(part, entry.records)
+            yield lambda: [Piece.lost(error, lost)]
+
+    def _open(self, shards: DeclaredSource, first: int) -> None:
+        index = shards.index()
+        load = indexed_loader(shards.container, shards.parts, index, shards.options, random=True)
+        for at, (part, entry) in enumerate(zip(shards.parts, index.entries, strict=True)):
+            for note in entry.notes:
+                if not note.keeps_position:  # it moves the records after it
+                    shards.damage.report(note.error(part.file.path))
+            if entry.records > (count := part.count or 0):
+                [job] = load(at, np.array([count]))
+                shards.damage.report(shards.surplus(part, int(job()[0].offsets[0])))
+        self._indexed |= {first + at: (index, load, at) for at in range(len(shards.parts))}

@@ -1,0 +1,87 @@
+"""What makes a container a row of the registry. Written files hold Examples, or ready payloads."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from recordfeed.core.bulk import in_bulk
+from recordfeed.core.damage import DamageLog
+from recordfeed.core.errors import StateError
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats.example.writing import ExampleEncoding
+from recordfeed.formats.format import Advance, Expected, Inventory, Item, WriteFormat, WriteOptions
+from recordfeed.formats.records import catalog
+from recordfeed.formats.records.container import Container
+from recordfeed.formats.records.index import Entry, FileIndex
+from recordfeed.formats.records.indexing import Findings
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.source import RecordSource
+from recordfeed.source.protocol import Source
+from recordfeed.storage.files import File
+from recordfeed.storage.output import Output
+
+
+class RecordFormat(Container, WriteFormat, ABC):
+    """Its `writer` is given arrays of frames."""
+
+    has_index = True
+
+    def open(self, files: Sequence[File], options: ReadOptions, damage: DamageLog) -> Source:
+        with in_bulk():
+            return RecordSource(self, [Part(file) for file in files], options, damage)
+
+    def open_stored(self, file: File, options: ReadOptions, damage: DamageLog) -> Source:
+        return RecordSource(self, [Part(file)], options, damage, raw=True)
+
+    def index(
+        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
+    ) -> FileIndex:
+        """For a container with its own table of where the records are, and so with no marks."""
+        found = Findings.of(self.scan(part, options), options.check_crc, threads)
+        advance(part.size)
+        return found.index(part.file, self.codec_of(part.file, options))
+
+    def encode(self, items: Iterator[Item], options: WriteOptions) -> Iterator[pa.LargeBinaryArray]:
+        return ExampleEncoding(options.raw, options.workers).encode(items)
+
+    def save_index(self, source: Source, url: str) -> None:
+        assert isinstance(source, RecordSource)
+        with Output(url, source.options.storage_options) as output:
+            for chunk in source.index().chunks():
+                output.write(chunk)
+
+    def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:
+        if found.files and (texts := self.text_indexes(path, found.files, options)):
+            for file, (_, read) in zip(found.files, texts, strict=True):
+                try:
+                    read()
+                except StateError as error:
+                    found.changed[file.path] = str(error)
+            return
+        index = catalog.read_index(path, options)
+        entries, absent = _matched(found.files, index.entries)
+        for file, entry in zip(found.files, entries, strict=True):
+            if entry is None:
+                found.changed[file.path] = f"{file.path} is not in the index."
+                continue
+            found.expected.setdefault(file.path, Expected(entry.records, "the index"))
+            if file.size != entry.size or not catalog.is_described(file, entry):
+                found.changed[file.path] = f"{file.path} has changed since the index was written."
+        known = set(map(os.path.basename, found.missing))
+        found.missing += [entry.name for entry in absent if entry.name not in known]
+
+
+def _matched(files: list[File], entries: list[Entry]) -> tuple[Sequence[Entry | None], list[Entry]]:
+    """Each file's entry, and the entries left over. Renamed copies are matched in order."""
+    waiting: defaultdict[str, deque[Entry]] = defaultdict(deque)
+    for entry in entries:
+        waiting[entry.name].append(entry)
+    if len(files) == len(entries) and waiting.keys().isdisjoint(file.name for file in files):
+        return entries, []
+    matches = [waiting[file.name].popleft() if waiting[file.name] else None for file in files]
+    return matches, [entry for left in waiting.values() for entry in left]

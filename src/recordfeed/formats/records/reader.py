@@ -1,0 +1,65 @@
+"""Loading records by number: they are shared out by part, and a loader's jobs fetch them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from operator import call
+
+import numpy as np
+
+from recordfeed.core.arrays import Ints, runs_of
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import map_all
+from recordfeed.formats.frames import Frames, Payload
+from recordfeed.formats.records.catalog import confirm
+from recordfeed.formats.records.container import Container, Job, Loader
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.part import Part
+from recordfeed.source.protocol import Reader
+
+_FEW_RECORDS = 4096
+
+
+class PartReader(Reader):
+    """`bounds` has each part's first record. With `is_quick`, a read takes only microseconds."""
+
+    def __init__(
+        self, loader: Loader, bounds: Ints, payload: Payload, threads: int, is_quick: bool
+    ) -> None:
+        self._loader = loader
+        self._bounds = bounds
+        self._payload = payload
+        self._threads = threads
+        self._is_quick = is_quick
+
+    def load(self, records: Ints) -> Frames:
+        parts = self._bounds.searchsorted(records, "right") - 1
+
+        def plan(run: tuple[int, int]) -> list[Job]:
+            part = int(parts[run[0]])
+            return list(self._loader(part, records[run[0] : run[1]] - self._bounds[part]))
+
+        if len(records) == 1:
+            done = [job() for job in plan((0, 1))]
+        else:
+            # A few short reads cost less than starting threads.
+            threads = 1 if self._is_quick and len(records) < _FEW_RECORDS else self._threads
+            plans = map_all(plan, runs_of(parts), threads)
+            done = map_all(call, [job for jobs in plans for job in jobs], threads)
+        return Frames.concat([Frames.of(piece, self._payload) for job in done for piece in job])
+
+
+def indexed_loader(
+    container: Container, parts: Sequence[Part], index: Index, options: ReadOptions, random: bool
+) -> Loader:
+    """The container's loader, which first makes sure that each file is the one that was indexed."""
+    load = container.loader(parts, index, options, random)
+    is_confirmed = np.zeros(len(parts), bool)
+
+    def jobs(part: int, records: Ints) -> Iterable[Job]:
+        if not is_confirmed[part]:
+            confirm(index, parts[part].file, index.entries[part])
+            is_confirmed[part] = True
+        return load(part, records)
+
+    return jobs

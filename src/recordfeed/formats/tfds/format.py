@@ -1,0 +1,50 @@
+"""TensorFlow Datasets' row in the registry."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import Any
+
+from recordfeed.core.damage import DamageLog
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import map_all
+from recordfeed.formats.format import Expected, FolderFormat, Inventory
+from recordfeed.formats.tfds.folder import INFO
+from recordfeed.formats.tfds.info import find_info
+from recordfeed.formats.tfds.splits import parse_split
+from recordfeed.source.protocol import Source
+from recordfeed.storage.files import costs_at
+from recordfeed.storage.urls import join
+
+
+class TFDS(FolderFormat):
+    name, title, metadata = "tfds", "TFDS", (INFO, "features.json")
+
+    def open(self, source: Any, options: ReadOptions, damage: DamageLog) -> Source | None:
+        if not (info := find_info(source, options)):
+            return None
+        from recordfeed.formats.tfds.source import open_tfds
+
+        return open_tfds(info, options, damage)
+
+    def splits(self, source: Any, options: ReadOptions) -> list[str]:
+        return list(info.shards) if (info := find_info(source, options)) else []
+
+    def inventory(self, source: Any, options: ReadOptions) -> Inventory | None:
+        if not (info := find_info(source, options)):
+            return None
+        counts, folder = {}, info.folder
+        for name, start, stop in parse_split(options.split or "all", info.shards):
+            shards = info.shards[name]
+            for number, (count, end) in enumerate(zip(shards, accumulate(shards), strict=True)):
+                if max(start, end - count) < min(stop, end):
+                    counts[info.shard_name(name, number)] = count
+        found = Inventory(info.container.name, [])
+        files = map_all(folder.file, list(counts), costs_at(folder.path).requests)
+        for name, file in zip(counts, files, strict=True):
+            if file is None:
+                found.missing.append(join(folder.path, name))
+            else:
+                found.files.append(file)
+                found.expected[file.path] = Expected(counts[name], INFO)
+        return found

@@ -1,0 +1,74 @@
+"""TFRecord's row in the registry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats.format import Advance
+from recordfeed.formats.frames import Piece
+from recordfeed.formats.records.format import RecordFormat
+from recordfeed.formats.records.index import FileIndex, Index
+from recordfeed.formats.records.indexing import TYPICAL_RATIO, Findings
+from recordfeed.formats.records.marks import Marker
+from recordfeed.formats.records.part import Part
+from recordfeed.formats.tfrecord import content, parallel_verify, partitions, textindex
+from recordfeed.formats.tfrecord.load import MarkLoader
+from recordfeed.formats.tfrecord.scan import Scanner, scan
+from recordfeed.formats.writer import StreamFormat
+from recordfeed.storage.ahead import with_heads
+from recordfeed.storage.files import File
+
+
+class TFRecord(RecordFormat, StreamFormat):
+    name, title, suffixes = "tfrecord", "TFRecord", ("tfrecord",)
+
+    scan = staticmethod(scan)
+    codec_of = staticmethod(content.codec_of_file)
+    loader = staticmethod(MarkLoader)
+    cut_by_search = staticmethod(partitions.anywhere)
+    count_if_whole = staticmethod(parallel_verify.count_if_whole)
+    write_text_index = staticmethod(textindex.write)
+
+    def recognises(self, file: File, head: bytes) -> bool:
+        return content.is_tfrecord(head)
+
+    def scan_all(self, parts: Sequence[Part], options: ReadOptions) -> Generator[Piece, None, None]:
+        # Later files are fetched ahead only once the first is done, so that a peek stays cheap.
+        later = with_heads(parts[1:], lambda part: (part.file, part.entrance, part.stop))
+        with closing(later):
+            for part in chain(parts[:1], later):
+                yield from scan(part, options)
+
+    def index(
+        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
+    ) -> FileIndex:
+        with closing(Scanner(part, options, persist=True)) as scanner:
+            codec = scanner.content.codec
+            marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
+            found = Findings.of(_marked(scanner, marker, advance), options.check_crc, threads)
+        return found.index(part.file, codec, marker.finish())
+
+    def cut(self, part: Part, index: Index, number: int, limit: int) -> Iterable[tuple[Part, int]]:
+        return partitions.at_marks(part, index.marks(number), limit)
+
+    def text_indexes(
+        self, path: str, files: Sequence[File], options: ReadOptions
+    ) -> list[tuple[File, Callable[[], FileIndex]]]:
+        pairs = zip(textindex.find(path, files, options) or (), files, strict=False)
+        return [(text, partial(textindex.read, text, file)) for text, file in pairs]
+
+
+def _marked(scanner: Scanner, marker: Marker, advance: Advance) -> Iterator[Piece]:
+    content = scanner.content
+    done = content.packed_position
+    for piece in scanner.pieces():
+        marker.members += content.members(len(marker.members))
+        if not piece.error:
+            marker.add(piece.offsets, len(piece.data))
+        advance(content.packed_position - done)
+        done = content.packed_position
+        yield piece
