@@ -143,3 +143,14 @@ def test_the_command_joins_the_cluster_at_ray_address(address, data):
     )
     assert (done.returncode, done.stdout) == (1, run("verify", data).out), done.stderr
     assert "FAILED: 1 damaged place" in done.stdout
+
+
+def test_bagz_is_written_and_read_in_parts(engine, data):
+    import ray
+
+    engine.write(engine.read(data), "bags", format="bagz", compression="zstd")
+    source = engine.Datasource("bags", partition_bytes=50_000, columns=["id"])
+    assert len(source.get_read_tasks(1)) > 4
+    assert sorted(row["id"] for row in ray.data.read_datasource(source).take_all()) == [
+        *range(3000)
+    ]

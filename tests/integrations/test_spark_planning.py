@@ -92,3 +92,15 @@ def test_small_files_share_a_task_and_the_reader_holds_no_list_of_them(tmp_path)
 def test_a_bad_option_is_named(late, options, message):
     with pytest.raises((ValueError, rf.SchemaError), match=message):
         reader_of(late, **options)
+
+
+def test_another_container_is_read_and_written(tmp_path):
+    rows = [{"id": number} for number in range(1000)]
+    options = {"path": str(tmp_path), "container": "bagz", "codec": "zstd"}
+    schema = StructType().add("id", IntegerType())
+    writer = TFRecordDataSource(CaseInsensitiveDict(options)).writer(schema, False)
+    writer._job.commit([writer._job.write(0, rows)])
+    assert len(list(tmp_path.glob("*.bagz"))) == 1
+    reader = reader_of(tmp_path, partitionBytes="5000")
+    assert len(tasks := reader.partitions()) > 3
+    assert rows_of(reader, tasks) == rows

@@ -88,6 +88,7 @@ FORMATS = {
     "text index": Format(tfrecord, finish=with_text_index),
     "parquet": Format(parquet, lost=range(30, 40), prunes=True),
     "tfds": Format(tfds),
+    "bagz": Format(partial(written, suffix="bagz"), lost=range(0)),
 }
 
 

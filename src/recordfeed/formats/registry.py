@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeVar
 
+from recordfeed.formats.bagz.format import Bagz
 from recordfeed.formats.format import FolderFormat, Format, ReadFormat, WriteFormat
 from recordfeed.formats.jsonl import JsonLines
 from recordfeed.formats.parquet.format import Parquet
@@ -17,6 +18,7 @@ F = TypeVar("F", bound=Format)
 # A file is of the first format that recognises it. The first of all is also the default.
 _ROWS = (
     TFRecord(),
+    Bagz(),
     Parquet(),
     TFDS(),
     JsonLines(),

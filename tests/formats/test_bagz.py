@@ -1,0 +1,146 @@
+"""Bagz, against the real package."""
+
+import random
+from functools import partial
+
+import bagz
+import conformance
+import numpy as np
+import pyarrow as pa
+import pytest
+from commands import EVERY_COMMAND, ok, run
+from stores import s3, web  # noqa: F401
+from wire import example, frames
+
+import recordfeed as rf
+
+ROWS = [{"id": number, "text": b"word " * (number % 70)} for number in range(300)]
+EXAMPLES = [example(row) for row in ROWS]
+# Every width of a frame's size field, and empty records, which have no frame.
+PAYLOADS = [random.Random(size).randbytes(size) for size in (0, 1, 255, 256, 0, 70_000, 5 << 20, 0)]
+SUFFIXES = ["bag", "bagz"]
+
+
+def put(path, payloads, **options):
+    with bagz.Writer(str(path), bagz.Writer.Options(**options)) as writer:
+        for payload in payloads:
+            writer.write(payload)
+    return path
+
+
+def theirs(path):
+    return list(bagz.Reader(str(path)))
+
+
+@pytest.mark.parametrize("limits", [bagz.LimitsPlacement.TAIL, bagz.LimitsPlacement.SEPARATE])
+@pytest.mark.parametrize("payloads", [PAYLOADS, [], [b""] * 3, [bytes(16)] * 3])
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_payloads_are_read_as_written(tmp_path, suffix, payloads, limits):
+    path = put(tmp_path / f"a.{suffix}", payloads, limits_placement=limits)
+    for source in path, tmp_path:
+        dataset = rf.open(source)
+        assert list(dataset.records()) == payloads
+        assert list(dataset[::-2].records()) == payloads[::-2]
+
+
+@pytest.mark.parametrize("name, options", [("a.bagz", {}), ("a.bag", {"format": "bagz"})])
+@pytest.mark.parametrize("payloads", [PAYLOADS, []])
+def test_the_real_package_reads_what_is_written(tmp_path, name, options, payloads):
+    rf.write(payloads, tmp_path / name, **options)
+    assert theirs(tmp_path / name) == payloads
+
+
+def test_rows_go_to_shards_and_through_a_writer(tmp_path):
+    rf.write(ROWS, tmp_path / "a@3.bagz")
+    assert [rf.parse_example(p)["id"][0] for p in theirs(tmp_path / "a@3.bagz")] == [*range(300)]
+    with rf.Writer(tmp_path / "b.bagz") as writer:
+        for row in ROWS:
+            writer.write(row)
+    assert rf.open(tmp_path / "b.bagz").to_arrow().to_pylist() == ROWS
+
+
+def test_content_that_is_tfrecord_wins_over_the_name(tmp_path):
+    (tmp_path / "old.bagz").write_bytes(frames(*EXAMPLES))
+    rf.write(EXAMPLES, tmp_path / "new.bag")
+    assert (tmp_path / "new.bag").read_bytes() == frames(*EXAMPLES)
+    assert list(rf.open(tmp_path).records()) == EXAMPLES * 2
+
+
+def test_options_stand_in_for_a_name(tmp_path):
+    path = put(tmp_path / "a.bagz", EXAMPLES, compression=bagz.CompressionNone())
+    assert list(rf.open(path, compression="none").records()) == EXAMPLES
+    assert list(rf.open(path.rename(tmp_path / "a"), format="bagz").records()) == EXAMPLES
+
+
+def test_frames_that_state_no_size_are_read(tmp_path):
+    def streamed(payload):
+        with pa.output_stream(sink := pa.BufferOutputStream(), "zstd") as stream:
+            stream.write(payload)
+            stream.flush()
+        return sink.getvalue().to_pybytes()
+
+    path = put(tmp_path / "a.bagz", map(streamed, EXAMPLES), compression=bagz.CompressionNone())
+    assert list(rf.open(path).records()) == theirs(path) == EXAMPLES
+
+
+@pytest.mark.parametrize("check", conformance.CHECKS)
+def test_feed(check, tmp_path):
+    for name, start, stop in ("a", 0, 7), ("b", 7, 7), ("c", 7, 300):
+        put(tmp_path / f"{name}.bagz", EXAMPLES[start:stop])
+    reopen = partial(rf.open, tmp_path)
+    check(conformance.Subject(reopen(), range(300), reopen=reopen, quick=True))
+
+
+@pytest.mark.parametrize("command", EVERY_COMMAND)
+def test_every_command(tmp_path, command):
+    out = tmp_path / "out.bagz"
+    result = ok(command, *EVERY_COMMAND[command]([put(tmp_path / "a.bagz", EXAMPLES)], out))
+    if command in ("convert", "repair"):
+        assert theirs(out) == EXAMPLES
+    if command == "index":
+        assert rf.open(tmp_path / "a.bagz", index=out)[299]["id"] == 299
+    if command == "verify":
+        assert "Bagz has no checksums" in result.out
+
+
+@pytest.mark.parametrize("store", ["s3", "web"])
+def test_remote(tmp_path, store, request):
+    store = request.getfixturevalue(store)
+    url = store.put("a.bagz", put(tmp_path / "a.bagz", EXAMPLES).read_bytes())
+    dataset = rf.open(url, storage_options=store.options)
+    assert dataset[5::50].to_arrow().to_pylist() == ROWS[5::50]
+
+
+def test_a_broken_frame_costs_its_record_alone(tmp_path):
+    data = bytearray((path := put(tmp_path / "a.bagz", EXAMPLES)).read_bytes())
+    start, stop = np.frombuffer(data[-8 * 300 :], "<i8")[[40, 41]].tolist()
+    data[start + 7] ^= 0xFF
+    path.write_bytes(data)
+    with pytest.raises(rf.CorruptRecordError, match=f"record 41 at byte {start} cannot be unpack"):
+        rf.open(path).to_arrow()
+    dataset = rf.open(path, on_damage="skip")
+    with pytest.warns(rf.DataWarning):
+        assert dataset.to_arrow().to_pylist() == ROWS[:41] + ROWS[42:]
+    assert [(note.start, note.end, note.index) for note in dataset.damage] == [(start, stop, 41)]
+    assert dataset[42]["id"] == 42
+    assert ok("size", path, "--on-damage", "skip", "--json").json["records"] == 299
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda data: data[:-8],
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:3],
+        lambda data: data[:-800] + bytes(80) + data[-720:],
+        lambda data: b"#ROSBAG V2.0\n" * 8,
+    ],
+)
+def test_limits_that_cannot_be_trusted_lose_the_file_and_say_so(tmp_path, harm):
+    put(tmp_path / "a.bag", EXAMPLES)
+    (tmp_path / "b.bag").write_bytes(harm((tmp_path / "a.bag").read_bytes()))
+    with pytest.raises(rf.CorruptRecordError, match=r"b\.bag.* is cut, damaged or not Bagz"):
+        len(rf.open(tmp_path))
+    with pytest.warns(rf.DataWarning):
+        assert rf.open(tmp_path, on_damage="skip")[:].to_arrow().to_pylist() == ROWS
+    assert run("verify", tmp_path).status == 1
