@@ -75,7 +75,9 @@ def test_reference_names_all_of_the_top_level():
 def test_import_loads_no_framework():
     code = "import sys, recordfeed.cli.main; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    heavy = "PIL fsspec google imagecodecs jax pandas pyspark ray rich tensorflow torch"
+    heavy = (
+        "PIL fsspec google imagecodecs jax pandas pyspark ray rich tensorflow torch transformers"
+    )
     assert loaded & set(heavy.split()) == set()
 
 
