@@ -62,6 +62,7 @@ def main(data, checkpoint):
         score = accuracy(model, test)
         if dist.get_rank() == 0:
             print(f"epoch {epoch}: accuracy {score:.3f}", flush=True)
+    del shared  # Gloo can hang if the model outlives the group
     dist.destroy_process_group()
 
 
