@@ -14,7 +14,7 @@ from recordfeed.collate.batches import CollateOptions, Collator, Spec
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import to_rows
 from recordfeed.core.damage import Place
-from recordfeed.core.errors import DecodeError, SchemaError
+from recordfeed.core.errors import DataWarning, DecodeError, SchemaError
 from recordfeed.decoders.base import Apply
 from recordfeed.decoders.raw import RawArray
 
@@ -331,6 +331,7 @@ def test_rows_have_python_scalars_writable_arrays_and_none():
     assert (first["b"], first["h"].tolist(), second["h"].dtype) == ([b"a"], [1, None], np.int64)
 
 
+@pytest.mark.filterwarnings("ignore:.*the mask shows only null rows")
 def test_every_column_of_the_parquet_corpus_converts(corpus):
     paths = sorted((corpus / "parquet-testing").glob("*.parquet"))
     assert paths
@@ -338,17 +339,11 @@ def test_every_column_of_the_parquet_corpus_converts(corpus):
         table = pq.read_table(path).combine_chunks()
         columns = {name: table[name].chunk(0) for name in table.column_names}
         assert len(rows(columns)) == len(table)
-        for name, array in columns.items():
-            try:
-                batch = collate({name: array}, mask=[name])
-            except SchemaError as error:
-                assert "neither an array nor a mask" in str(error)
-                assert pa.types.is_nested(array.type)
-                continue
+        batch = collate(columns, mask=table.column_names)
+        for name in columns:
             assert batch[f"{name}_mask"].tolist() == table[name].is_valid().to_pylist()
 
 
-@pytest.mark.parametrize("mask", [None, ["x"]])
 @pytest.mark.parametrize(
     ("values", "what", "advice", "filled"),
     [
@@ -357,19 +352,23 @@ def test_every_column_of_the_parquet_corpus_converts(corpus):
         ([[0], [1, None]], "among its values", "{'x': value}", -1),
     ],
 )
-def test_a_null_inside_a_row_is_named_and_never_masked_as_present(
-    values, what, advice, filled, mask
-):
-    columns = {"x": pa.array(values)}
-    with pytest.raises(SchemaError, match=f"record 1 .* has a null {what}") as raised:
-        collate(columns, mask=mask)
-    assert f"fill={advice}" in str(raised.value)
-    column = collate(columns, mask=mask, fill={"x": filled})["x"]
-    column = column.values if isinstance(column, Ragged) else column
-    assert (column["n"] if isinstance(column, dict) else column)[-1] == -1
+def test_a_null_inside_a_row_is_never_a_silent_zero(values, what, advice, filled):
+    def last(**options):
+        column = collate({"x": pa.array(values)}, **options)["x"]
+        column = column.values if isinstance(column, Ragged) else column
+        return (column["n"] if isinstance(column, dict) else column)[-1]
+
+    with pytest.raises(SchemaError, match=f"record 1 .* has a null {what}.*fill={advice}"):
+        last()
+    with pytest.warns(DataWarning, match=f"has a null {what}.*fill={advice}"):
+        assert last(mask=["x"]) == 0
+    assert last(fill={"x": filled}) == last(fill={"x": filled}, mask=["x"]) == -1
 
 
-def test_a_mask_zeroes_the_fields_of_a_null_struct_and_leaves_null_text_as_none():
-    batch = collate({"x": pa.array([{"n": 1, "s": None}, None, {"n": 2, "s": "a"}])}, mask=["x"])
-    assert batch["x_mask"].tolist() == [True, False, True]
-    assert (batch["x"]["n"].tolist(), batch["x"]["s"].tolist()) == ([1, 0, 2], [None, "", "a"])
+def test_a_mask_zeroes_the_fields_of_a_null_struct_and_warns_only_of_other_nulls():
+    with pytest.warns(DataWarning, match="in its field 's'") as warned:
+        batch = collate(
+            {"x": pa.array([{"n": 1, "s": None}, None, {"n": 2, "s": "a"}])}, mask=["x"]
+        )
+    assert (batch["x_mask"].tolist(), len(warned)) == ([True, False, True], 1)
+    assert (batch["x"]["n"].tolist(), batch["x"]["s"].tolist()) == ([1, 0, 2], ["", "", "a"])

@@ -194,14 +194,18 @@ def test_a_float_type_reads_the_integers_that_it_holds_exactly(opened):
     ],
 )
 def test_a_feature_and_a_feature_list_are_not_taken_for_each_other(opened, payload, type_, found):
-    with pytest.raises(rf.SchemaError, match=f"record 0 .* has 'x' as {found}, but"):
-        opened(payload, schema=pa.schema({"x": type_})).to_arrow()
+    with pytest.warns(rf.DataWarning, match=f"record 0 .* has 'x' as {found}, but"):
+        table = opened(payload, schema=pa.schema({"x": type_})).to_arrow()
+    assert table["x"].to_pylist() == [None]
 
 
 def test_a_schema_may_have_a_feature_and_a_feature_list_of_one_name(opened):
     rows = example({"a": 1}), example({}, {"a": [[2]]})
     ds = opened(*rows, schema=opened(*rows).schema)
     assert ds.select(["a"]).to_arrow()["a"].to_pylist() == [1, None]
+    with pytest.warns(rf.DataWarning, match="record 1 .* reads as null"):
+        table = opened(*rows, schema=pa.schema({"a": pa.int64()})).to_arrow()
+    assert table["a"].to_pylist() == [1, None]
 
 
 def test_a_nul_in_a_name_is_kept(opened):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,7 +22,7 @@ from recordfeed.core.arrow import (
     to_numpy,
     unnest,
 )
-from recordfeed.core.errors import SchemaError
+from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Site, decode_batch
 
@@ -30,7 +31,7 @@ NO_FILL: Any = ...  # None is a value to fill with, and this keeps its identity 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """How one column is converted. With `masked` and no `fill`, a null row becomes zero."""
+    """How one column is converted. With `masked` and no `fill`, a null becomes zero."""
 
     decoder: Decoder | None = None
     fill: Any = NO_FILL
@@ -140,42 +141,43 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
         fill = _exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
     if absent is None:
         return to_numpy(array)
-    unmasked = _unmasked(kind, rule, site, absent)
+    _check_nulls(kind, rule, site, absent)
     values = to_numpy(array)
     values[absent] = None if fill is NO_FILL else fill
-    if len(unmasked):
-        values[unmasked] = None
     return values
 
 
-def _unmasked(kind: pa.DataType, rule: Rule, site: Site, absent: Bools) -> Array:
-    """The nulls that neither the fill nor the mask stands for. Raises unless they can be None.
-
-    A mask has one value for each row, so it says nothing of a null inside a row that is there.
-    """
-    if rule.fill is not NO_FILL or (rule.masked and not (site.levels or site.fields)):
-        return np.empty(0, np.int64)
+def _check_nulls(kind: pa.DataType, rule: Rule, site: Site, absent: Bools) -> None:
+    """Raise for a null that cannot be handed out, and warn of one that a mask calls present."""
+    may_hide = rule.masked and rule.fill is NO_FILL and (site.levels or site.fields)
+    if rule.allows_nulls(kind) and not may_hide:
+        return
     elements, null_rows = np.flatnonzero(absent), nulls_of(plain(site.column))
     inner = elements if null_rows is None else elements[~null_rows[site.rows(elements)]]
-    unmasked = inner if rule.masked else elements
-    if not len(unmasked) or replace(rule, masked=False).allows_nulls(kind):
-        return unmasked
-    if not len(inner):
-        raise null_error(f"{site.describe(int(elements[0]))} is null", site.name)
     fill = "value"
     for name in reversed((site.name, *site.fields)):
         fill = f"{{{name!r}: {fill}}}"
     what = f"in its field {'.'.join(site.fields)!r}" if site.fields else "among its values"
-    raise SchemaError(
-        f"{site.describe(int(inner[0]))} has a null {what}, which neither an array nor a mask "
-        f"can show. Pass fill={fill}, or leave it out with select()."
-    )
+    if not rule.masked:
+        if not len(inner):
+            raise null_error(f"{site.describe(int(elements[0]))} is null", site.name)
+        raise SchemaError(
+            f"{site.describe(int(inner[0]))} has a null {what}, which neither an array nor a mask "
+            f"can show. Pass fill={fill}, or leave it out with select()."
+        )
+    if len(inner):  # no record is named, so that Python shows it once
+        message = (
+            f"{site.name!r} has a null {what}. That becomes zero, and the mask shows only null "
+            f"rows. Pass fill={fill} to tell it from a real zero."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: Any) -> Array:
     if absent is None:
         return decode_batch(decoder, array, site)
-    _unmasked(array.type, rule, site, absent)
+    if decoder.stack:
+        _check_nulls(array.type, rule, site, absent)
     present = array.take(pa.array(np.arange(len(array)), mask=absent))
     values = decode_batch(decoder, present, site)
     if values.dtype.hasobject and values.ndim == 1 and not (decoder.stack and absent.all()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from recordfeed import _native
 from recordfeed.core.arrow import take
-from recordfeed.core.errors import Error, SchemaError
+from recordfeed.core.errors import DataWarning, Error, SchemaError
 from recordfeed.core.types import CastError, cast
 from recordfeed.formats.example.schema import ColumnSpec, column_of, feature_of
 from recordfeed.formats.frames import Frames
@@ -63,7 +64,8 @@ class Decoding:
         self._floats = {i: c for i, c in enumerate(columns) if takes_integers and c.kind == "float"}
         # Where a feature and a feature list share a name, a record may well have only one of them.
         strict = given is not None and all(feature_of(field) == field.name for field in given)
-        self._native = _native.Decoder(columns, projection.whole and not raw, check_crc, strict)
+        self._decoder = partial(_native.Decoder, columns, projection.whole and not raw, check_crc)
+        self._native = self._decoder(strict)
         self._types = {column.feature: f.type for column, f in zip(columns, schema, strict=True)}
         stored = [
             # Arrow's C interface would cut a name at a NUL. `_cast` restores it.
@@ -78,6 +80,16 @@ class Decoding:
             array, found = self._native.decode(frames.buffers, frames.refs)
         except OverflowError as error:
             raise SchemaError(f"{frames.locate(0)}: {error}. Use smaller batches.") from None
+        for row, code, feature, form in found:
+            if code == "shape":  # the record may truly lack it, so this is no error
+                message = (
+                    f"{frames.locate(row)} has {feature!r} as a {form}, but the schema gives it as "
+                    f"{self._types[feature]}, so it reads as null. A feature list is a list of "
+                    "lists, and a feature is not."
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+                self._native = self._decoder(False)  # once is enough
+                return self.decode(frames)
         if found and self._floats:
             rows = [row for row, code, _, kind in found if (code, kind) == ("kind", "int64")]
             if groups := self._by_integers(frames, rows):
@@ -117,11 +129,6 @@ class Decoding:
             return frames.damage(row, not_an_example(self.check_crc))
         if code == "unseen":
             problem = f"has the feature {feature!r}, which the schema lacks"
-        elif code == "shape":
-            problem = (
-                f"has {feature!r} as a {found}, but the schema gives it as {self._types[feature]}. "
-                "A feature list is a list of lists, and a feature is not"
-            )
         else:
             held = f"{found} values" if found != "1" else "1 value"
             problem = f"has {held} in {feature!r}, which the schema gives as {self._types[feature]}"
