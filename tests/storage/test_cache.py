@@ -139,6 +139,33 @@ def test_all_kinds_share_one_limit_and_an_index_goes_last():
     assert [key for key in kinds if Cache(kinds[key], 160).get(key)] == ["i", "a", "c"]
 
 
+def test_a_small_limit_does_not_drop_an_index_in_silence():
+    Cache("index", None).load("i", lambda: bytes(9500))
+    Cache("blocks", 10_000).load("a", lambda: bytes(400))
+    Cache("blocks", 10_000).load("b", lambda: bytes(400))
+    assert Cache("index", None).get("i")
+    with pytest.warns(rf.DataWarning, match="an index of .* raise cache_bytes"):
+        Cache("blocks", 1000).load("c", lambda: bytes(600))
+
+
+def test_an_index_over_the_limit_brings_a_warning(opener):
+    with pytest.warns(rf.DataWarning, match="over the limit .* raise cache_bytes"):
+        assert read(opener("index")(cache_bytes=50)) == RIGHT
+
+
+@pytest.mark.parametrize("size", [1 << 20, (1 << 20) + 1])
+def test_a_range_is_checked_without_the_rest(size):
+    cache = Cache("unpacked", None)
+    path = cache.fetch("k", lambda file: file.write(bytes(size))).path
+    stored = path.read_bytes()
+    path.write_bytes(stored[:600_000] + b"x" + stored[600_001:])
+    assert cache.get("k", [(0, 100), (900_000, size)]).data.size == size
+    assert cache.get("k", [(0, 100), (600_000, 600_001)]) is None
+    for spoiled in (stored[:500_000], bytes(len(stored))):
+        path.write_bytes(spoiled)
+        assert cache.get("k", []) is None
+
+
 def test_cache_bytes_bounds_the_unpacked_parquet(opener, cache_folder):
     dataset = opener("parquet-1")(cache_bytes=20_000)
     assert [dataset[n]["id"] for n in np.arange(6) % 3 * 1000] == [0, 1000, 2000] * 2

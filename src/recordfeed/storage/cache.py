@@ -8,7 +8,7 @@ import io
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -28,9 +28,12 @@ _VERSION = 2
 _KINDS = {"index": 7, "steps": 7, "unpacked": 0, "parquet-1": 0, "blocks": 0, "downloads": 0}
 # Eviction lists every entry, so it makes room for more than one.
 _EVICT_TO = 0.9
-_STEP = 256 << 10
+# An index this small is built again unnoticed.
+_SMALL = 4 << 10
+# An entry ends in a checksum for each stretch this long, so that a part can be checked alone.
+_STRETCH = 256 << 10
 
-_is_sound: LRU[bool] = LRU(1 << 16)  # by the identity of a file, so that each is checked once
+_sound: LRU[set[int]] = LRU(1 << 18)  # by the identity of a file: the stretches that have passed
 _failed: set[tuple[Path, int]] = set()
 _warned: dict[Path, object] = {}
 
@@ -54,7 +57,9 @@ class Cached:
         self.path = path
         self.file = pa.memory_map(os.fsencode(path))
         self.identity = _identity(os.fstat(self.file.fileno()))
-        self.data: pa.Buffer = self.file.read_buffer(max(self.file.size() - 4, 0))
+        size = self.file.size()
+        self.stretches = range(max(size - 4, 0) // (_STRETCH + 4) + 1)
+        self.data: pa.Buffer = self.file.read_buffer(max(size - 4 * len(self.stretches), 0))
 
     def was_altered(self) -> bool:
         """Whether something has written to the very file that is mapped. recordfeed never does."""
@@ -63,13 +68,27 @@ class Cached:
             return now != self.identity and now[:2] == self.identity[:2]
         return False
 
-    def _check(self) -> tuple[bool, int]:
-        """An entry ends in the CRC-32 of the rest. It is read: mapped pages count as memory."""
-        fd, size, crc = self.file.fileno(), self.data.size, 0
-        for at in range(0, size, _STEP):
-            checkpoint()
-            crc = crc32(os.pread(fd, min(_STEP, size - at), at), crc)
-        return os.pread(fd, 4, size) == crc.to_bytes(4), 1
+    def is_sound(self, ranges: Iterable[tuple[int, int]] | None) -> bool:
+        """Whether these ranges, or all bytes, are as written. A process checks each only once."""
+        passed = _sound.get(self.identity, lambda: (set(), len(self.stretches)))
+        if len(passed) == len(self.stretches):
+            return True
+        fd, size = self.file.fileno(), self.data.size
+        wanted = {self.stretches[-1]}  # which fails if the file was cut
+        for start, stop in [(0, size)] if ranges is None else ranges:
+            wanted.update(self.stretches[start // _STRETCH : -(-stop // _STRETCH)])
+        for stretch in sorted(wanted - passed):
+            if _checksum(fd, size, stretch) != os.pread(fd, 4, size + 4 * stretch):
+                return False
+            passed.add(stretch)
+        return True
+
+
+def _checksum(fd: int, size: int, stretch: int) -> bytes:
+    """It reads, since mapped pages count as memory. The seed keeps zeros from passing."""
+    checkpoint()
+    start = stretch * _STRETCH
+    return crc32(os.pread(fd, min(_STRETCH, size - start), start), stretch + 1).to_bytes(4)
 
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:
@@ -96,23 +115,29 @@ class Cache:
         self._work = self._folder / ".work"
         self._remedy = remedy
 
-    def get(self, key: str) -> Cached | None:
+    def get(self, key: str, ranges: Iterable[tuple[int, int]] | None = None) -> Cached | None:
+        """The entry, if it is sound. With `ranges`, only those bytes are checked."""
         with suppress(OSError):
             entry = Cached(self._path(key))
-            if _is_sound.get(entry.identity, entry._check):
+            if entry.is_sound(ranges):
                 return self._used(entry)
             self.drop(key)
         return None
 
     def fetch(
-        self, key: str, fill: Callable[[BinaryIO], object], size_hint: int = 0
+        self,
+        key: str,
+        fill: Callable[[BinaryIO], object],
+        size_hint: int = 0,
+        ranges: Iterable[tuple[int, int]] | None = None,
     ) -> Cached | None:
         """The entry, which `fill` writes if there is none; or None if it cannot be kept.
 
-        Of many who ask at once, one fills. An error of `fill`'s own is raised.
+        Of many who ask at once, one fills. An error of `fill`'s own is raised. `ranges` is as
+        in `get`.
         """
         path, draft = self._path(key), None
-        if (entry := self.get(key)) or (path, self.limit_bytes) in _failed:
+        if (entry := self.get(key, ranges)) or (path, self.limit_bytes) in _failed:
             return entry
         try:
             _check_size(size_hint, self.limit_bytes)
@@ -133,13 +158,8 @@ class Cache:
             if draft and draft.is_fill_to_blame:
                 raise
             _failed.add((path, self.limit_bytes))
-            if _warned.setdefault(self._folder, mine := object()) is mine:
-                cause = draft.failure if draft and draft.failure else error
-                message = (
-                    f"Some data is not cached in {self._folder}, so reading is slower: "
-                    f"{cause.strerror or cause}. {self._remedy}"
-                )
-                warnings.warn(message, DataWarning, stacklevel=2)
+            cause = draft.failure if draft and draft.failure else error
+            self._warn(cause.strerror or str(cause))
         return entry
 
     def load(self, key: str, make: Callable[[], Any]) -> pa.Buffer:
@@ -151,6 +171,11 @@ class Cache:
     def drop(self, key: str) -> None:
         with suppress(OSError):
             self._path(key).unlink()
+
+    def _warn(self, cause: str) -> None:
+        if _warned.setdefault(self._folder, mine := object()) is mine:
+            message = f"Some data is not cached in {self._folder}, so reading is slower: {cause}."
+            warnings.warn(f"{message} {self._remedy}", DataWarning, stacklevel=3)
 
     def _path(self, key: str) -> Path:
         text = f"{_VERSION}|{key}".encode(errors="surrogateescape")
@@ -193,7 +218,7 @@ class Cache:
             log.seek(0)
             log.write(b"%020d" % (total + size))
             entry = Cached(draft.replace(path))
-            _is_sound.put(entry.identity, True, 1)
+            _sound.put(entry.identity, set(entry.stretches), len(entry.stretches))
             return self._used(entry)
 
     def _evict(self, incoming: int) -> int:
@@ -206,9 +231,14 @@ class Cache:
         total = sum(size for _, size, _ in entries)
         if total + incoming <= self.limit_bytes:
             return total
-        for _, size, path in sorted(entries):
-            if total + incoming <= self.limit_bytes and total <= self.limit_bytes * _EVICT_TO:
+        for used, size, path in sorted(entries):
+            is_costly = used > time.time_ns()  # within the days that `_KINDS` gives it
+            if total + incoming <= self.limit_bytes and (
+                is_costly or total <= self.limit_bytes * _EVICT_TO
+            ):
                 break
+            if is_costly and size > _SMALL:
+                self._warn(f"an index of {size} bytes was dropped to stay under {self.limit_bytes}")
             path.unlink(missing_ok=True)
             total -= size
         return total
@@ -227,15 +257,14 @@ class Cache:
 
 
 class _Draft(io.BufferedWriter):
-    """An entry being written, forward. A `fill` may reword a failed write, so that is noted."""
+    """An entry being written. A `fill` may reword a failed write, so that is noted."""
 
     def __init__(self, path: Path, limit: int) -> None:
-        super().__init__(io.FileIO(path, "x"))
+        super().__init__(io.FileIO(path, "x+"))
         self.path = path
         self.failure: OSError | None = None
         self.is_fill_to_blame = False
         self._limit = limit
-        self._crc = 0
 
     def fill(self, fill: Callable[[BinaryIO], object]) -> None:
         try:
@@ -243,22 +272,18 @@ class _Draft(io.BufferedWriter):
         except OSError:
             self.is_fill_to_blame = not self.failure
             raise
-        self.write(self._crc.to_bytes(4))
+        self.flush()
+        fd, size = self.fileno(), self.tell()
+        self.write(b"".join(_checksum(fd, size, n) for n in range(size // _STRETCH + 1)))
         self.close()
 
     def write(self, data: Any) -> int:
         try:
             _check_size(self.tell() + memoryview(data).nbytes, self._limit)
-            self._crc = crc32(data, self._crc)
             return super().write(data)
         except OSError as error:
             self.failure = error
             raise
-
-    def truncate(self, size: int | None = None) -> int:
-        """Start again."""
-        self._crc = 0
-        return super().truncate(self.seek(0))
 
     def __exit__(self, *error: object) -> None:
         self.raw.close()  # without a flush, whose failure would hide the first

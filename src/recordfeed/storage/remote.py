@@ -135,9 +135,11 @@ class _WholeFile(RemoteFile):
         _uncached.pop(self._download_key())
 
     def from_store(self, start: int, stop: int) -> bytes:
-        return bytes(self.download(self.size)[start:stop])
+        return bytes(self.download(self.size, start, stop)[start:stop])
 
-    def download(self, size: int | None) -> pa.Buffer:
+    def download(self, size: int | None, start: int = 0, stop: int = 0) -> pa.Buffer:
+        """All of it, of which only the bytes from `start` to `stop` have been checked."""
+
         def fill(file: BinaryIO) -> None:
             assert isinstance(self._client, HttpClient)
             if not self._client.download(file, size, self._version):
@@ -149,7 +151,7 @@ class _WholeFile(RemoteFile):
             return pa.py_buffer(memory.getvalue()), memory.tell()
 
         key = self._download_key()
-        entry = Cache("downloads", self._cache_bytes).fetch(key, fill, size or 0)
+        entry = Cache("downloads", self._cache_bytes).fetch(key, fill, size or 0, [(start, stop)])
         return entry.data if entry else _uncached.get(key, in_memory)
 
     def _download_key(self) -> str:

@@ -76,13 +76,15 @@ class RandomRanges:
         self._inflated[key] += int(detours.sum())
         # Unpacking pays once the detours add up to the file itself.
         pays = detours.max() > _NEAR or (self._all_fit and self._inflated[key] > entry.nbytes)
-        if pays and (copy := self._copy(key, file, entry, marks)):
-            base = int(marks.starts[0])
-            out[_native.read_ranges(copy.file.fileno(), starts - base, stops - base, out) :] = 0
+        inside = starts - marks.starts[0], stops - marks.starts[0]
+        if pays and (copy := self._copy(key, file, entry, marks, *inside)):
+            out[_native.read_ranges(copy.file.fileno(), *inside, out) :] = 0
         else:
             ForwardRanges().read_into(file, entry, marks, starts, stops, out)
 
-    def _copy(self, key: str, file: File, entry: Entry, marks: Marks) -> Cached | None:
+    def _copy(
+        self, key: str, file: File, entry: Entry, marks: Marks, starts: Ints, stops: Ints
+    ) -> Cached | None:
         self._unpacked[key] = entry.nbytes
         if (needed := sum(list(self._unpacked.values()))) > self._limit:
             del self._unpacked[key]
@@ -91,7 +93,8 @@ class RandomRanges:
                 f"take the cache to {size_text(needed)}, over its limit of {size_text(self._limit)}"
                 '. Rewrite the data with "recordfeed convert", or open with a larger cache_bytes=.'
             )
-        return self._cache.fetch(key, lambda sink: _unpack(file, entry, marks, sink))
+        ranges = zip(starts, stops, strict=True)
+        return self._cache.fetch(key, lambda sink: _unpack(file, entry, marks, sink), ranges=ranges)
 
     def forget(self, file: File) -> None:
         for key in [key for key in list(self._unpacked) if key.startswith(f"{file.key}\0")]:
