@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 from pyspark.sql.datasource import CaseInsensitiveDict
-from pyspark.sql.types import IntegerType, StringType, StructType
+from pyspark.sql.types import DoubleType, IntegerType, StringType, StructType
 from wire import example, frames
 
 import recordfeed as rf
@@ -104,3 +104,25 @@ def test_another_container_is_read_and_written(tmp_path):
     reader = reader_of(tmp_path, partitionBytes="5000")
     assert len(tasks := reader.partitions()) > 3
     assert rows_of(reader, tasks) == rows
+
+
+def test_a_given_float_column_takes_the_integers_that_it_holds(tmp_path):
+    (tmp_path / "a").write_bytes(frames(example({"x": 1.5}), example({"x": 2})))
+    data_source = TFRecordDataSource(CaseInsensitiveDict({"path": str(tmp_path)}))
+    reader = data_source.reader(StructType().add("x", DoubleType()))
+    assert rows_of(reader, reader.partitions()) == [{"x": 1.5}, {"x": 2.0}]
+
+
+@pytest.mark.parametrize(
+    ("options", "suffix"),
+    [
+        ({}, ".tfrecord"),
+        ({"container": "tfrecord", "codec": "org.apache.hadoop.io.compress.GzipCodec"}, ".gz"),
+    ],
+)
+def test_the_codec_is_hadoops_and_never_comes_from_the_folders_name(tmp_path, options, suffix):
+    options = CaseInsensitiveDict({"path": str(tmp_path / "out.zst"), **options})
+    writer = TFRecordDataSource(options).writer(StructType().add("id", IntegerType()), False)
+    writer._job.commit([writer._job.write(0, [{"id": 1}])])
+    assert [path.suffix for path in tmp_path.glob("*/part-*")] == [suffix]
+    assert list(rf.open(tmp_path / "out.zst")) == [{"id": 1}]

@@ -9,7 +9,7 @@ from typing import Self
 
 from recordfeed.compat.hadoop._conf import codec, flag, mapping, size
 from recordfeed.core.options import ReadOptions, check_choice, check_count
-from recordfeed.formats.registry import READ
+from recordfeed.formats.registry import DEFAULT, READ
 from recordfeed.storage.urls import anchored
 
 BYTE_ARRAY = "ByteArray"
@@ -19,7 +19,7 @@ BYTE_ARRAY = "ByteArray"
 class SparkOptions:
     paths: tuple[str, ...]
     record_type: str | None
-    codec: str | None
+    codec: str
     partition_bytes: int | None
     exact: bool
     columns: tuple[str, ...] | None
@@ -51,11 +51,11 @@ class SparkOptions:
             check_crc=flag(given, "checkCrc", True),
             storage_options=mapping(given, "storageOptions"),
         )
-        named = given.get("codec") or given.get("compression")
+        named = given.get("codec") or given.get("compression") or "none"
         return cls(
             paths=tuple(path and anchored(path) for path in paths),
             record_type=given.get("recordType"),
-            codec=named if container else named and codec(named),
+            codec=codec(named) if container in (None, DEFAULT.name) else named,
             partition_bytes=size(given, "partitionBytes", 0) if "partitionBytes" in given else None,
             exact=flag(given, "exact", True),
             columns=_names(given.get("columns", "")) or None,
