@@ -10,14 +10,14 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import damage_line, say, say_done, say_json
+from recordfeed.core.pool import Map
 from recordfeed.core.progress import counted, size_text
+from recordfeed.dataset.target import Target
 from recordfeed.formats.registry import OPENED, READ
 from recordfeed.storage.urls import redact
 from recordfeed.tools.terminal import BAD_DATA
 
 if TYPE_CHECKING:
-    from recordfeed.core.pool import Map
-    from recordfeed.dataset.target import Target
     from recordfeed.formats.verify import Report
 
 

@@ -12,6 +12,7 @@ import click
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import say, say_json, say_table, tree
+from recordfeed.collate.json import json_lines
 from recordfeed.core.progress import counted
 from recordfeed.tools.text import percent, shortened
 
@@ -87,7 +88,6 @@ def pp(reading: Reading, count: int | None, full: bool, as_json: bool) -> None:
 
 
 def _json_lines(reading: Reading, count: int | None) -> None:
-    from recordfeed.collate.json import json_lines
     from recordfeed.tools.records import first_batches
 
     for batch in first_batches(reading.open(), count):

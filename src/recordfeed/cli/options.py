@@ -7,19 +7,19 @@ import importlib.util
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
+from recordfeed.dataset.dataset import Dataset
+from recordfeed.dataset.target import Target
+from recordfeed.formats.detect import folder_formats, open_source
 from recordfeed.formats.registry import OPENED, WRITTEN
 from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.urls import anchored
 from recordfeed.tools.terminal import warn
-
-if TYPE_CHECKING:
-    from recordfeed.dataset.dataset import Dataset
 
 Command = Callable[..., None]
 _SHARED = {field.name for field in fields(ReadOptions)}
@@ -39,18 +39,12 @@ class Reading:
 
     def open(self, one_split: bool = False) -> Dataset:
         """A TFDS folder with no --split gives all its splits, unless the command would mix them."""
-        from recordfeed.dataset.dataset import Dataset
-        from recordfeed.formats.detect import open_source
-        from recordfeed.tools.describe import splits_of
-
         options = self.options
-        if (
-            not one_split
-            and options.split is None
-            and len(splits := splits_of(self.source, options)) > 1
-        ):
-            warn(f"Reading every split: {', '.join(splits)}. Choose with --split.")
-            options = replace(options, split="all")
+        if not one_split and options.split is None:
+            splits = [s for f in folder_formats(options) for s in f.splits(self.source, options)]
+            if len(splits) > 1:
+                warn(f"Reading every split: {', '.join(splits)}. Choose with --split.")
+                options = replace(options, split="all")
         source = open_source(self.source, options)
         dataset = Dataset(source, None, source.hints.decoders())
         return dataset.select(self.columns) if self.columns else dataset
@@ -215,8 +209,6 @@ def output_options(function: Command) -> Command:
         level: int | None,
         **given: Any,
     ) -> None:
-        from recordfeed.dataset.target import Target
-
         threads, storage = reading.options.threads, reading.options.storage_options
         out = "/dev/stdout" if out == "-" else out
         target = Target(out, to, out_compression, level, None, threads, storage)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from recordfeed.collate.json import json_line
+from recordfeed.core.damage import Damage
 from recordfeed.core.progress import counted
+from recordfeed.dataset.write import Written
 from recordfeed.storage.urls import redact
 from recordfeed.tools.text import printable
-
-if TYPE_CHECKING:
-    from recordfeed.core.damage import Damage
-    from recordfeed.dataset.write import Written
 
 _WIDEST_COLUMN = 48
 
@@ -22,8 +21,6 @@ def say(line: str = "") -> None:
 
 
 def say_json(value: Any) -> None:
-    from recordfeed.collate.json import json_line
-
     print(json_line(value))
 
 

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import say_done, say_json, say_written
+from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
+from recordfeed.dataset.target import Target
+from recordfeed.storage.output import Output
 from recordfeed.tools.terminal import warn
-
-if TYPE_CHECKING:
-    from recordfeed.core.pool import Map
-    from recordfeed.dataset.target import Target
 
 
 @options.command
@@ -47,9 +44,8 @@ def convert(
 
     if seed is not None and not shuffle:
         raise click.UsageError("--seed has no effect without --shuffle.")
-    say_written(
-        convert(Job(reading.open(one_split=True), target, shuffle, seed), run), target.path, as_json
-    )
+    written = convert(Job(reading.open(one_split=True), target, shuffle, seed), run)
+    say_written(written, target.path, as_json)
 
 
 @options.command
@@ -98,7 +94,6 @@ def view(reading: Reading, out: str, count: int, seed: int, as_json: bool) -> No
     Example:
       recordfeed view 'data/train-*' --out page.html
     """
-    from recordfeed.storage.output import Output
     from recordfeed.tools.overwrite import refuse_to_overwrite
     from recordfeed.tools.view.page import view
 

@@ -21,7 +21,7 @@ from recordfeed.dataset.write import Written, write_to
 from recordfeed.source.protocol import Source
 from recordfeed.storage.output import remove
 from recordfeed.storage.publish import publish
-from recordfeed.storage.urls import anchored, hidden_name, redact, split_query
+from recordfeed.storage.urls import anchored, beside, hidden_name, redact
 from recordfeed.tools.overwrite import refuse_to_overwrite
 from recordfeed.tools.running import reading
 from recordfeed.tools.shuffle import shuffled
@@ -123,9 +123,7 @@ def _stretches(dataset: Dataset, count: int) -> Iterator[list[Dataset]]:
 
 
 def _hidden(name: str) -> str:
-    location, query = split_query(name)
-    base = os.path.basename(location)
-    return location.removesuffix(base) + hidden_name(base.replace("@", "")) + query
+    return beside(name, hidden_name(os.path.basename(redact(name)).replace("@", "")))
 
 
 def _publish(job: Job, staged: list[str], outcomes: list[Outcome]) -> Written:

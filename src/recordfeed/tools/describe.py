@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.detect import folder_formats
+from recordfeed.decoders.base import Decoder
+from recordfeed.formats.format import Format
 from recordfeed.formats.registry import OPENED
 from recordfeed.source import metadata
 
 if TYPE_CHECKING:
-    from recordfeed.decoders.base import Decoder
     from recordfeed.tools.stats import FeatureStats
 
 
@@ -35,7 +34,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Description:
-    format: str
+    format: Format
     columns: dict[str, Column]
     nested: bool
     title: str
@@ -50,7 +49,7 @@ class Description:
     def as_json(self) -> dict[str, Any]:
         columns = [vars(column) | {"type": str(column.type)} for column in self.columns.values()]
         named = {"name": self.title, "splits": self.splits} if self.title else {}
-        return {"format": self.format.lower(), **named, "columns": columns}
+        return {"format": self.format.name, **named, "columns": columns}
 
 
 def describe(dataset: Dataset) -> Description:
@@ -70,7 +69,7 @@ def describe(dataset: Dataset) -> Description:
     }
     title = "/".join(str(about[key]) for key in ("name", "config", "version") if about.get(key))
     return Description(
-        OPENED[source.format].title,
+        OPENED[source.format],
         columns,
         source.nested,
         title,
@@ -78,11 +77,6 @@ def describe(dataset: Dataset) -> Description:
         about.get("split") or "",
         about.get("splits") or {},
     )
-
-
-def splits_of(source: Any, options: ReadOptions) -> list[str]:
-    """The names of the splits, if `source` is a folder that has any."""
-    return [name for format in folder_formats(options) for name in format.splits(source, options)]
 
 
 def type_text(kind: pa.DataType) -> str:

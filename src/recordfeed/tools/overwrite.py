@@ -6,11 +6,12 @@ import os
 import re
 from collections.abc import Sequence
 
+from recordfeed.formats.registry import FOLDERS
 from recordfeed.source.protocol import Source
 from recordfeed.storage.overwrite import refuse_to_replace
 from recordfeed.storage.urls import locate, redact
 
-_METADATA = ("dataset_info.json", "features.json", "_common_metadata", "_metadata")
+_METADATA = ["_common_metadata", "_metadata", *(n for f in FOLDERS.values() for n in f.metadata)]
 
 
 def refuse_to_overwrite(source: Source, outputs: Sequence[str]) -> None:

@@ -23,7 +23,7 @@ def repair(source: Any, target: Target, options: ReadOptions) -> tuple[Written, 
     """
     damage = DamageLog(skip=True, limit=options.max_damage, quiet=True)
     opened = open_source(source, replace(options, on_damage="skip"), damage)
-    if target.file_format.name != (stored := READ[opened.stored_as]).name:
+    if target.file_format is not (stored := READ[opened.stored_as]):
         raise ValueError(
             f"A repair keeps the format: end {redact(target.path)} in .{stored.suffixes[0]}, "
             'or use "recordfeed convert --on-damage skip".'

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.dataset import Dataset
+from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import Block, Decoded
 from recordfeed.tools import sniff
 from recordfeed.tools.running import reading
@@ -24,8 +25,8 @@ from recordfeed.tools.sketches import Commonest, Numbers
 _MAX_COUNTED_BYTES = 512
 _SNIFFED_PER_BATCH = 8
 # A summary has a fixed cost for each feature, so wide records are summed up many blocks at a time.
-_TASK_BYTES_PER_FEATURE = 256 << 10
-_MOST_TASK_BYTES = 12 << 20
+_TASK_BYTES_PER_FEATURE = 512 << 10
+_MOST_TASK_BYTES = 16 << 20
 _MOST_THREADS = 8
 
 
@@ -89,9 +90,10 @@ def stats(dataset: Dataset) -> Stats:
     source, projection = dataset._source, dataset._projection(exact=True)
     features = [leaf for f in projection.schema for leaf in _leaves(f.name, pa.nulls(0, f.type))]
     records = 0
-    least = min(len(features) * _TASK_BYTES_PER_FEATURE, _MOST_TASK_BYTES)
+    limit = min(len(features) * _TASK_BYTES_PER_FEATURE, _MOST_TASK_BYTES)
     threads = min(source.options.workers, _MOST_THREADS)
-    results = ordered_map(_summarise, _joined(source.stream(projection), least), threads, threads)
+    tasks = pack(((block, block.nbytes + len(block)) for block in source.stream(projection)), limit)
+    results = ordered_map(_summarise, tasks, threads, threads)
     with reading("Reading", source) as advance, closing(results):
         for decoded, size, found in results:
             for fault in decoded.faults:
@@ -102,30 +104,15 @@ def stats(dataset: Dataset) -> Stats:
     return Stats(records, features)
 
 
-def _joined(blocks: Iterator[Block], least: int) -> Iterator[Block]:
-    held: list[Block] = []
-    size = 0
-    for block in blocks:
-        held.append(block)
-        if (size := size + block.nbytes + len(block)) >= least:
-            yield block.concat(held)
-            held, size = [], 0
-    if held:
-        yield held[0].concat(held)
-
-
 def _sum(first: Any, second: Any) -> Any:
     return second if first is None else first if second is None else first + second
 
 
-def _summarise(block: Block) -> tuple[Decoded, int, list[FeatureStats]]:
+def _summarise(blocks: list[Block]) -> tuple[Decoded, int, list[FeatureStats]]:
+    block = blocks[0].concat(blocks)
     decoded = block.decode()
-    return decoded, block.nbytes, _summaries(decoded.batch)
-
-
-def _summaries(batch: pa.RecordBatch) -> list[FeatureStats]:
-    columns = zip(batch.schema.names, batch.columns, strict=True)
-    return [leaf for name, column in columns for leaf in _leaves(name, column)]
+    columns = zip(decoded.batch.schema.names, decoded.batch.columns, strict=True)
+    return decoded, block.nbytes, [leaf for name, array in columns for leaf in _leaves(name, array)]
 
 
 def _leaves(

@@ -163,12 +163,8 @@ def _plot(name: str, array: npt.NDArray[Any]) -> Drawing | None:
     caption = f"{array.dtype} {array.shape}"
     if not array.size or "/bbox/" in name:
         return None
-    if (
-        array.dtype == np.uint8
-        and array.ndim == 3
-        and min(array.shape[:2]) > 7
-        and array.shape[2] <= 4
-    ):
+    is_picture = array.ndim == 3 and min(array.shape[:2]) > 7 and array.shape[2] <= 4
+    if is_picture and array.dtype == np.uint8:
         return Drawing(name, caption, pictures.from_pixels(array, _PICTURE_SIDE, caption))
     matrix = array.reshape(len(array), math.prod(array.shape[1:]))
     if matrix.shape[1] > _MAX_LINES:

@@ -27,6 +27,7 @@ def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
     chosen = records_at(dataset, choose(dataset, count, seed))
     cards = [card_of(record, number, place) for number, place, record in chosen]
     features, files = summary.features[:_MAX_PANELS], source.files[:_MAX_FILES]
+    stored_bytes = sum(file.size for file in source.files)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("recordfeed.tools.view", ""),
         autoescape=True,
@@ -40,11 +41,8 @@ def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
         totals=[
             ("records", f"{summary.records:,}"),
             ("features", f"{len(summary.features):,}"),
-            (
-                f"in {counted(len(source.files), 'file')}",
-                size_text(sum(f.size for f in source.files)),
-            ),
-            ("format", description.format),
+            (f"in {counted(len(source.files), 'file')}", size_text(stored_bytes)),
+            ("format", description.format.title),
             *([("split", printable(description.split))] if description.split else []),
         ],
         damage=[printable(str(note)) for note in source.damage.notes],
