@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.dataset.inputs import as_input
 from recordfeed.dataset.target import Target
-from recordfeed.dataset.write import write
+from recordfeed.dataset.write import write_to
 from recordfeed.storage.files import costs_at
 from recordfeed.storage.output import Output, remove
 from recordfeed.storage.patterns import join, list_folder
@@ -46,18 +47,9 @@ class FolderJob:
 
     def write(self, task: int, data: Any) -> Staged:
         """Run one attempt. `data` is anything that `rf.write` takes."""
-        target = self.target
         path = join(self._staging, f"{task}-{os.urandom(6).hex()}")
-        written = write(
-            data,
-            path,
-            format=target.format,
-            compression=target.compression,
-            compression_level=target.compression_level,
-            raw=target.raw,
-            threads=target.threads or 1,
-            storage_options=target.storage_options,
-        )
+        target = replace(self.target, path=path, threads=self.target.threads or 1)
+        written = write_to(target, as_input(data, target, counted=False))
         return Staged(task, path, written.count)
 
     def commit(self, attempts: Iterable[Staged]) -> None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
-
-import pyarrow as pa
 
 from recordfeed.compat.hadoop._conf import INPUT, Conf, flag, read_options, size
 from recordfeed.compat.hadoop._paths import input_files
@@ -21,8 +19,7 @@ from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.format import TFRecord
-from recordfeed.integrations import planning
-from recordfeed.source.protocol import PAYLOAD_SCHEMA, Projection
+from recordfeed.source.stream import payloads
 from recordfeed.storage.compression import BrokenStream, Inflater
 from recordfeed.storage.stores import stat
 
@@ -81,8 +78,7 @@ class RecordReader:
     def __init__(self, split: FileSplit, conf: Conf) -> None:
         options = read_options(conf)
         self._part = part = split._part or _searching(split, options)
-        self._batches = planning.read_task(_source([part], options), Projection(PAYLOAD_SCHEMA))
-        self._keys: Iterator[bytes] = _payloads(self._batches)
+        self._keys = payloads(_source([part], replace(options, threads=1)))  # a task has one core
         self._key: bytes | None = None
         self._failure: Exception | None = None
         self._taken = 0
@@ -122,7 +118,7 @@ class RecordReader:
 
     def close(self) -> None:
         self._is_closed = True
-        self._batches.close()
+        self._keys = iter(())  # which ends the read
 
     def __iter__(self) -> Iterator[tuple[bytes, None]]:
         while self.next_key_value() and self._key is not None:
@@ -160,11 +156,6 @@ def _searching(split: FileSplit, options: ReadOptions) -> Part:
         raise FormatError(f"{file.path} is compressed, so only get_splits can cut it.")
     start, first = min(split.start, file.size), None if split.start else 0
     return Part(file, start, stop if stop < file.size else None, first=first, searches=True)
-
-
-def _payloads(batches: Generator[pa.RecordBatch, None, None]) -> Iterator[bytes]:
-    for batch in batches:
-        yield from batch.column(0).to_pylist()
 
 
 def _unpacked_size(part: Part) -> int:

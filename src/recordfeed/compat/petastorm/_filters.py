@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from recordfeed.compat.petastorm._store import OpenStore
 from recordfeed.core.arrays import Ints
@@ -26,7 +27,7 @@ class Filters:
         try:
             nested = [filters] if isinstance(filters[0][0], str) else filters
             self._terms = [[self._typed(*term) for term in terms] for terms in nested]
-            self.expression = _expression(self._terms)
+            self.expression = pq.filters_to_expression(self._terms)
             store.arrow_schema.empty_table().filter(self.expression)
         except (pa.ArrowException, TypeError, ValueError, LookupError) as error:
             raise ValueError(
@@ -59,13 +60,7 @@ class Filters:
         terms = [[term for term in terms if term[0] in partitions] for terms in self._terms]
         if not all(terms):
             return np.arange(len(self._store.groups))
-        return matching_rows(_expression(terms), self._store.partition_values().batch)
+        return matching_rows(pq.filters_to_expression(terms), self._store.partition_values().batch)
 
     def matches(self, batch: pa.RecordBatch) -> Ints:
         return matching_rows(self.expression, batch)
-
-
-def _expression(terms: list[list[_Term]]) -> Any:
-    import pyarrow.parquet as pq
-
-    return pq.filters_to_expression(terms)

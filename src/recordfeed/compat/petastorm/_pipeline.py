@@ -20,7 +20,6 @@ from recordfeed.compat.petastorm._options import ReaderOptions
 from recordfeed.compat.petastorm._selection import Selection
 from recordfeed.compat.petastorm._store import OpenStore, Rows
 from recordfeed.compat.petastorm.errors import NoDataAvailableError
-from recordfeed.compat.petastorm.local_disk_cache import LocalDiskCache
 from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import ordered_map
 
@@ -47,12 +46,10 @@ class _Task(NamedTuple):
 
 
 class Pipeline:
-    def __init__(
-        self, store: OpenStore, options: ReaderOptions, cache: LocalDiskCache | None
-    ) -> None:
-        self._store, self._options, self._cache = store, options, cache
+    def __init__(self, store: OpenStore, options: ReaderOptions) -> None:
+        self._store, self._options = store, options
         self.items = Items(store.schema, options)
-        self.selection = Selection(store, options, cache)
+        self.selection = Selection(store, options)
         self._projection = store.projection(field.name for field in self.items.fields)
         self._item_is_row = not (options.ngram or options.is_batched_reader)
 
@@ -100,7 +97,7 @@ class Pipeline:
         numbers = self._rows(start, group, part)[start.item if self._item_is_row else 0 :]
         if not len(numbers):
             return [_Task(start, None)]
-        rows = self._store.read(group, self._projection, numbers, self._cache)
+        rows = self._store.read(group, self._projection, numbers)
         if not self._item_is_row:
             return [_Task(start, rows)]
         step = min(_TASK_ROWS, 1 + len(numbers) * _TASK_BYTES // max(rows.batch.nbytes, 1))

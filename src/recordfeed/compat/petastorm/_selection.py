@@ -12,7 +12,6 @@ from recordfeed.compat.petastorm._options import ReaderOptions
 from recordfeed.compat.petastorm._store import OpenStore, Rows
 from recordfeed.compat.petastorm._values import batch_values, row_dicts, to_frame
 from recordfeed.compat.petastorm.errors import NoDataAvailableError
-from recordfeed.compat.petastorm.local_disk_cache import LocalDiskCache
 from recordfeed.compat.petastorm.predicates import PredicateBase
 from recordfeed.compat.petastorm.unischema import check_names
 from recordfeed.core.arrays import Ints
@@ -26,10 +25,8 @@ class Selection:
         groups: The numbers of the row groups that may hold a wanted row, ascending.
     """
 
-    def __init__(
-        self, store: OpenStore, options: ReaderOptions, cache: LocalDiskCache | None
-    ) -> None:
-        self._store, self._options, self._cache = store, options, cache
+    def __init__(self, store: OpenStore, options: ReaderOptions) -> None:
+        self._store, self._options = store, options
         self._filters = Filters(options.filters, store) if options.filters else None
         self._predicate = options.predicate
         names = sorted(options.predicate.get_fields()) if options.predicate else []
@@ -80,10 +77,10 @@ class Selection:
         """Those of a row group's `rows` that are wanted. Only the tested columns are read."""
         if self._filters and self._filters.columns and len(rows):
             projection = self._store.projection(self._filters.columns)
-            stored = self._store.read(group, projection, rows, self._cache)
+            stored = self._store.read(group, projection, rows)
             rows = rows[self._filters.matches(stored.batch)]
         if self._predicate and len(rows):
-            stored = self._store.read(group, self._tested, rows, self._cache)
+            stored = self._store.read(group, self._tested, rows)
             rows = rows[np.array(self._mask(stored, self._predicate), bool)]
         return rows
 

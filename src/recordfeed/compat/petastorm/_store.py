@@ -61,7 +61,9 @@ class OpenStore:
         urls: Any,
         storage_options: Mapping[str, Any] | None = None,
         unischema: Unischema | None = None,
+        cache: LocalDiskCache | None = None,
     ) -> None:
+        self._cache = cache
         # Each row group is read by one thread: the readers run several row groups at once.
         options = ReadOptions(format="parquet", threads=1, storage_options=storage_options)
         files = sorted(list_files(urls, options), key=lambda file: file.path)
@@ -92,18 +94,12 @@ class OpenStore:
             )
         return Projection(pa.schema([self.arrow_schema.field(name) for name in names]))
 
-    def read(
-        self,
-        group: int,
-        projection: Projection,
-        rows: Ints | None = None,
-        cache: LocalDiskCache | None = None,
-    ) -> Rows:
+    def read(self, group: int, projection: Projection, rows: Ints | None = None) -> Rows:
         """All of a row group that is not empty, or some of its rows in any order."""
         bounds, place = self.source.layout().bounds, self.groups[group]
         everything = np.arange(self.counts[group])
         rows = everything if rows is None else rows
-        if cache is None:
+        if (cache := self._cache) is None:
             batch = self._fetch(projection, rows + bounds[group])
         else:
             key = f"{place.file.key} {place.index} {projection.schema.serialize().hex()}"

@@ -27,6 +27,9 @@ class NGram:
     >>> pairs = NGram({0: ["time", "image"], 1: ["image"]}, 10, "time")
     """
 
+    fields: dict[int, list[Any]]
+    delta_threshold: Any
+
     def __init__(
         self,
         fields: Mapping[int, Sequence[UnischemaField | str]],
@@ -42,18 +45,10 @@ class NGram:
             raise ValueError(f"timestamp_field is a field or a regex, not {timestamp_field!r}.")
         if not isinstance(timestamp_overlap, bool):
             raise ValueError(f"timestamp_overlap is True or False, not {timestamp_overlap!r}.")
-        self._fields: dict[int, list[Any]] = {key: list(value) for key, value in fields.items()}
-        self._threshold = delta_threshold
+        self.fields = {key: list(value) for key, value in fields.items()}
+        self.delta_threshold = delta_threshold
         self._timestamp: Any = timestamp_field
         self.timestamp_overlap = timestamp_overlap
-
-    @property
-    def fields(self) -> dict[int, list[Any]]:
-        return self._fields
-
-    @property
-    def delta_threshold(self) -> Any:
-        return self._threshold
 
     @property
     def length(self) -> int:
@@ -62,7 +57,7 @@ class NGram:
 
     @property
     def _offsets(self) -> range:
-        return range(min(self._fields), max(self._fields) + 1)
+        return range(min(self.fields), max(self.fields) + 1)
 
     def resolve_regex_field_names(self, schema: Unischema) -> None:
         """Replace regexes with the fields of `schema` that they match. Readers call this."""
@@ -71,14 +66,14 @@ class NGram:
             names = [field.name for field in matches]
             raise ValueError(f"timestamp_field {self._timestamp!r} matches {names}, not one field.")
         self._timestamp = matches[0]
-        self._fields = {key: resolve_fields(schema, step) for key, step in self._fields.items()}
+        self.fields = {key: resolve_fields(schema, step) for key, step in self.fields.items()}
 
     def get_field_names_at_timestep(self, timestep: int) -> list[str]:
-        return [field.name for field in self._fields.get(timestep, ())]
+        return [field.name for field in self.fields.get(timestep, ())]
 
     def get_field_names_at_all_timesteps(self) -> list[UnischemaField]:
         """The fields (not their names) that some offset asks for."""
-        return list(dict.fromkeys(field for step in self._fields.values() for field in step))
+        return list(dict.fromkeys(field for step in self.fields.values() for field in step))
 
     def get_schema_at_timestep(self, schema: Unischema, timestep: int) -> Unischema:
         """The part of `schema` that is given at this offset."""
@@ -98,7 +93,7 @@ class NGram:
         starts: list[int] = []
         unbroken_from = 0
         for last, time in enumerate(times):
-            if last and length > 1 and time - times[last - 1] > self._threshold:
+            if last and length > 1 and time - times[last - 1] > self.delta_threshold:
                 unbroken_from = last
             first = last - length + 1
             if first >= unbroken_from and (
@@ -113,7 +108,7 @@ class NGram:
         return isinstance(other, NGram) and self._sets() == other._sets()
 
     def _sets(self) -> dict[int, set[Any]]:
-        return {key: set(step) for key, step in self._fields.items()}
+        return {key: set(step) for key, step in self.fields.items()}
 
 
 def _is_step(entry: tuple[Any, Any]) -> bool:

@@ -19,6 +19,7 @@ from recordfeed.compat.petastorm.transform import TransformSpec
 from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.lazy import lazy
+from recordfeed.dataset.dataset import Dataset
 
 __all__ = ["Reader", "make_batch_reader", "make_reader"]
 
@@ -83,7 +84,7 @@ def make_reader(
     """
     options = locals()
     reader = Reader(options.pop("filesystem"), options.pop("dataset_url"), **options)
-    if not reader._has_unischema:
+    if reader._store.source.declared is None:
         message = "This is plain Parquet, which make_batch_reader reads faster than make_reader."
         warnings.warn(message, stacklevel=2)
     return reader
@@ -146,10 +147,9 @@ class Reader:
     ) -> None:
         self._options = given = ReaderOptions.of({"schema_fields": schema_fields, **options})
         storage = storage_options_for(pyarrow_filesystem, given.storage_options)
-        self._store = OpenStore(dataset_path, storage, given.unischema)
-        self._has_unischema = self._store.source.declared is not None
         self.cache = _cache(given)
-        self._pipeline = Pipeline(self._store, given, self.cache)
+        self._store = OpenStore(dataset_path, storage, given.unischema, self.cache)
+        self._pipeline = Pipeline(self._store, given)
         if not len(self._pipeline.selection.groups):
             warnings.warn("No row group is left for this reader.", DataWarning, stacklevel=3)
         self.schema = self._pipeline.items.schema
@@ -233,10 +233,8 @@ class Reader:
         return _state.settings_of(self._options, data, selection)
 
     @property
-    def dataset(self) -> Any:
+    def dataset(self) -> Dataset:
         """All the data behind the reader, as a `recordfeed.Dataset`."""
-        from recordfeed.dataset.dataset import Dataset
-
         return Dataset(self._store.source, None, self._store.source.hints.decoders())
 
     @property

@@ -15,7 +15,7 @@ import pyarrow as pa
 from recordfeed.compat.petastorm import spark_types
 from recordfeed.compat.petastorm._field import UnischemaField
 from recordfeed.compat.petastorm.codecs import ScalarCodec
-from recordfeed.core.arrow import is_list
+from recordfeed.core.arrow import is_binary, is_list
 
 __all__ = [
     "Unischema",
@@ -138,18 +138,13 @@ def _numpy_form(kind: pa.DataType) -> tuple[Any, tuple[int | None, ...]]:
         return kind.to_pandas_dtype(), ()
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return np.str_, ()
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+    if is_binary(kind):
         return np.bytes_, ()
-    for holds, dtype in (
-        (types.is_fixed_size_binary, np.bytes_),
-        (types.is_decimal, Decimal),
-        (types.is_date, np.datetime64),
-        (types.is_timestamp, np.datetime64),
-        (types.is_duration, np.timedelta64),
-    ):
-        if holds(kind):
-            return dtype, ()
-    return np.object_, ()
+    if types.is_date(kind) or types.is_timestamp(kind):
+        return np.datetime64, ()
+    if types.is_duration(kind):
+        return np.timedelta64, ()
+    return Decimal if types.is_decimal(kind) else np.object_, ()
 
 
 def match_unischema_fields(

@@ -6,13 +6,12 @@ import os
 import threading
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from recordfeed.compat.tensorflow._iterator import OpenFile
 from recordfeed.compat.tensorflow._options import Options, codec
 from recordfeed.compat.tensorflow._queue import FilenameQueue
 from recordfeed.compat.tensorflow._state import dump_state, load_state
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError, translated
+from recordfeed.core.arrays import objects
 from recordfeed.core.errors import Error
 from recordfeed.core.options import check_count
 from recordfeed.storage.stores import stat
@@ -69,9 +68,7 @@ class TFRecordReader:
         """Object arrays of up to `num_records` keys and values, all from one file."""
         check_count("num_records", num_records, 0)
         pairs = self._read(queue, num_records) if num_records else []
-        keys, values = np.empty(len(pairs), object), np.empty(len(pairs), object)
-        keys[:], values[:] = [pair.key for pair in pairs], [pair.value for pair in pairs]
-        return ReaderReadUpTo(keys, values)
+        return ReaderReadUpTo(objects([p.key for p in pairs]), objects([p.value for p in pairs]))
 
     def num_records_produced(self, name: str | None = None) -> int:
         return self._records

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
-from recordfeed.core.arrays import Ints, objects
+from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import nulls_of, to_numpy
 
 
@@ -20,7 +20,7 @@ def lengths(lists: pa.ListArray) -> Ints:
 
 
 def feature(spec: Spec, lists: pa.ListArray) -> Any:
-    counts, values = lengths(lists), _values(spec, lists.values)
+    counts, values = lengths(lists), _values(lists.values)
     if spec.layout == "sparse":
         return _sparse(values, counts)
     if spec.layout == "sequence":
@@ -42,7 +42,7 @@ def feature(spec: Spec, lists: pa.ListArray) -> Any:
 
 def feature_list(spec: Spec, lists: pa.ListArray) -> Any:
     steps, counts = lengths(lists), lengths(lists.values)
-    values = _values(spec, lists.values.values)
+    values = _values(lists.values.values)
     if spec.layout == "sparse":
         return _sparse(values, steps, counts)
     if not spec.allow_missing and (absent := nulls_of(lists)) is not None:
@@ -59,10 +59,8 @@ def feature_list(spec: Spec, lists: pa.ListArray) -> Any:
     return _padded(spec, values, steps)
 
 
-def _values(spec: Spec, values: pa.Array) -> npt.NDArray[Any]:
-    if spec.kind != "bytes":
-        return to_numpy(values).copy()  # a view would keep every feature's memory alive
-    return objects(values.to_pylist())
+def _values(values: pa.Array) -> npt.NDArray[Any]:
+    return to_numpy(values).copy()  # a view would keep every feature's memory alive
 
 
 def _check_counts(spec: Spec, wrong: npt.NDArray[np.bool_], counts: Ints, how: str = "") -> None:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from recordfeed.storage.output import Output
 from recordfeed.storage.publish import publish
@@ -64,8 +65,6 @@ class Files:
             self._finish(folder)
 
     def _start(self, folder: str) -> tuple[str, Any]:
-        import pyarrow.parquet as pq
-
         if len(self._open) == _OPEN_FILES:
             self._finish(next(iter(self._open)))
         name = f"{folder}part-{len(self._outputs):06}.parquet"

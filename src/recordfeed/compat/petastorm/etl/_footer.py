@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from recordfeed.compat.petastorm._description import describe, has_custom_codec
 from recordfeed.compat.petastorm.etl._pickles import pickled_schema
 from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.parquet.ranges import FileBytes
+from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.petastorm.pickles import Refused
 from recordfeed.formats.petastorm.unischema import read_schema
-from recordfeed.storage.files import File
 from recordfeed.storage.output import Output, remove
 from recordfeed.storage.stores import stat
 from recordfeed.storage.urls import PathLike, join
@@ -37,19 +37,13 @@ def storable_schema(schema: Unischema) -> bytes:
     return pickled
 
 
-def footer_of(file: File) -> Any:
-    import pyarrow.parquet as pq
-
-    return pq.read_metadata(pa.PythonFile(FileBytes(file), "r"))
-
-
 def read(folder: PathLike, storage_options: Mapping[str, Any] | None) -> pa.Schema | None:
     """The columns and, as their metadata, the keys; None if there is no such file."""
     try:
-        footer = footer_of(stat(join(folder, NAME), ReadOptions(storage_options=storage_options)))
+        footer = Footer(stat(join(folder, NAME), ReadOptions(storage_options=storage_options)))
     except FileNotFoundError:
         return None
-    return footer.schema.to_arrow_schema().with_metadata(footer.metadata or {})
+    return footer.schema.with_metadata(footer.keys)
 
 
 def write(
@@ -58,8 +52,6 @@ def write(
     keys: Mapping[bytes, bytes],
     storage_options: Mapping[str, Any] | None,
 ) -> None:
-    import pyarrow.parquet as pq
-
     # Arrow would store its schema too, and with it a second, soon stale, copy of every key.
     kept = {key: value for key, value in keys.items() if key != b"ARROW:schema"}
     sink = pa.BufferOutputStream()

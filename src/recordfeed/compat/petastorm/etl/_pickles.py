@@ -16,6 +16,8 @@ import numpy as np
 
 from recordfeed.formats.petastorm.unischema import Codec, Field, RowGroupIndex, StoreSchema
 
+_PROTOCOL = pickle.PROTO + b"\x03"
+
 
 class _Code(bytes):
     """Opcodes that leave one value on the stack."""
@@ -88,7 +90,7 @@ def _time(value: np.datetime64[Any] | np.timedelta64[Any]) -> bytes:
 
 
 def _document(root: Any) -> bytes:
-    return pickle.PROTO + b"\x03" + _value(root) + pickle.STOP
+    return _PROTOCOL + _value(root) + pickle.STOP
 
 
 def _name(dotted: str) -> _Code:
@@ -121,21 +123,12 @@ def _value(value: Any) -> bytes:
     match value:
         case _Code():
             return value
-        case None:
-            return pickle.NONE
         case np.datetime64() | np.timedelta64():
             return _time(value)
         case np.generic():  # the Python value is equal and hashes alike
             return _value(value.item())
-        case bool():
-            return pickle.NEWTRUE if value else pickle.NEWFALSE
-        case int() if abs(value) < 2**31:
-            return pickle.BININT + struct.pack("<i", value)
-        case int():
-            digits = value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)
-            return pickle.LONG1 + bytes([len(digits)]) + digits
-        case float():
-            return pickle.BINFLOAT + struct.pack(">d", value)
+        case None | bool() | int() | float():
+            return pickle.dumps(value, 3).removeprefix(_PROTOCOL).removesuffix(pickle.STOP)
         case str():
             return _sized(pickle.BINUNICODE, value.encode())
         case bytes():

@@ -14,6 +14,7 @@ from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.errors import DataWarning, Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.petastorm.store import COUNTS_KEY, INDEX_KEY, SCHEMA_KEY
 from recordfeed.storage.patterns import list_files
 
@@ -97,8 +98,8 @@ def _add_metadata(url: str, schema: Unischema, pickled: bytes, storage: Any) -> 
     if (root := files[0].root) is None:
         raise PetastormMetadataGenerationError(f"{files[0].path} must be a folder, not a file.")
     names = [file.path[len(root) :].lstrip("/") for file in files]
-    groups = map_all(lambda file: _footer.footer_of(file).num_row_groups, files, _FOOTER_THREADS)
-    columns = _footer.footer_of(files[0]).schema.to_arrow_schema()
+    groups = map_all(lambda file: len(Footer(file).counts), files, _FOOTER_THREADS)
+    columns = Footer(files[0]).metadata.schema.to_arrow_schema()
     written = {*columns.names, *(folder.partition("=")[0] for folder in names[0].split("/")[:-1])}
     if absent := [name for name in schema.fields if name not in written]:
         raise PetastormMetadataGenerationError(f"{files[0].path} lacks the fields {absent}.")
