@@ -6,6 +6,7 @@ import time
 import pytest
 
 import recordfeed as rf
+from recordfeed.core import meter
 from recordfeed.core.pool import checkpoint, map_all, ordered_map, raise_budget
 from recordfeed.integrations.planning import read_task
 
@@ -120,6 +121,13 @@ def test_a_map_inside_the_items_runs_ahead_on_its_own_thread():
         yield done.wait(30)
 
     assert list(ordered_map(bool, items(), 1)) == [True]
+
+
+def test_a_meter_counts_for_the_maps_that_its_call_starts():
+    counted = meter.Meter()
+    counted.run(map_all, lambda _: map_all(meter.count, "aab", 2), range(4), 2)
+    map_all(meter.count, "aab", 2)
+    assert counted.totals() == {"a": 8, "b": 4}
 
 
 def test_exit_is_quiet_while_a_daemon_thread_iterates():

@@ -64,12 +64,13 @@ def strict(line):
 )
 def test_each_arrow_type(array, expected):
     table = pa.table({"x": pa.chunked_array([array, array[len(array) - 1 :]])})
-    assert [strict(line)["x"] for line in json_lines(table)] == expected + expected[-1:]
+    lines = [line for batch in table.to_batches() for line in json_lines(batch)]
+    assert [strict(line)["x"] for line in lines] == expected + expected[-1:]
 
 
 def test_text_is_one_line_with_no_control_code():
     text = "é\x1b[2J\x7f\x85\x9b\u2028\u202e\n"
-    (line,) = json_lines(pa.table({text: [text]}))
+    (line,) = json_lines(pa.record_batch({text: [text]}))
     assert line.isprintable()
     assert strict(line) == {text: text}
 

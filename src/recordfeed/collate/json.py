@@ -38,16 +38,9 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
-def json_lines(batch: pa.RecordBatch | pa.Table) -> list[str]:
+def json_lines(batch: pa.RecordBatch) -> list[str]:
     """One JSON object for each row, with no line ending."""
-    return [_line(row) for row in json_rows(batch)]
-
-
-def json_rows(batch: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
-    """The rows as values that `json.dumps` takes."""
-    if isinstance(batch, pa.Table):
-        return [row for chunk in batch.to_batches() for row in json_rows(chunk)]
-    return _objects(batch.schema.names, batch.columns, len(batch))
+    return [_line(row) for row in _objects(batch.schema.names, batch.columns, len(batch))]
 
 
 def json_line(value: Any) -> str:

@@ -15,8 +15,6 @@ import numpy as np
 from recordfeed.core.imports import when_imported
 from recordfeed.core.options import check_count
 
-__all__ = ["Pad", "Ragged"]
-
 
 # Not frozen: to change a batch's precision, Lightning sets the fields of a copy.
 @dataclass(eq=False, slots=True)

@@ -18,6 +18,8 @@ from operator import length_hint
 from queue import SimpleQueue
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from recordfeed.core.meter import carried
+
 T = TypeVar("T")
 R = TypeVar("R")
 # Like the builtin `map`: results come in order. The function, the items and the results pickle.
@@ -143,7 +145,7 @@ class _Pool(Generic[T, R]):
 
     def _start_threads(self) -> None:
         while len(self._threads) < self._most and (not self._borrows or self._may_borrow()):
-            thread = threading.Thread(target=self._work, name="recordfeed", daemon=True)
+            thread = threading.Thread(target=carried(self._work), name="recordfeed", daemon=True)
             if self._borrows and self._threads:  # the first takes the place of the waiting caller
                 self.budget.busy.add(thread)
             self._threads.append(thread)

@@ -26,8 +26,7 @@ from recordfeed.source.views import subset
 from recordfeed.source.views.filter import Filter
 from recordfeed.source.views.predicate import ArrowPredicate
 from recordfeed.source.views.steps.columns import step_columns
-from recordfeed.source.views.steps.options import StepOptions
-from recordfeed.source.views.steps.view import EpisodeSteps
+from recordfeed.source.views.steps.view import EpisodeSteps, StepOptions
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc

@@ -17,12 +17,12 @@ from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import CorruptRecordError, Error, SchemaError
 from recordfeed.core.lazy import lazy
+from recordfeed.core.meter import Meter
 from recordfeed.core.types import CastError, cast
 from recordfeed.feed.feedable import Feedable, Fetched
 from recordfeed.feed.rank import Rank
 from recordfeed.feed.schedule import Share
 from recordfeed.source.protocol import Source
-from recordfeed.storage.meter import Meter
 
 _SEARCH_BYTES = 4 << 20
 _LOST = -1

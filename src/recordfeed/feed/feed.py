@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.batches import VALID, CollateOptions, Collator, Spec
+from recordfeed.core.meter import Meter
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.assembler import Assembler
 from recordfeed.feed.base import BaseFeed, Batches, refuse_dataloader_worker
@@ -18,7 +19,6 @@ from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.finisher import Finisher
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source.stream import column_with_null
-from recordfeed.storage.meter import Meter
 
 __all__ = ["Feed"]
 

@@ -15,12 +15,12 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import derive_key, digest
+from recordfeed.core.meter import Meter
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.windows import LaneReader
 from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
 from recordfeed.storage.files import costs_of
-from recordfeed.storage.meter import Meter
 
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15

@@ -12,9 +12,9 @@ import numpy as np
 from recordfeed.collate.batches import VALID, Collator
 from recordfeed.core.errors import Error
 from recordfeed.core.keys import derive_key
+from recordfeed.core.meter import Meter
 from recordfeed.feed.assembler import Chunk, Origin
 from recordfeed.feed.options import FeedOptions
-from recordfeed.storage.meter import Meter
 
 
 @dataclass(frozen=True)

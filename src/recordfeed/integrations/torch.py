@@ -20,13 +20,13 @@ from recordfeed.core.arrow import serialized
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
 from recordfeed.core.keys import derive_key
+from recordfeed.core.meter import Meter
 from recordfeed.feed.assembler import Chunk, Origin, Tally
 from recordfeed.feed.base import BaseFeed, Produced
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.finisher import Finisher
 from recordfeed.integrations._torch_device import copied_ahead
-from recordfeed.storage.meter import Meter
 
 __all__ = ["DataLoader", "collate"]
 

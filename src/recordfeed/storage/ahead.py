@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
+from recordfeed.core.meter import carried
 from recordfeed.storage.files import REMOTE, Buffer, File
-from recordfeed.storage.meter import carried
 
 T = TypeVar("T")
 Fetch: TypeAlias = Callable[[int, int], bytes]

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from recordfeed.core import meter
 from recordfeed.core.pool import checkpoint
-from recordfeed.storage import meter
 from recordfeed.storage.urls import redact, secrets_in, split_query
 
 T = TypeVar("T")

@@ -8,10 +8,10 @@ import stat
 from collections.abc import Callable
 
 from recordfeed import _native
+from recordfeed.core import meter
 from recordfeed.core.arrays import Ints
-from recordfeed.storage import meter
 from recordfeed.storage.files import Buffer, ByteStream, File
-from recordfeed.storage.urls import beside
+from recordfeed.storage.urls import absolute, beside
 
 # Streams keep their descriptor, which network mounts need in order to read ahead. A shuffle
 # opens hundreds of streams, so those past this many reopen their file for each read.
@@ -144,11 +144,6 @@ class LocalStore:
         for name in folders:
             files += self.walk(os.path.join(folder, name), keep, (*above, real))
         return files
-
-
-def absolute(path: str) -> str:
-    """Unlike `abspath`, this leaves `link/..` for the file system to resolve."""
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 def _status(entry: os.DirEntry[str], path: str) -> os.stat_result:

@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Protocol, Self
 
 from recordfeed.storage import upload
-from recordfeed.storage.local import absolute
-from recordfeed.storage.urls import PathLike, hidden_name, is_url, locate, redact
+from recordfeed.storage.urls import PathLike, absolute, hidden_name, is_url, locate, redact
 
 _BUFFER = 256 << 10
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr)|/(?:dev|proc/self)/fd/(\d+)")

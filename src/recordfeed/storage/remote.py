@@ -12,11 +12,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core import meter
 from recordfeed.core.arrays import Ints
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, raise_budget
-from recordfeed.storage import ahead, meter
+from recordfeed.storage import ahead
 from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
 from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File

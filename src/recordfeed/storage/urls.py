@@ -36,10 +36,15 @@ def locate(path: PathLike) -> str:
     return location
 
 
+def absolute(path: str) -> str:
+    """Unlike `abspath`, this leaves `link/..` for the file system to resolve."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
 def anchored(path: PathLike) -> str:
     """A location that means the same to a process with another working directory."""
     location = locate(path)
-    return location if is_url(location) else os.path.join(os.getcwd(), location)
+    return location if is_url(location) else absolute(location)
 
 
 def split_query(location: str) -> tuple[str, str]:

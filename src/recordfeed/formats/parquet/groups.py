@@ -14,7 +14,7 @@ from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.unify import conform
-from recordfeed.source.arrow_piece import ArrowPiece, Origin
+from recordfeed.source.arrow_block import ArrowPiece, Origin
 from recordfeed.source.partitions import pack
 
 PIECE_BYTES = 8 << 20

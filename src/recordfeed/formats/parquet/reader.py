@@ -21,8 +21,7 @@ from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups
 from recordfeed.formats.parquet.scan import ReadPlan, Task
-from recordfeed.source.arrow_block import ArrowBlock
-from recordfeed.source.arrow_piece import ArrowPiece, Origin, joined
+from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin, joined
 from recordfeed.source.protocol import Layout, Reader
 from recordfeed.storage.cache import Cache, Cached, Uncacheable
 

@@ -15,7 +15,7 @@ from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups
-from recordfeed.source.arrow_piece import ArrowPiece, Origin
+from recordfeed.source.arrow_block import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
 _WHOLE_BYTES = 64 << 20

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.errors import CorruptRecordError, SchemaError
-from recordfeed.core.types import holds_text
+from recordfeed.core.types import holds_text, text_type, with_strings
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import RowGroups
@@ -14,7 +14,6 @@ from recordfeed.formats.parquet.hive import partition_schema
 from recordfeed.formats.parquet.unify import unify
 from recordfeed.formats.petastorm.store import as_declared
 from recordfeed.formats.petastorm.unischema import StoreSchema
-from recordfeed.source.strings import text_type, with_strings
 
 SAMPLE_FILES = 64
 _TEXT_FILES = 8

@@ -18,6 +18,7 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all
 from recordfeed.core.progress import size_text
+from recordfeed.core.types import with_strings
 from recordfeed.formats.example.decode import GIVEN, Decoding
 from recordfeed.formats.example.schema import column_of
 from recordfeed.formats.example.survey import Survey
@@ -38,7 +39,6 @@ from recordfeed.source.protocol import (
     Projection,
     Source,
 )
-from recordfeed.source.strings import with_strings
 from recordfeed.storage.files import LOCAL, costs_of
 
 # Data up to this size is read whole for its schema.

@@ -13,7 +13,7 @@ from recordfeed.core.arrow import borrow, fixed_lists, is_list, nulls_of, unnest
 from recordfeed.decoders.base import Shape
 from recordfeed.formats.tfds.features import FEATURES, Feature
 from recordfeed.source.metadata import DECLARED_KEY, LABELS_KEY
-from recordfeed.source.views.derived import UnfitRowError
+from recordfeed.source.views.base import UnfitRowError
 
 
 class FeatureColumn:

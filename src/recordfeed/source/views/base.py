@@ -1,14 +1,21 @@
-"""What all views share."""
+"""What all views share, and what those that make new columns do."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import Map
-from recordfeed.source.protocol import Source
+from recordfeed.decoders.base import Decoder
+from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
+from recordfeed.source.stream import good_rows
+
+T = TypeVar("T")
 
 
 class View(Source):
@@ -38,3 +45,44 @@ class View(Source):
 
     def describe(self) -> str:
         return self.parent.describe()
+
+
+class Derived(View):
+    """A view with a `schema` of its own: a mapping or a regrouping."""
+
+    @abstractmethod
+    def inputs(self, field: pa.Field) -> Sequence[pa.Field]:
+        """The parent's columns that this one is made from."""
+
+    @abstractmethod
+    def decoders(self) -> Mapping[str, Decoder]: ...
+
+    def stored(self, schema: pa.Schema) -> Projection:
+        """What to read from the parent for these columns."""
+        inputs = {each.name: each for field in schema for each in self.inputs(field)}
+        return Projection(pa.schema(inputs.values()))
+
+    def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
+        found = self.parent.hints.nulls(self.stored(schema).schema)
+        return {f.name: False for f in schema if any(i.name in found for i in self.inputs(f))}
+
+
+@dataclass
+class UnfitRowError(Exception):
+    """A view cannot take this row of its parent's batch. `problem` completes "record 5 ..."."""
+
+    row: int
+    problem: str
+
+
+def until_unfit(function: Callable[[Decoded], T], block: Block, decoded: Decoded) -> T:
+    """`function` of a decoded block, in which the rows from the first unfit one on are faults."""
+    try:
+        return function(decoded)
+    except UnfitRowError as unfit:
+        # A schema error ends the read, so only the rows before it matter.
+        row = int(good_rows(decoded)[unfit.row])
+        error = SchemaError(f"{block.locate(row)} {unfit.problem}")
+        faults = [fault for fault in decoded.faults if fault.row < row]
+        faults += [Fault(later, error) for later in range(row, len(block))]
+        return until_unfit(function, block, Decoded(decoded.batch.slice(0, unfit.row), faults))

@@ -13,8 +13,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import take
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.lazy import lazy
-from recordfeed.source.arrow_block import ArrowBlock
-from recordfeed.source.arrow_piece import ArrowPiece, Origin
+from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin
 from recordfeed.source.protocol import Block, Fault, Projection, Source
 from recordfeed.source.stream import good_rows, has_null, map_blocks
 from recordfeed.source.views.predicate import Predicate

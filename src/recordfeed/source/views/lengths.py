@@ -17,7 +17,7 @@ from recordfeed.core.keys import digest
 from recordfeed.core.pool import ordered_map
 from recordfeed.core.progress import progress, size_text
 from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
-from recordfeed.source.views.derived import until_unfit
+from recordfeed.source.views.base import until_unfit
 from recordfeed.storage.cache import Cache, Uncacheable
 
 T = TypeVar("T")

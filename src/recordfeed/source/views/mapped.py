@@ -24,7 +24,7 @@ from recordfeed.source.protocol import (
     ReaderOf,
     Source,
 )
-from recordfeed.source.views.derived import Derived, until_unfit
+from recordfeed.source.views.base import Derived, until_unfit
 
 Function: TypeAlias = Callable[[pa.RecordBatch], Sequence[pa.Array]]
 

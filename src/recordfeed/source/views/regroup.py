@@ -21,8 +21,7 @@ from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.arrow import batch_of
 from recordfeed.core.damage import Place
 from recordfeed.core.pool import map_all
-from recordfeed.source.arrow_block import ArrowBlock
-from recordfeed.source.arrow_piece import ArrowPiece
+from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece
 from recordfeed.source.protocol import (
     NO_HINTS,
     Block,
@@ -35,7 +34,7 @@ from recordfeed.source.protocol import (
     length_of,
 )
 from recordfeed.source.stream import good_rows
-from recordfeed.source.views.derived import Derived, until_unfit
+from recordfeed.source.views.base import Derived, until_unfit
 from recordfeed.source.views.subset import sliced
 from recordfeed.storage.files import costs_of
 

@@ -12,7 +12,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import is_list, nulls_of, unnest
 from recordfeed.source.protocol import Decoded, Source
 from recordfeed.source.stream import good_rows, has_null
-from recordfeed.source.views.derived import UnfitRowError
+from recordfeed.source.views.base import UnfitRowError
 from recordfeed.source.views.lengths import list_lengths, measured
 
 VERSION = 3

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,41 @@ from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.arrow import batch_of, is_list, nulls_of, take, unnest
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
+from recordfeed.core.options import check_choice, check_count
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.protocol import Layout, Source
-from recordfeed.source.views.base import View
-from recordfeed.source.views.derived import UnfitRowError
+from recordfeed.source.views.base import UnfitRowError, View
 from recordfeed.source.views.lengths import list_lengths
 from recordfeed.source.views.regroup import Ranges, Regrouped, Values, covered
 from recordfeed.source.views.steps.columns import MASK, StepColumns
 from recordfeed.source.views.steps.episodes import Episodes, measure_episodes
-from recordfeed.source.views.steps.options import StepOptions
+
+
+@dataclass(frozen=True)
+class StepOptions:
+    """Which rows an episode gives. See `Dataset.steps` for the meaning of each field."""
+
+    length: int = 1
+    stride: int = 1
+    pad: bool | str = False
+
+    def __post_init__(self) -> None:
+        check_count("length", self.length)
+        check_count("stride", self.stride)
+        check_choice("pad", self.pad, (False, True, "start", "end"))
+
+    def count(self, steps: Ints) -> Ints:
+        """How many rows episodes of these lengths give."""
+        padding = self._padding("start") + self._padding("end")
+        return np.maximum((steps + padding - self.length) // self.stride + 1, 0) * (steps > 0)
+
+    def first_step(self, rows: Ints) -> Ints:
+        """Where these rows of an episode start; below 0 in the padding."""
+        return rows * self.stride - self._padding("start")
+
+    def _padding(self, edge: str) -> int:
+        return self.length - 1 if self.pad in (True, edge) else 0
 
 
 class EpisodeSteps(Regrouped):

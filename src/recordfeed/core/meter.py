@@ -7,14 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
-
-from recordfeed.core.pool import _current
 
 T = TypeVar("T")
 
 _mine = threading.local()
-_of_pool: WeakKeyDictionary[Any, Meter] = WeakKeyDictionary()
 
 
 class Meter:
@@ -35,9 +31,7 @@ class Meter:
 
     def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function`. What storage counts in it, or in a map that it starts, comes here."""
-        if pool := getattr(_current, "pool", None):
-            _of_pool[pool] = self
-        before, _mine.meter = getattr(_mine, "meter", None), self
+        before, _mine.meter = _active(), self
         try:
             return function(*args)
         finally:
@@ -50,12 +44,9 @@ def count(name: str, amount: int = 1) -> None:
 
 
 def carried(function: Callable[..., T]) -> Callable[..., T]:
-    """`function`, counting to this thread's meter, for a thread that belongs to no map."""
+    """`function`, counting to this thread's meter on whichever thread it runs."""
     return partial(meter.run, function) if (meter := _active()) else function
 
 
 def _active() -> Meter | None:
-    meter, pool = getattr(_mine, "meter", None), getattr(_current, "pool", None)
-    while pool and not meter:
-        meter, pool = _of_pool.get(pool), pool.parent
-    return meter
+    return getattr(_mine, "meter", None)
