@@ -49,7 +49,7 @@ class BaseFeed:
         return self._length(self._ranks.rely())
 
     def __iter__(self) -> Batches:
-        return self._iterate(self._produce, self._heavy)
+        return self._iterate(self._produce)
 
     def repeat(self, epochs: int | None = None, *, until_epoch: int | None = None) -> Batches:
         """Epoch after epoch, by default without end.
@@ -58,7 +58,29 @@ class BaseFeed:
             epochs: Stop after this many, counted from here. A resumed epoch counts as one.
             until_epoch: Stop before this epoch, and so at the same place after any resume.
         """
-        return self._repeat(self.__iter__, epochs, until_epoch)
+        for name, value in (("epochs", epochs), ("until_epoch", until_epoch)):
+            if value is not None:
+                check_count(name, value, 0)
+
+        def goes_on() -> bool:
+            rank = self._ranks.guess()
+            if until_epoch is not None:
+                return self._position.next_start(rank.world_size).epoch < until_epoch
+            if epochs is None and not self._length(rank):
+                raise ValueError(
+                    f"repeat() would never yield: {self._feedable.total} records make no step "
+                    f"of {self._options.batch_size} on each of {rank.world_size} ranks."
+                )
+            return True
+
+        def batches() -> Batches:
+            for _ in itertools.count() if epochs is None else range(epochs):
+                if not goes_on():
+                    return
+                yield from self
+
+        goes_on()  # raises here, and not only at the first batch
+        return batches()
 
     @property
     def epoch(self) -> int:
@@ -142,16 +164,14 @@ class BaseFeed:
     def _length(self, rank: Rank) -> int:
         return len(self._schedule(Progress(0, 0, 1), rank))
 
-    def _iterate(
-        self, produce: Callable[[Epoch], Produced], heavy: bool, quiet: bool = False
-    ) -> Batches:
+    def _iterate(self, produce: Callable[[Epoch], Produced], quiet: bool = False) -> Batches:
         """Hand out an epoch whose batches `produce` makes, on threads or in other processes."""
         refuse_dataloader_worker()
         asked, usage = perf_counter(), self._usage
         position, rank = self._position, self._ranks.find()
         start = position.next_start(rank.world_size)
         schedule = self._schedule(start, rank)
-        epoch = Epoch(start.epoch, schedule, self._assembler, self._options, heavy)
+        epoch = Epoch(start.epoch, schedule, self._assembler, self._options, self._heavy)
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
             with closing(produce(epoch)) as produced:
@@ -189,33 +209,6 @@ class BaseFeed:
                 DataWarning,
                 stacklevel=3,
             )
-
-    def _repeat(
-        self, iterate: Callable[[], Batches], epochs: int | None, until_epoch: int | None
-    ) -> Batches:
-        for name, value in (("epochs", epochs), ("until_epoch", until_epoch)):
-            if value is not None:
-                check_count(name, value, 0)
-
-        def goes_on() -> bool:
-            rank = self._ranks.guess()
-            if until_epoch is not None:
-                return self._position.next_start(rank.world_size).epoch < until_epoch
-            if epochs is None and not self._length(rank):
-                raise ValueError(
-                    f"repeat() would never yield: {self._feedable.total} records make no step "
-                    f"of {self._options.batch_size} on each of {rank.world_size} ranks."
-                )
-            return True
-
-        def batches() -> Batches:
-            for _ in itertools.count() if epochs is None else range(epochs):
-                if not goes_on():
-                    return
-                yield from iterate()
-
-        goes_on()  # raises here, and not only at the first batch
-        return batches()
 
 
 def refuse_dataloader_worker() -> None:

@@ -95,8 +95,7 @@ class Feed(BaseFeed):
 
     def _to_store(self) -> Batches:
         """An epoch for `rf.write`; see `Finisher.to_store`."""
-        finish = self._finisher.to_store
-        return self._iterate(lambda epoch: epoch.run(finish), self._heavy, quiet=True)
+        return self._iterate(lambda epoch: epoch.run(self._finisher.to_store), quiet=True)
 
     def _facts(self) -> dict[str, str]:
         options, rank, (epoch, position, _) = self._options, self._ranks.guess(), self._progress()

@@ -66,9 +66,8 @@ def restore(state: Any, feedable: Feedable, options: FeedOptions) -> Progress:
             "The state was saved with another window_bytes, which gives this mix another order. "
             f"Pass the saved value. {_FRESH_START}"
         )
-    return Progress(
-        _number(state, "epoch", 0, None), _number(state, "position", 0, feedable.total), lanes
-    )
+    epoch = _number(state, "epoch", 0, None)
+    return Progress(epoch, _number(state, "position", 0, feedable.total), lanes)
 
 
 def _settings(options: FeedOptions) -> dict[str, Any]:
