@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from functools import partial
@@ -209,6 +210,21 @@ class BaseFeed:
                 DataWarning,
                 stacklevel=3,
             )
+
+
+def started_ahead(produced: Produced, start: Callable[[Any], Any], count: int) -> Produced:
+    """`start` of each batch, such as a copy to a device, called `count` batches early."""
+    ahead: deque[tuple[Any, Tally]] = deque()
+    with closing(produced):
+        try:
+            for batch, tally in produced:
+                ahead.append((start(batch), tally))
+                if len(ahead) > count:
+                    yield ahead.popleft()
+        except Exception:
+            yield from ahead  # the batches before a failure are good
+            raise
+        yield from ahead
 
 
 def refuse_dataloader_worker() -> None:

@@ -4,46 +4,32 @@ from __future__ import annotations
 
 import copy
 from collections.abc import MutableMapping
-from contextlib import closing, nullcontext
+from contextlib import closing
 from typing import Any
 
 import torch
 
 from recordfeed.collate.batches import to_torch
-from recordfeed.feed.base import Produced
+from recordfeed.feed.base import Produced, started_ahead
 
 
 def copied_ahead(produced: Produced, device: torch.device) -> Produced:
     """The batches on `device`. The next one's copy starts before each is handed on."""
     side = torch.cuda.Stream(device) if device.type == "cuda" else None
-    held: list[Any] = []
-    failure = None
-    with closing(produced):
-        try:
-            for batch, tally in produced:
-                _meet(side)
-                with torch.cuda.stream(side) if side else nullcontext():
-                    held.append((_moved(batch, device), tally))
-                if len(held) > 1:
-                    yield held.pop(0)
-        except Exception as error:
-            failure = error  # the batch before it is good, and comes first
-        _meet(side)
-        yield from held
-        if failure:
-            raise failure
 
+    def start(batch: Any) -> tuple[Any, Any]:
+        if side is None:
+            return _moved(batch, device), None
+        # The copy may reuse the memory of a freed batch, which queued steps may still read.
+        side.wait_stream(torch.cuda.current_stream(device))
+        with torch.cuda.stream(side):
+            return _moved(batch, device), side.record_event()
 
-def _meet(side: Any) -> None:
-    """Make each stream wait for what the other has queued.
-
-    The model must not read a batch before its copy ends. And a copy may reuse the memory of a
-    freed batch, which steps that are still queued may read.
-    """
-    if side:
-        main = torch.cuda.current_stream(side.device)
-        main.wait_stream(side)
-        side.wait_stream(main)
+    with closing(started_ahead(produced, start, 1)) as started:
+        for (batch, copied), tally in started:
+            if copied is not None:
+                torch.cuda.current_stream(device).wait_event(copied)
+            yield batch, tally
 
 
 def _moved(value: Any, device: torch.device) -> Any:

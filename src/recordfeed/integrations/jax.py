@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from contextlib import closing
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ from jax.tree_util import keystr, tree_map_with_path
 
 from recordfeed.collate.ragged import Ragged
 from recordfeed.core.options import check_count
-from recordfeed.feed.base import BaseFeed, Produced
+from recordfeed.feed.base import BaseFeed, Produced, started_ahead
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.options import FeedOptions
@@ -60,17 +60,8 @@ class _OnDevices(BaseFeed):
         schedule = self._remaining()
         _check_rank(self._sharding, schedule)
         _check_shapes(self._options, schedule)
-        ahead: deque[Any] = deque()
-        with closing(epoch.run(self._finisher.batches)) as steps:
-            try:
-                for batch, tally in steps:
-                    ahead.append((self._put(batch, schedule.world_size), tally))
-                    if len(ahead) > self._prefetch:
-                        yield ahead.popleft()
-            except Exception:
-                yield from ahead  # the batches before a failure are good
-                raise
-            yield from ahead
+        put = partial(self._put, world_size=schedule.world_size)
+        return started_ahead(epoch.run(self._finisher.batches), put, self._prefetch)
 
     def _put(self, batch: Any, world_size: int) -> Any:
         def put(path: Any, rows: Any) -> Any:

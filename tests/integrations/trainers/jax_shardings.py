@@ -43,4 +43,8 @@ with pytest.raises(ValueError, match=r"batch\['tokens'\] has rows of differing l
     whole(grid, "data", pad=None)
 with pytest.raises(ValueError, match=r"pad 'tokens' to a length of its own"):
     whole(grid, "data", pad={"tokens": rf.Pad(0)})
+
+ds.feed(8).check_ranks()
+with pytest.raises(rf.StateError, match="disagree on seed"):
+    ds.feed(8, seed=jax.process_index()).check_ranks()
 jax.distributed.shutdown()
