@@ -126,3 +126,11 @@ def test_long_gzip_is_unpacked_once_or_refused(tmp_path, cache_folder, monkeypat
     assert [rf.open(tmp_path / "a.gz")[i]["id"] for i in (2999, 1500)] == [2999, 1500]
     (unpacked,) = (cache_folder / "unpacked").glob("[!.]*")
     assert unpacked.read_bytes()[:-4] == (tmp_path / "plain").read_bytes()
+
+
+def test_the_length_is_not_worked_out_again_for_each_record(tmp_path, monkeypatch):
+    rf.write({"id": range(10)}, tmp_path / "a")
+    dataset = rf.open(tmp_path / "a")
+    assert dataset[0] == {"id": 0}
+    monkeypatch.setattr(type(dataset._source), "hints", None)
+    assert (len(dataset), dataset[-1]) == (10, {"id": 9})

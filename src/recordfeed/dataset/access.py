@@ -12,26 +12,17 @@ import pyarrow as pa
 from recordfeed.collate.rows import to_rows
 from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import DecodeError
+from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import map_all
 from recordfeed.decoders.base import Decoder
 from recordfeed.source import stream
-from recordfeed.source.protocol import Block, Decoded, Projection, Reader, Source
+from recordfeed.source.protocol import Block, Decoded, Projection, Reader, Source, length_of
 
 Row: TypeAlias = dict[str, Any]
 
 # Decoded images can be a hundred times their stored size, so few are made at a time.
 _DECODED_ROWS = 16
 _TABLE_ROWS = 1 << 16
-
-
-def record_numbers(indices: Iterable[int], length: int) -> Ints:
-    """Checked record numbers; negative ones count from the end."""
-    numbers = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
-    if numbers.ndim != 1 or (len(numbers) and numbers.dtype.kind not in "iu"):
-        raise TypeError(f"Records are chosen by a list of whole numbers, not {numbers.dtype}.")
-    if len(outside := numbers[(numbers < -length) | (numbers >= length)]):
-        raise IndexError(f"There is no record {outside[0]}: the data set has {length:,}.")
-    return numbers.astype(np.int64) % max(length, 1)
 
 
 class Access:
@@ -48,6 +39,10 @@ class Access:
     def __reduce__(self) -> tuple[Any, ...]:
         return Access, (self._source, self._columns, self._decoders)
 
+    @lazy
+    def length(self) -> int:
+        return length_of(self._source)
+
     def projection(self, exact: bool, decoded: bool = False) -> Projection:
         """The selected columns and, if they are to be `decoded`, those that the decoders read."""
         columns = self._columns
@@ -60,7 +55,8 @@ class Access:
     def names(self, projection: Projection) -> Sequence[str]:
         return projection.schema.names if self._columns is None else self._columns
 
-    def row(self, numbers: Ints) -> Row:
+    def row(self, index: int) -> Row:
+        numbers = self._numbers([index])
         reader, names = self._reader(decoded=True)
         block = reader.load(numbers)
         decoded = block.decode()
@@ -69,8 +65,8 @@ class Access:
             raise fault.error
         return self._to_rows(block, decoded, names, 0, 1)[0]
 
-    def rows(self, numbers: Ints) -> list[Row]:
-        if not len(numbers):
+    def rows(self, indices: Iterable[int]) -> list[Row]:
+        if not len(numbers := self._numbers(indices)):
             return []
         reader, names = self._reader(decoded=True)
         block = reader.fetch(numbers)
@@ -83,8 +79,8 @@ class Access:
         )
         return [row for chunk in chunks for row in chunk]
 
-    def table(self, numbers: Ints) -> pa.Table:
-        if not len(numbers):
+    def table(self, indices: Iterable[int]) -> pa.Table:
+        if not len(numbers := self._numbers(indices)):
             return self.projection(exact=True).schema.empty_table()
         block = self._reader(decoded=False)[0].fetch(numbers)
         chunks = map_all(
@@ -118,6 +114,16 @@ class Access:
                     yield from rows[: batch.num_rows]
                 if failure:
                     raise failure
+
+    def _numbers(self, indices: Iterable[int]) -> Ints:
+        """Checked record numbers; negative ones count from the end."""
+        length = self.length
+        numbers = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+        if numbers.ndim != 1 or (len(numbers) and numbers.dtype.kind not in "iu"):
+            raise TypeError(f"Records are chosen by a list of whole numbers, not {numbers.dtype}.")
+        if len(outside := numbers[(numbers < -length) | (numbers >= length)]):
+            raise IndexError(f"There is no record {outside[0]}: the data set has {length:,}.")
+        return numbers.astype(np.int64) % max(length, 1)
 
     def _reader(self, decoded: bool) -> tuple[Reader, Sequence[str]]:
         if decoded not in self._readers:

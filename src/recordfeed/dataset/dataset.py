@@ -14,14 +14,14 @@ from recordfeed.collate.ragged import Pad
 from recordfeed.core.damage import Damage
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
-from recordfeed.dataset.access import Access, Row, record_numbers
+from recordfeed.dataset.access import Access, Row
 from recordfeed.dataset.splits import split_sizes
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source import metadata, stream
-from recordfeed.source.protocol import Projection, Source, length_of
+from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views import subset
 from recordfeed.source.views.filter import Filter
 from recordfeed.source.views.predicate import ArrowPredicate
@@ -78,7 +78,7 @@ class Dataset:
 
     def __len__(self) -> int:
         """The exact number of records. With "skip", one with a bad payload still counts."""
-        return length_of(self._source)
+        return self._access.length
 
     def records(self) -> Iterator[bytes]:
         """Every TFRecord payload in order, whatever it holds."""
@@ -120,17 +120,17 @@ class Dataset:
                 f"A Dataset takes a number or a slice, not {type(key).__name__}. "
                 "Use select() for columns, and take() for several records."
             )
-        return self._access.row(record_numbers([operator.index(key)], len(self)))
+        return self._access.row(operator.index(key))
 
     def __getitems__(self, indices: Iterable[int]) -> list[Row]:
         """Several records as dicts, read together. With "skip", damaged ones are left out."""
-        return self._access.rows(record_numbers(indices, len(self)))
+        return self._access.rows(indices)
 
     _getitems = __getitems__  # Grain's name for it
 
     def take(self, indices: Iterable[int]) -> pa.Table:
         """These records, in this order. With "skip", damaged ones are left out."""
-        return self._access.table(record_numbers(indices, len(self)))
+        return self._access.table(indices)
 
     def select(self, columns: Iterable[str]) -> Dataset:
         """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*"."""

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Ints, runs_of
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.keys import digest
 from recordfeed.core.lru import LRU
@@ -54,11 +54,11 @@ class _ByGroup(Reader):
     def load(self, records: Ints) -> ArrowBlock:
         bounds = self._layout.bounds
         spans = np.searchsorted(bounds, records, "right") - 1
-        cuts = np.flatnonzero(spans[1:] != spans[:-1]) + 1
-        wanted = [
-            _Wanted(int(self._parts[span]), int(self._groups[span]), rows - bounds[span])
-            for span, rows in zip(spans[np.append(0, cuts)], np.split(records, cuts), strict=True)
-        ]
+        wanted = []
+        for start, stop in runs_of(spans):
+            span = spans[start]
+            rows = records[start:stop] - bounds[span]
+            wanted.append(_Wanted(int(self._parts[span]), int(self._groups[span]), rows))
         threads = min(self._catalog.threads, len(wanted))
         with closing(ordered_map(call, self._tasks(wanted), threads if threads > 1 else 0)) as done:
             return ArrowBlock(self._columns.schema, list(joined(chain.from_iterable(done))))

@@ -34,19 +34,18 @@ class PartReader(Reader):
 
     def load(self, records: Ints) -> Frames:
         parts = self._bounds.searchsorted(records, "right") - 1
-
-        def plan(run: tuple[int, int]) -> list[Job]:
-            part = int(parts[run[0]])
-            return list(self._loader(part, records[run[0] : run[1]] - self._bounds[part]))
-
         if len(records) == 1:
-            done = [job() for job in plan((0, 1))]
+            done = [job() for job in self._jobs(int(parts[0]), records)]
         else:
             # A few short reads cost less than starting threads.
             threads = 1 if self._is_quick and len(records) < _FEW_RECORDS else self._threads
-            plans = map_all(plan, runs_of(parts), threads)
+            shares = [(int(parts[start]), records[start:stop]) for start, stop in runs_of(parts)]
+            plans = map_all(lambda share: self._jobs(*share), shares, threads)
             done = map_all(call, [job for jobs in plans for job in jobs], threads)
         return Frames.concat([Frames.of(piece, self._payload) for job in done for piece in job])
+
+    def _jobs(self, part: int, records: Ints) -> list[Job]:
+        return list(self._loader(part, records - self._bounds[part]))
 
 
 def indexed_loader(

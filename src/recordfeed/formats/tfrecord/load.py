@@ -45,11 +45,10 @@ class MarkLoader:
         self._options = options
         self._compressed = RandomRanges(index.entries, options) if random else ForwardRanges()
 
-    def __call__(self, part: int, records: Ints) -> Iterator[Job]:
+    def __call__(self, part: int, records: Ints) -> list[Job]:
         if len(records) == 1 and (piece := self._load_one(part, int(records[0]))):
-            yield lambda: [piece]
-        else:
-            yield from (partial(self._load, job) for job in self._plan(part, records))
+            return [lambda: [piece]]
+        return [partial(self._load, job) for job in self._plan(part, records)]
 
     def _load_one(self, number: int, record: int) -> Piece | None:
         """`ds[i]` on a sound, plain, local file, without the array work that many records need."""
@@ -64,8 +63,8 @@ class MarkLoader:
             return None
         at = found[record - marks.firsts[interval], None]
         numbers = None if part.first is None else np.array([record + part.first])
-        piece = Piece(part.file.path, data, at, at + start, numbers)
-        return piece if len(found) == 1 else piece.take(slice(None))
+        data, starts = (data, at) if len(found) == 1 else _native.gather_frames(data, at)
+        return Piece(part.file.path, data, starts, at + start, numbers)
 
     def _plan(self, part: int, records: Ints) -> Iterator[list[_Request]]:
         """Jobs that can run side by side. Each is requests of a few megabytes to serve in turn."""
