@@ -72,6 +72,24 @@ def test_options_stand_in_for_a_name(tmp_path):
     assert list(rf.open(path.rename(tmp_path / "a"), format="bagz").records()) == EXAMPLES
 
 
+def test_a_name_that_promises_gzip_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"Take \.gz off the name"):
+        rf.write(EXAMPLES, tmp_path / "a.bagz.gz")
+    assert not list(tmp_path.iterdir())
+
+
+def test_gzip_is_not_taken_to_mean_zstandard(tmp_path):
+    path = put(tmp_path / "a.bag", EXAMPLES)
+    assert list(rf.open(path, compression="gzip").records()) == EXAMPLES
+
+
+def test_limits_left_by_an_older_file_are_named(tmp_path):
+    path = put(tmp_path / "a.bagz", EXAMPLES, limits_placement=bagz.LimitsPlacement.SEPARATE)
+    rf.write(EXAMPLES[:2], path)
+    with pytest.raises(rf.CorruptRecordError, match=r"limits\.a\.bagz beside it belongs to"):
+        len(rf.open(path))
+
+
 def test_frames_that_state_no_size_are_read(tmp_path):
     def streamed(payload):
         with pa.output_stream(sink := pa.BufferOutputStream(), "zstd") as stream:

@@ -48,6 +48,8 @@ class Bag:
         if self._fits and all(map(self.limits, chunks)):
             return None
         reason = "cannot be found, nor can the others: the file is cut, damaged or not Bagz"
+        if self._table is not self._file:
+            reason += f", or {self._table.name} beside it belongs to an older file"
         return Piece.lost(corrupt(Place(self._file.path, 0, 0), self._file.size, reason))
 
     def reads(self, numbers: Ints) -> Iterator[partial[list[Job]]]:

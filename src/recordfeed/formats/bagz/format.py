@@ -37,7 +37,8 @@ class Bagz(RecordFormat):
         return suffixes_of(file.path) in (("bagz", ""), ("bag", ""))
 
     def codec_of(self, file: File, options: ReadOptions) -> str:
-        return options.compression or self.codec(WriteOptions(file.path))
+        is_packed = suffixes_of(file.path)[0] == "bagz" and options.compression != "none"
+        return "zstd" if is_packed else "none"
 
     def open(self, files: Sequence[File], options: ReadOptions, damage: DamageLog) -> Source:
         limits = {beside(file.path, f"limits.{file.name}") for file in files}
@@ -79,7 +80,10 @@ class Bagz(RecordFormat):
 
     def codec(self, options: WriteOptions) -> str:
         check_choice("compression", options.compression, (None, "none", "zstd"))
-        return options.compression or ("zstd" if "bagz" in suffixes_of(options.path) else "none")
+        suffix, outer = suffixes_of(options.path)
+        if outer:
+            raise ValueError(f"Bagz is not compressed as a whole. Take .{outer} off the name.")
+        return options.compression or ("zstd" if suffix == "bagz" else "none")
 
     def suffix(self, codec: str) -> str:
         return ".bag" if codec == "none" else ".bagz"
