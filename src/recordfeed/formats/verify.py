@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +16,7 @@ from recordfeed.core.progress import counted
 from recordfeed.formats.example.deep import Parsed
 from recordfeed.formats.format import Advance, Expected, Inventory, ReadFormat
 from recordfeed.formats.frames import Frames
-from recordfeed.source.protocol import Block, Fault, Source
+from recordfeed.source.protocol import Block, Fault
 from recordfeed.source.stream import projection_of
 from recordfeed.storage.files import File
 
@@ -75,7 +75,7 @@ class Report:
             found.changed[f.path] for f in files if f.path in found.changed and not f.damage
         ]
         if examples:
-            problems += parsed.conflicts()
+            problems += filter(None, (f.conflict() for f in parsed.survey.features.values()))
             for file in files:
                 file.records -= file.parsed.survey.foreign
                 file.damage = sorted(file.damage + file.parsed.strangers, key=lambda n: n.start)
@@ -116,18 +116,18 @@ def check_file(check: Check, advance: Advance = lambda nbytes: None) -> FileRepo
 
 def _read(check: Check, report: FileReport, advance: Advance) -> tuple[int, int]:
     """Fill `report` in. Returns how many frames there are, and where they end."""
-    if not check.deep and (
-        count := check.format.count_if_whole(check.file, check.options, advance)
-    ):
+    file, format, options = check.file, check.format, check.options
+    if not check.deep and (count := format.count_if_whole(file, options, advance)):
         report.records = count
         return count, report.size
     log = DamageLog(skip=True, quiet=True)
     frames = end = 0
     try:
-        with closing(
-            _examined(check.format.open_stored(check.file, check.options, log), check)
-        ) as blocks:
-            for found in blocks:
+        source = format.open_stored(file, options, log)
+        blocks = source.stream(projection_of(source, None, exact=True))
+        threads = options.workers if options.workers > 1 and file.size >= _SHARED_BYTES else 0
+        with closing(ordered_map(partial(_examine, check=check), blocks, threads)) as findings:
+            for found in findings:
                 for fault in found.faults:
                     log.report(fault.error)
                 report.records += found.rows - len(found.faults)
@@ -148,13 +148,6 @@ class _Findings(NamedTuple):
     parsed: Parsed
     frames: int = 0
     end: int = 0
-
-
-def _examined(source: Source, check: Check) -> Generator[_Findings, None, None]:
-    workers = check.options.workers
-    threads = workers if workers > 1 and check.file.size >= _SHARED_BYTES else 0
-    blocks = source.stream(projection_of(source, None, exact=True))
-    return ordered_map(partial(_examine, check=check), blocks, threads)
 
 
 def _examine(block: Block, check: Check) -> _Findings:

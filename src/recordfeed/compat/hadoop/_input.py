@@ -14,8 +14,8 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING
+from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.indexing import TYPICAL_RATIO
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.format import TFRecord

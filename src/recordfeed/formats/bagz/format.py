@@ -18,10 +18,9 @@ from recordfeed.core.pool import ordered_map
 from recordfeed.formats.bagz.bag import LIMITS_AT_ONCE, Bag
 from recordfeed.formats.format import WriteOptions
 from recordfeed.formats.frames import Piece
-from recordfeed.formats.records.container import Job, Loader
+from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import Index
-from recordfeed.formats.records.part import Part
 from recordfeed.source.protocol import Source
 from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File

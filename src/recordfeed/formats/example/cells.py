@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -36,13 +36,8 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _INT_BYTES, _FLOAT_BYTES, _STRING_BYTES = 10, 4, 6
 
 
-class Steps(NamedTuple):
-    """A feature list: a cell for each step, or None where the step has no kind."""
-
-    cells: list[Any]
-
-
-Cell: TypeAlias = int | float | bytes | npt.NDArray[Any] | list[bytes] | Steps
+# A feature list is a list with a cell for each step, or None where the step has no kind.
+Cell: TypeAlias = "int | float | bytes | npt.NDArray[Any] | list[bytes] | list[Cell | None]"
 # The form, the values, and a bound on their encoded size.
 Converted: TypeAlias = tuple[Form, Cell, int]
 
@@ -155,7 +150,7 @@ def _check_exact_as_floats(name: str, values: Sequence[Any]) -> None:
 
 def _from_steps(name: str, steps: Sequence[Any], log: FeatureLog) -> Converted:
     kind: Kind = "none"
-    cells: list[Any] = []
+    cells: list[Cell | None] = []
     total = 0
     for step in steps:
         form, cell, size = (EMPTY, None, 0) if step is None else to_cell(name, step, log)
@@ -167,7 +162,7 @@ def _from_steps(name: str, steps: Sequence[Any], log: FeatureLog) -> Converted:
             kind = form.kind
         cells.append(cell)
         total += size + 3 * _STRING_BYTES  # a step is three messages, one inside the other
-    return Form(kind, 2), Steps(cells), total
+    return Form(kind, 2), cells, total
 
 
 def _mixed(name: str, what: str) -> SchemaError:

@@ -101,9 +101,8 @@ class Decoding:
     def _by_integers(self, frames: Frames, rows: list[int]) -> dict[tuple[int, ...], list[int]]:
         """Those of `rows` that have integers in float columns, by the numbers of these columns."""
         groups: dict[tuple[int, ...], list[int]] = {}
-        for row, payload in zip(
-            rows, frames.take(np.array(rows, np.int64)).payloads(), strict=True
-        ):
+        payloads = frames.take(np.array(rows, np.int64)).payloads()
+        for row, payload in zip(rows, payloads, strict=True):
             parsed = _native.parse_example(payload)
             if key := tuple(i for i, c in self._floats.items() if _has_integers(c, *parsed)):
                 groups.setdefault(key, []).append(row)

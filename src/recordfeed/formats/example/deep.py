@@ -37,10 +37,6 @@ class Parsed:
         self.survey.merge(other.survey)
         self.strangers += other.strangers
 
-    def conflicts(self) -> list[str]:
-        """A sentence for each feature that has two kinds."""
-        return list(filter(None, (f.conflict() for f in self.survey.features.values())))
-
 
 def _strangers(piece: Piece, survey: Survey, check_crc: bool) -> list[Damage]:
     if survey.foreign > max(survey.examples, _LISTED_SINGLY):

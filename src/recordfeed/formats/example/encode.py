@@ -53,7 +53,12 @@ def encode_columns(columns: Sequence[_Column], rows: int) -> pa.LargeBinaryArray
 
 
 def frame_payloads(payloads: pa.Array) -> pa.LargeBinaryArray:
-    """Frames round the values of a binary array that has no nulls."""
+    """Frames round the values of a binary array."""
+    if payloads.null_count:
+        raise SchemaError(
+            "A payload cannot be null. Drop the nulls, or pass raw=False to store the "
+            "column as a feature."
+        )
     try:
         return binary_array(*_native.frame(*bytes_and_offsets(payloads)))
     except ValueError as error:

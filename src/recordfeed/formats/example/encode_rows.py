@@ -145,9 +145,8 @@ class RowEncoder:
         levels = []
         count = self._rows
         if form.levels == 2:
-            lists = [cell.cells if cell else cell for cell in cells]  # `[]` has no steps
-            levels.append(_level(count, rows, list(map(len, lists))))
-            steps = list(chain.from_iterable(lists))
+            levels.append(_level(count, rows, list(map(len, cells))))
+            steps = list(chain.from_iterable(cells))
             rows = [number for number, step in enumerate(steps) if step is not None]
             cells, count = [steps[number] for number in rows], len(steps)
         counts, values = _values(form.kind, cells)

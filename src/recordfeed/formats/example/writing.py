@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import pyarrow as pa
@@ -38,7 +38,8 @@ class ExampleEncoding:
     def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.LargeBinaryArray]:
         # `batches` may be the caller's own code, tied to its thread as an sqlite3 cursor is,
         # so it is advanced here, between waves, and not by the pool.
-        for wave in _waves(map(self._noted, batches), self._threads * _SLICES_PER_THREAD):
+        waiting = (rows for batch in batches for rows in slices(self._noted(batch)))
+        while wave := list(islice(waiting, self._threads * _SLICES_PER_THREAD)):
             yield from ordered_map(self._batch, wave, self._threads if len(wave) > 1 else 0)
 
     def _noted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -61,30 +62,10 @@ class ExampleEncoding:
 
     def _batch(self, batch: pa.RecordBatch) -> pa.LargeBinaryArray:
         if self._raw is None and batch.schema.names == ["record"] and batch[0].type in _BINARY:
-            return self._payloads(batch.column(0))
+            return frame_payloads(batch.column(0))
         if not self._raw:
             return encode_batch(batch, self.log)
         if batch.num_columns != 1 or not is_binary(batch.schema.types[0]):
             found = ", ".join(f"{field.name}: {field.type}" for field in batch.schema)
             raise SchemaError(f"raw=True takes one binary column of payloads, not ({found}).")
-        return self._payloads(batch.column(0))
-
-    @staticmethod
-    def _payloads(column: pa.Array) -> pa.LargeBinaryArray:
-        if column.null_count:
-            raise SchemaError(
-                "A payload cannot be null. Drop the nulls, or pass raw=False to store the "
-                "column as a feature."
-            )
-        return frame_payloads(column)
-
-
-def _waves(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
-    wave = []
-    for batch in batches:
-        for rows in slices(batch):
-            wave.append(rows)
-            if len(wave) == size:
-                yield wave
-                wave = []
-    yield wave
+        return frame_payloads(batch.column(0))

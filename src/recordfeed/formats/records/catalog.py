@@ -13,10 +13,9 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
-from recordfeed.formats.records.container import Container
+from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.records.index import VERSION, Entry, FileIndex, Index, write_index
 from recordfeed.formats.records.indexing import probe, version_of
-from recordfeed.formats.records.part import Part
 from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.files import File
 from recordfeed.storage.stores import stat

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from recordfeed.core.arrays import Ints
@@ -11,13 +12,44 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.formats.format import Advance, ReadFormat
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.index import FileIndex, Index
-from recordfeed.formats.records.part import Part
+from recordfeed.storage.compression import Member
 from recordfeed.storage.files import File
 
 # Reads a few megabytes. Its pieces have a row for each record that was asked for, lost or not.
 Job: TypeAlias = Callable[[], Sequence[Piece]]
 # Given a part's number and ascending record numbers in it: jobs, which may run side by side.
 Loader: TypeAlias = Callable[[int, Ints], Iterable[Job]]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, or the records between two uncompressed offsets of it.
+
+    Attributes:
+        member: In a compressed file, where to start inflating in order to reach `start`.
+        first: The number in the file of the record at `start`, if known.
+        count: How many records there are, if known.
+        searches: The offsets are arbitrary, and each stands for the first record at or after it.
+    """
+
+    file: File
+    start: int = 0
+    stop: int | None = None
+    member: Member | None = None
+    first: int | None = 0
+    count: int | None = None
+    searches: bool = False
+
+    @property
+    def entrance(self) -> int:
+        """The stored offset at which reading begins."""
+        return self.member.packed if self.member else self.start
+
+    @property
+    def size(self) -> int:
+        """About how many stored bytes it takes."""
+        rest = self.file.size - self.entrance
+        return rest if self.stop is None else min(self.stop - self.start, rest)
 
 
 class Container(ReadFormat, ABC):

@@ -20,13 +20,11 @@ from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
-from recordfeed.core.pool import Map
 from recordfeed.formats.example.decode import Decoding
 from recordfeed.formats.frames import Frames, Piece
-from recordfeed.formats.records.container import Job, Loader
+from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import probe
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.reader import indexed_loader
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.partitions import pack
@@ -48,6 +46,10 @@ class DeclaredSource(RecordSource):
     remedy: str
     seeks: bool = False
 
+    # With the counts known, planning needs no index.
+    prepare = Source.prepare
+    tasks = Source.tasks
+
     @lazy
     def _layout(self) -> Layout:
         counts = np.array([part.count for part in self.parts], np.int64)
@@ -57,9 +59,6 @@ class DeclaredSource(RecordSource):
     def layout(self) -> Layout:
         return self._layout
 
-    def prepare(self, run: Map | None = None) -> None:
-        pass
-
     def fingerprint(self) -> str:
         sample = probe(self.files[0]) if self.files else 0
         return digest(self._layout.counts, self._layout.nbytes, sample)
@@ -68,10 +67,8 @@ class DeclaredSource(RecordSource):
         if not self.parts:
             return np.zeros(0, np.int64)
         super().layout()  # which reports it
-        found = []
-        for first, count, entry in zip(
-            self._layout.bounds, self._layout.counts, self.index().entries, strict=False
-        ):
+        found, layout, entries = [], self._layout, self.index().entries
+        for first, count, entry in zip(layout.bounds, layout.counts, entries, strict=False):
             bad = [n for n in entry.bad_records() if n < count and self.options.check_crc]
             found += [first + np.array(bad, np.int64), first + np.arange(entry.records, count)]
         return np.concatenate(found)
@@ -82,23 +79,9 @@ class DeclaredSource(RecordSource):
             with closing(_Walk(self, part).pieces()) as pieces:
                 yield from (Frames.of(piece, decoding) for piece in pieces)
 
-    def _bounds(self) -> Ints:
-        return self._layout.bounds
-
-    def _loader(self, random: bool) -> Loader:
-        if random or self.seeks or self.options.index:
-            return _IndexLoader(self)
-        walks: dict[int, _Walk] = {}
-
-        def load(shard: int, records: Ints) -> list[Piece]:
-            walk = walks.pop(shard, None)  # so that a walk that fails is not used again
-            if walk is None or walk.number > records[0]:
-                walk = _Walk(self, self.parts[shard])
-            pieces = list(walk.load(records))
-            walks[shard] = walk
-            return pieces
-
-        return lambda shard, records: [partial(load, shard, records)]
+    def _loader(self, random: bool) -> tuple[Loader, Ints]:
+        seeks = random or self.seeks or self.options.index
+        return _IndexLoader(self) if seeks else _walking_loader(self), self._layout.bounds
 
     def _decoding(self, projection: Projection) -> Decoding:
         return Decoding(projection, self.options.check_crc, self.raw, self.remedy)
@@ -114,8 +97,6 @@ class DeclaredSource(RecordSource):
             found += [sliced(shards, run) for run in runs] if cuts > 1 else [shards]
         return found
 
-    tasks = Source.tasks
-
     def shortfall(self, part: Part, found: int) -> CorruptRecordError:
         ends = f"the shard ends after {found:,} records"
         reason = f"is missing: {ends}, and {self.authority} lists {part.count:,}"
@@ -123,9 +104,8 @@ class DeclaredSource(RecordSource):
 
     def surplus(self, part: Part, offset: int) -> CorruptRecordError:
         reason = f"is one too many: {self.authority} lists {part.count:,} records in this shard"
-        return corrupt(
-            Place(part.file.path, offset, part.count), max(offset, part.file.size), reason
-        )
+        place = Place(part.file.path, offset, part.count)
+        return corrupt(place, max(offset, part.file.size), reason)
 
 
 class _Walk:
@@ -186,6 +166,21 @@ class _Walk:
             with closing(scan(near, strict)) as pieces:
                 yield from takewhile(lambda piece: not piece.error, pieces)
         yield from scan(Part(file, self.offset, first=self.number), self._options)
+
+
+def _walking_loader(source: DeclaredSource) -> Loader:
+    """Reads each shard forward from where it last stopped."""
+    walks: dict[int, _Walk] = {}
+
+    def load(shard: int, records: Ints) -> list[Piece]:
+        walk = walks.pop(shard, None)  # so that a walk that fails is not used again
+        if walk is None or walk.number > records[0]:
+            walk = _Walk(source, source.parts[shard])
+        pieces = list(walk.load(records))
+        walks[shard] = walk
+        return pieces
+
+    return lambda shard, records: [partial(load, shard, records)]
 
 
 class _IndexLoader:

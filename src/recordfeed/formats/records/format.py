@@ -16,10 +16,9 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.formats.example.writing import ExampleEncoding
 from recordfeed.formats.format import Advance, Expected, Inventory, Item, WriteFormat, WriteOptions
 from recordfeed.formats.records import catalog
-from recordfeed.formats.records.container import Container
+from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.records.index import Entry, FileIndex
 from recordfeed.formats.records.indexing import Findings
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
@@ -52,8 +51,7 @@ class RecordFormat(Container, WriteFormat, ABC):
     def save_index(self, source: Source, url: str) -> None:
         assert isinstance(source, RecordSource)
         with Output(url, source.options.storage_options) as output:
-            for chunk in source.index().chunks():
-                output.write(chunk)
+            source.index().copy_to(output.write)
 
     def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:
         if found.files and (texts := self.text_indexes(path, found.files, options)):

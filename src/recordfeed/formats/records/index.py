@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from types import UnionType
 from typing import NamedTuple, get_args, get_origin, get_type_hints
@@ -168,11 +168,9 @@ class Index:
         _check_types(Note, [note for entry in self.entries for note in entry.notes])
         _check_types(Survey, [survey])
         _check_types(Feature, features)
-        is_sound = all(map(_is_sound, self.entries)) and survey.files.keys() <= {
-            "examples",
-            "other",
-        }
-        if not is_sound or any(feature.kinds.keys() - KINDS for feature in features):
+        has_known_sorts = survey.files.keys() <= {"examples", "other"}
+        has_known_kinds = not any(feature.kinds.keys() - KINDS for feature in features)
+        if not (has_known_sorts and has_known_kinds and all(map(_is_sound, self.entries))):
             raise ValueError("the summary contradicts itself")
 
     @property
@@ -208,10 +206,9 @@ class Index:
             raise self._damaged()
         return marks, marks.nbytes
 
-    def chunks(self) -> Iterator[bytes]:
-        """The stored form, for copying."""
+    def copy_to(self, write: Callable[[bytes], object]) -> None:
         for start in range(0, self.size, 8 << 20):
-            yield self._read(start, min(start + (8 << 20), self.size))
+            write(self._read(start, min(start + (8 << 20), self.size)))
 
     def _damaged(self) -> StateError:
         return StateError(f'The index {self.name} is damaged. Run "recordfeed index" again.')

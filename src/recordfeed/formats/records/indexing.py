@@ -14,10 +14,9 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, ordered_map
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.frames import FRAMING, Piece
-from recordfeed.formats.records.container import Container
+from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.records.index import Entry, FileIndex, Note
 from recordfeed.formats.records.marks import Marks
-from recordfeed.formats.records.part import Part
 from recordfeed.storage.files import File
 
 _PROBE_BYTES = 1024

@@ -12,9 +12,8 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.frames import Frames, Payload
 from recordfeed.formats.records.catalog import confirm
-from recordfeed.formats.records.container import Container, Job, Loader
+from recordfeed.formats.records.container import Container, Job, Loader, Part
 from recordfeed.formats.records.index import Index
-from recordfeed.formats.records.part import Part
 from recordfeed.source.protocol import Reader
 
 _FEW_RECORDS = 4096

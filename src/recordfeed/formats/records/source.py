@@ -24,10 +24,9 @@ from recordfeed.formats.example.schema import column_of
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.frames import Frames
 from recordfeed.formats.records import catalog
-from recordfeed.formats.records.container import Container, Loader
+from recordfeed.formats.records.container import Container, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.records.reader import PartReader, indexed_loader
 from recordfeed.source.partitions import is_cheap, pack
 from recordfeed.source.protocol import (
@@ -116,12 +115,8 @@ class RecordSource(Source):
     def _survey(self, exact: bool) -> Survey:
         known = self._known
         index = known.index if exact or known.sample else self.ready_index()
-        if (
-            exact
-            or known.survey
-            or (index and index.is_surveyed)
-            or (not known.sample and self._is_small())
-        ):
+        is_at_hand = known.survey or (index and index.is_surveyed)
+        if exact or is_at_hand or (not known.sample and self._is_small()):
             return self._exact_survey()
         known.sample = known.sample or sample(self.container, self.parts, self.options)
         wanted = () if self.options.strings == "auto" else self.options.strings
@@ -205,18 +200,15 @@ class RecordSource(Source):
         return (Frames.of(piece, decoding) for piece in pieces)
 
     def reader(self, projection: Projection, random: bool = False) -> PartReader:
-        bounds, decoding = self._bounds(), self._decoding(projection)
-        costs = costs_of(self.files[:1])
-        is_quick = random and costs is LOCAL
-        threads = costs.threads(self.options)
-        return PartReader(self._loader(random), bounds, decoding, threads, is_quick)
+        (loader, bounds), costs = self._loader(random), costs_of(self.files[:1])
+        threads, is_quick = costs.threads(self.options), random and costs is LOCAL
+        return PartReader(loader, bounds, self._decoding(projection), threads, is_quick)
 
-    def _bounds(self) -> Ints:
-        self.layout()
-        return self.index().bounds
-
-    def _loader(self, random: bool) -> Loader:
-        return indexed_loader(self.container, self.parts, self.index(), self.options, random)
+    def _loader(self, random: bool) -> tuple[Loader, Ints]:
+        """It comes with the number of each part's first record."""
+        self.layout()  # which reports known damage
+        index = self.index()
+        return indexed_loader(self.container, self.parts, index, self.options, random), index.bounds
 
     def _decoding(self, projection: Projection) -> Decoding:
         remedy = SAMPLED if self.options.schema is None else GIVEN

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
 from typing import Any
 
 from recordfeed.core.damage import DamageLog
@@ -33,12 +32,8 @@ class TFDS(FolderFormat):
     def inventory(self, source: Any, options: ReadOptions) -> Inventory | None:
         if not (info := find_info(source, options)):
             return None
-        counts, folder = {}, info.folder
-        for name, start, stop in parse_split(options.split or "all", info.shards):
-            shards = info.shards[name]
-            for number, (count, end) in enumerate(zip(shards, accumulate(shards), strict=True)):
-                if max(start, end - count) < min(stop, end):
-                    counts[info.shard_name(name, number)] = count
+        folder, slices = info.folder, parse_split(options.split or "all", info.shards)
+        counts = {name: count for name, count, _ in info.touched(slices)}
         found = Inventory(info.container.name, [])
         files = map_all(folder.file, list(counts), costs_at(folder.path).requests)
         for name, file in zip(counts, files, strict=True):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
-from recordfeed.formats.records.container import Container
-from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
 from recordfeed.formats.tfds.splits import Slice
 from recordfeed.formats.tfrecord.format import TFRecord
@@ -32,7 +32,16 @@ class Info:
     shards: dict[str, tuple[int, ...]]
     templates: dict[str, str]
 
-    def shard_name(self, split: str, number: int) -> str:
+    def touched(self, slices: list[Slice]) -> Iterator[tuple[str, int, range]]:
+        """The name and record count of each shard in the slices, and which records they take."""
+        for split, start, stop in slices:
+            first = 0
+            for number, count in enumerate(self.shards[split]):
+                if taken := range(max(start - first, 0), min(stop - first, count)):
+                    yield self._shard_name(split, number), count, taken
+                first += count
+
+    def _shard_name(self, split: str, number: int) -> str:
         total = len(self.shards[split])
         index, count = (str(n).zfill(max(5, len(str(total)))) for n in (number, total))
         values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": self.container.name}
@@ -72,17 +81,13 @@ def find_shards(info: Info, slices: list[Slice]) -> tuple[list[Part], list[range
     folder, names, counts = info.folder, [], []
     ranges: list[range] = []
     total = 0
-    for split, start, stop in slices:
-        first = 0
-        for number, count in enumerate(info.shards[split]):
-            low, high = max(start - first, 0), min(stop - first, count)
-            if low < high:
-                names.append(info.shard_name(split, number))
-                counts.append(count)
-                joins = bool(ranges) and ranges[-1].stop == total + low
-                ranges.append(range(ranges.pop().start if joins else total + low, total + high))
-                total += count
-            first += count
+    for name, count, taken in info.touched(slices):
+        names.append(name)
+        counts.append(count)
+        start, stop = total + taken.start, total + taken.stop
+        joins = bool(ranges) and ranges[-1].stop == start
+        ranges.append(range(ranges.pop().start if joins else start, stop))
+        total += count
     files = map_all(folder.file, names, costs_at(folder.path).requests)
     if missing := [name for name, file in zip(names, files, strict=True) if file is None]:
         more = f" and {len(missing) - 1:,} more of its shards" if len(missing) > 1 else ""

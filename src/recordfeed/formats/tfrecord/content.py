@@ -11,7 +11,7 @@ from recordfeed.core.arrays import Bytes
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
-from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.container import Part
 from recordfeed.storage.codecs import CODECS, codec_for_head
 from recordfeed.storage.compression import BrokenStream, Inflater, Member
 from recordfeed.storage.files import ByteStream, File

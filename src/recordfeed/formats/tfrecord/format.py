@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
+
+import numpy as np
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.format import Advance
 from recordfeed.formats.frames import Piece
+from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, Findings
 from recordfeed.formats.records.marks import Marker
-from recordfeed.formats.records.part import Part
-from recordfeed.formats.tfrecord import content, parallel_verify, partitions, textindex
+from recordfeed.formats.tfrecord import content, parallel_verify, textindex
 from recordfeed.formats.tfrecord.load import MarkLoader
 from recordfeed.formats.tfrecord.scan import Scanner, scan
 from recordfeed.formats.writer import StreamFormat
@@ -29,7 +31,6 @@ class TFRecord(RecordFormat, StreamFormat):
     scan = staticmethod(scan)
     codec_of = staticmethod(content.codec_of_file)
     loader = staticmethod(MarkLoader)
-    cut_by_search = staticmethod(partitions.anywhere)
     count_if_whole = staticmethod(parallel_verify.count_if_whole)
     write_text_index = staticmethod(textindex.write)
 
@@ -52,8 +53,33 @@ class TFRecord(RecordFormat, StreamFormat):
             found = Findings.of(_marked(scanner, marker, advance), options.check_crc, threads)
         return found.index(part.file, codec, marker.finish())
 
-    def cut(self, part: Part, index: Index, number: int, limit: int) -> Iterable[tuple[Part, int]]:
-        return partitions.at_marks(part, index.marks(number), limit)
+    def cut(self, part: Part, index: Index, number: int, limit: int) -> Iterator[tuple[Part, int]]:
+        """At marks. In a compressed file, only the first mark of a member will do."""
+        marks = index.marks(number)
+        is_packed = len(marks.members) > 0
+        stored = marks.members[marks.member_of, 0] if is_packed else marks.starts
+        stored = stored - stored[0]
+        share = -(-part.size // -(-part.size // limit))  # equal shares, none above the limit
+        cuts = np.flatnonzero(np.diff(stored // share)) + 1
+        firsts = [*marks.firsts[[0, *cuts]].tolist(), int(marks.counts.sum())]
+        sizes = np.diff([0, *stored[cuts], part.size]).tolist()
+        bounds = pairwise([part.start, *marks.starts[cuts].tolist(), part.stop])
+        for at, (mark, (start, stop)) in enumerate(zip([0, *cuts], bounds, strict=True)):
+            member = marks.member(marks.member_of[mark]) if is_packed and mark else part.member
+            first = None if part.first is None else part.first + firsts[at]
+            count = firsts[at + 1] - firsts[at]
+            yield Part(part.file, start or 0, stop, member, first, count), sizes[at]
+
+    def cut_by_search(self, part: Part, options: ReadOptions, limit: int) -> list[Part]:
+        """Cuts a whole, plain file anywhere, and leaves it to each part to find its records."""
+        if part.start or part.stop is not None or self.codec_of(part.file, options) != "none":
+            return [part]
+        count = -(-part.size // limit)
+        cuts = [part.size * number // count for number in range(1, count)]
+        return [
+            Part(part.file, start, stop, first=None if start else 0, searches=True)
+            for start, stop in zip([0, *cuts], [*cuts, None], strict=True)
+        ]
 
     def text_indexes(
         self, path: str, files: Sequence[File], options: ReadOptions

@@ -15,10 +15,9 @@ from recordfeed.core.damage import corrupt
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
 from recordfeed.formats.frames import Piece
-from recordfeed.formats.records.container import Job
+from recordfeed.formats.records.container import Job, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.marks import Marks
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.extents import ForwardRanges, RandomRanges
 
 # If the wanted records are less than this share of those read, they are copied out.

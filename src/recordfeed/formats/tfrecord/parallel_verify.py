@@ -16,7 +16,7 @@ from recordfeed import _native
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.format import Advance
-from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.container import Part
 from recordfeed.formats.tfrecord.content import starts_with_header
 from recordfeed.formats.tfrecord.scan import Scanner
 from recordfeed.storage.files import File
@@ -29,22 +29,16 @@ _SEARCH_BYTES = (16 << 10, 256 << 10, 4 << 20)
 def count_if_whole(file: File, options: ReadOptions, advance: Advance) -> int | None:
     """The number of records; None if the file is damaged, or is not one to be read this way."""
     count = min(options.workers * _STRETCHES_PER_THREAD, file.size // _LEAST_BYTES)
-    if (
-        options.workers == 1
-        or count < 2
-        or file.remote
-        or options.compression not in (None, "none")
-    ):
+    if options.workers == 1 or count < 2 or file.remote:
         return None
-    if not starts_with_header(file.head()):
+    if options.compression not in (None, "none") or not starts_with_header(file.head()):
         return None
     cuts = sorted({0, file.size, *(_cut(file, file.size * n // count) for n in range(1, count))})
     parts = [Part(file, start, stop, first=None) for start, stop in pairwise(cuts)]
     total = 0
-    with closing(
-        ordered_map(lambda p: _count(p, options, advance), parts, options.workers)
-    ) as each:
-        for records in each:
+    counts = ordered_map(lambda part: _count(part, options, advance), parts, options.workers)
+    with closing(counts):
+        for records in counts:
             if records is None:
                 return None
             total += records

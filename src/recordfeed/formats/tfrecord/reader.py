@@ -11,7 +11,7 @@ from recordfeed.core.damage import Damage, DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions, check_count
 from recordfeed.formats.frames import FRAMING, Piece
-from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.container import Part
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.storage.stores import stat
 

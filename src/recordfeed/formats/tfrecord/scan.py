@@ -18,7 +18,7 @@ from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
-from recordfeed.formats.records.part import Part
+from recordfeed.formats.records.container import Part
 from recordfeed.formats.tfrecord import not_tfrecord
 from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec
 from recordfeed.storage.files import HEAD_BYTES, File

@@ -19,10 +19,10 @@ from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
 from recordfeed.core.keys import derive_key
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
+from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.index import FileIndex
 from recordfeed.formats.records.indexing import Findings
 from recordfeed.formats.records.marks import Marker
-from recordfeed.formats.records.part import Part
 from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.scan import scan
 from recordfeed.storage.files import File
