@@ -44,7 +44,9 @@ def as_input(data: Any, target: Target, *, counted: bool) -> Input:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return Input(items_of(data), len(data), data.schema)
     if _is_stream(data):
-        reader = pa.RecordBatchReader.from_stream(data) if _is_foreign(data) else data
+        # Through the C interface, an error raised in a Python reader would lose its class.
+        is_reader = isinstance(data, pa.RecordBatchReader)
+        reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
         # A data frame knows its length. A DuckDB relation would run its query to find out.
         is_frame = isinstance(data, Sized) and not hasattr(data, "fetchall")
         return Input(_each(reader), len(data) if is_frame else None, reader.schema)
@@ -64,7 +66,8 @@ def items_of(value: Any) -> Iterator[Item]:
         return _each(value.to_batches())
     if _is_stream(value):
         return _each(pa.RecordBatchReader.from_stream(value))
-    if isinstance(value, bytearray | memoryview | pa.Buffer) or _is_byte_array(value):
+    is_byte_array = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
+    if is_byte_array or isinstance(value, bytearray | memoryview | pa.Buffer):
         return iter((bytes(memoryview(value)),))
     remedy = ""
     if isinstance(value, str):
@@ -77,17 +80,8 @@ def items_of(value: Any) -> Iterator[Item]:
     )
 
 
-def _is_byte_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
-
-
 def _is_stream(value: Any) -> bool:
     return hasattr(value, "__arrow_c_stream__")
-
-
-def _is_foreign(stream: Any) -> bool:
-    # Through the C interface, an error raised in a Python reader would lose its class.
-    return not isinstance(stream, pa.RecordBatchReader)
 
 
 def _each(reader: Iterable[pa.RecordBatch]) -> Iterator[Item]:
@@ -113,9 +107,8 @@ def _length(values: Iterable[Any]) -> int | None:
 
 def as_stored(dataset: Dataset, target: Target) -> Dataset:
     """The payloads, where they can be copied unparsed. Those need no schema, and may have none."""
-    is_whole = dataset._columns is None and not isinstance(
-        dataset._source.options.schema, pa.Schema
-    )
+    has_schema = isinstance(dataset._source.options.schema, pa.Schema)
+    is_whole = dataset._columns is None and not has_schema
     if is_whole and target.file_format.holds_records and target.raw is not False:
         with suppress(FormatError):  # its rows are not stored records
             return dataset._raw()
@@ -134,9 +127,8 @@ def _from_feed(feed: Feed) -> Iterator[Item]:
     for step in feed._to_store():
         if step is None:
             continue
-        for batch in (
-            from_columns(step) if isinstance(step, Mapping) else pa.table(step)
-        ).to_batches():
+        table = from_columns(step) if isinstance(step, Mapping) else pa.table(step)
+        for batch in table.to_batches():
             if "_valid" in batch.schema.names:  # the other rows are padding, or stand for damage
                 batch = batch.filter(batch["_valid"]).drop_columns("_valid")
             yield batch

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from recordfeed.core.pool import map_all
+from recordfeed.dataset.target import Target
 from recordfeed.formats.format import FileWriter
 from recordfeed.storage.output import Output
 from recordfeed.storage.publish import publish
 
 
 class ShardWriter:
-    """Takes record batches or arrays of encoded records.
+    """Takes what its format's `encode` gives: record batches, or arrays of encoded records.
 
     With a `length`, each file gets one stretch of the records, and only one is open at a time.
-    Without, record i goes to file i mod N. `start` is told whether its file is the only one open.
+    Without, record i goes to file i mod N.
     """
 
     def __init__(
-        self,
-        names: Sequence[str],
-        start: Callable[[Output, bool], FileWriter],
-        length: int | None,
-        threads: int,
-        storage_options: Mapping[str, Any] | None,
+        self, target: Target, length: int | None = None, schema: pa.Schema | None = None
     ) -> None:
         self.count = 0
-        self._names = names
-        self._start = start
+        self._target = target
+        self._names = names = target.names
         self._length = length
-        self._threads = threads
-        self._storage_options = storage_options
+        self._schema = schema
         self._dealing = length is None and len(names) > 1
         self._outputs: list[Output] = []
         self._open: list[tuple[FileWriter, Output]] = []
@@ -65,7 +60,7 @@ class ShardWriter:
         while len(self._outputs) < len(self._names):
             self._open_next()
             self._finish_open()
-        publish(dict(zip(self._names, self._outputs, strict=True)), self._storage_options)
+        publish(dict(zip(self._names, self._outputs, strict=True)), self._target.storage_options)
         return [output.path for output in self._outputs]
 
     def abort(self) -> None:
@@ -95,18 +90,21 @@ class ShardWriter:
             writer, _ = self._open[(self.count + turn) % len(self._names)]
             writer.write_batch(gathered[bounds[turn] : bounds[turn + 1]])
 
-        map_all(write, list(range(len(bounds) - 1)), self._threads)
+        map_all(write, list(range(len(bounds) - 1)), self._target.workers)
         self.count += len(records)
 
     def _open_next(self) -> None:
-        output = Output(self._names[len(self._outputs)], self._storage_options)
+        target = self._target
+        output = Output(self._names[len(self._outputs)], target.storage_options)
         self._outputs.append(output)
-        self._open.append((self._start(output, not self._dealing), output))
+        threads = 0 if self._dealing else target.workers  # dealing has a thread for each file
+        writer = target.file_format.writer(output, self._schema, target, threads)
+        self._open.append((writer, output))
 
     def _finish_open(self) -> None:
         def finish(file: tuple[FileWriter, Output]) -> None:
             file[0].close()
             file[1].finish()
 
-        map_all(finish, self._open, self._threads)
+        map_all(finish, self._open, self._target.workers)
         self._open = []

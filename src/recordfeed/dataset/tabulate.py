@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import as_ndarray
-from recordfeed.core.arrow import serialized
+from recordfeed.core.arrow import no_columns, serialized
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.types import CastError, cast, common_field
 
@@ -150,7 +150,7 @@ def _batches(items: Iterable[Any]) -> Iterator[pa.RecordBatch]:
 def _from_rows(rows: list[dict[str, Any]]) -> list[pa.RecordBatch]:
     names = dict.fromkeys(name for row in rows for name in row)
     if not names:
-        return [pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct([])))]
+        return [no_columns(len(rows))]
     if not all(isinstance(name, str) for name in names):
         raise SchemaError(f"Keys must be strings, and not all of these are: {list(names)}.")
     columns = {name: _from_values(name, [row.get(name) for row in rows]) for name in names}
@@ -176,11 +176,9 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     present = dict(zip(batch.schema.names, batch.columns, strict=True))
     columns = []
     for field in schema:
+        array = present[field.name] if field.name in present else pa.nulls(len(batch), field.type)
         try:
-            array = present.get(field.name)
-            columns.append(
-                pa.nulls(len(batch), field.type) if array is None else cast(array, field.type)
-            )
+            columns.append(cast(array, field.type))
         except CastError as error:
             raise SchemaError(
                 f"Other rows make {field.name!r} a {field.type}, which cannot hold all of its "

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
 from recordfeed.core.options import check_choice, check_count, codec_named
-from recordfeed.dataset.shard_writer import ShardWriter
-from recordfeed.formats.format import FileWriter, WriteFormat, WriteOptions
+from recordfeed.formats.format import WriteFormat, WriteOptions
 from recordfeed.formats.registry import DEFAULT, WRITTEN, named_by
 from recordfeed.storage.codecs import suffixes_of
-from recordfeed.storage.output import Output
 from recordfeed.storage.shards import shard_names
 from recordfeed.storage.urls import redact
 
@@ -49,11 +45,3 @@ class Target(WriteOptions):
         """The same format and compression, under a name that says neither."""
         format = self.file_format
         return replace(self, path=path, format=format.name, compression=format.codec(self))
-
-    def open(self, length: int | None = None, schema: pa.Schema | None = None) -> ShardWriter:
-        """Start the files, which take what their format's `encode` gives."""
-
-        def start(output: Output, alone: bool) -> FileWriter:
-            return self.file_format.writer(output, schema, self, self.workers * alone)
-
-        return ShardWriter(self.names, start, length, self.workers, self.storage_options)

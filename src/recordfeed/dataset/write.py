@@ -14,13 +14,12 @@ import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
 from recordfeed.dataset.inputs import Input, as_input, items_of, with_one_schema
+from recordfeed.dataset.shard_writer import ShardWriter
 from recordfeed.dataset.target import Target
 from recordfeed.formats.example.writing import ExampleEncoding
 from recordfeed.formats.format import Item
 from recordfeed.storage.overwrite import refuse_to_replace
 from recordfeed.storage.urls import redact
-
-__all__ = ["Writer", "Written", "write"]
 
 
 @dataclass(frozen=True)
@@ -67,15 +66,11 @@ def write(
         SchemaError: The format cannot hold some value.
         ValueError: `path` is one of the files that `data` reads.
     """
-    target = Target(
-        os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else _not_a_path(path),
-        format,
-        compression,
-        compression_level,
-        raw,
-        threads,
-        storage_options,
-    )
+    if not isinstance(path, str | bytes | os.PathLike):
+        found = type(path).__name__
+        raise TypeError(f"rf.write takes the data first, then the path, not a {found}.")
+    name = os.fsdecode(path)
+    target = Target(name, format, compression, compression_level, raw, threads, storage_options)
     return write_to(target, as_input(data, target, counted=len(target.names) > 1))
 
 
@@ -88,15 +83,11 @@ def write_to(target: Target, source: Input) -> Written:
             source = with_one_schema(source, stack)
         pieces = target.file_format.encode(source.items, target)
         stack.callback(getattr(pieces, "close", lambda: None))
-        shards = target.open(source.length, source.schema)
+        shards = ShardWriter(target, source.length, source.schema)
         stack.callback(shards.abort)  # which does nothing after a commit
         for piece in pieces:
             shards.write(piece)
         return Written(shards.commit(), shards.count)
-
-
-def _not_a_path(value: object) -> str:
-    raise TypeError(f"rf.write takes the data first, then the path, not a {type(value).__name__}.")
 
 
 class Writer:
@@ -133,7 +124,7 @@ class Writer:
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._paths = [redact(name) for name in target.names]
-        self._shards = target.open()
+        self._shards = ShardWriter(target)
         self._state = "open"
 
     def __enter__(self) -> Self:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -108,9 +107,6 @@ class Footer:
         starts, sizes, decoded = np.array(found, np.int64).reshape(shape).transpose(1, 2, 0)
         starts = starts.clip(0, self.file.size)
         return ColumnChunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
-
-    def leaves_of(self, names: Sequence[str]) -> list[int]:
-        return sorted(leaf for name in names for leaf in self.leaves.get(name, ()))
 
     def statistics(self, group: int, name: str) -> Any:
         """pyarrow's statistics of a column with one leaf, or None."""

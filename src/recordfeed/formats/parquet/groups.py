@@ -36,7 +36,7 @@ class RowGroups:
         self.schema = schema
         self._values = values
         self._check_crc = check_crc
-        self._leaves = footer.leaves_of(schema.names)
+        self._leaves = sorted(leaf for name in schema.names for leaf in footer.leaves.get(name, ()))
         added = [name for name in schema.names if name not in footer.leaves]
         per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
         self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts

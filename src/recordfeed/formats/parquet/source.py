@@ -149,9 +149,8 @@ class ParquetSource(Source):
 
     def with_options(self, **changes: Any) -> ParquetSource:
         options, damage = self._changed(changes)
-        twin = ParquetSource(
-            Catalog(self._catalog.parts, options), damage, self.store, self.declared
-        )
+        catalog = Catalog(self._catalog.parts, options)
+        twin = ParquetSource(catalog, damage, self.store, self.declared)
         twin.files, twin._exact, twin._sampled = self.files, self._exact, self._sampled
         return twin
 

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordfeed.core.errors import SchemaError
-
-if TYPE_CHECKING:
-    from recordfeed.storage.output import Output
+from recordfeed.storage.output import Output
 
 # Large enough to compress well, and small enough that a shuffle can mix many row groups.
 ROW_GROUP_BYTES = 16 << 20
