@@ -179,6 +179,14 @@ def test_iterator_repeats_an_error(module, name, message):
             next(records)
 
 
+def test_compressed_data_is_truncated_only_if_it_ends_early():
+    packed = gzip.compress(wire.frames(b"ok", bytes(range(256))))
+    for data, message in (packed[:-50], "truncated"), (packed + b"junk" * 9, "corrupted"):
+        Path("a").write_bytes(data)
+        with pytest.raises(ours.DataLossError, match=f"{message} record at"):
+            list(ours.tf_record_iterator("a", "GZIP"))
+
+
 def test_cut_header_is_an_error_where_tensorflow_ends_silently():
     Path("a").write_bytes(wire.frames(b"ok", b"cut")[:25])
     assert list(tf.compat.v1.io.tf_record_iterator("a")) == [b"ok"]

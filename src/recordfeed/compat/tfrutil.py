@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import click
 
 from recordfeed.dataset.open import open
+from recordfeed.dataset.target import Target
 from recordfeed.storage.urls import redact
 from recordfeed.tools.terminal import run
 from recordfeed.tools.text import printable
@@ -44,7 +45,6 @@ def _sample(sample_size: int, file_patterns: tuple[str, ...], out: str, seed: in
     Example:
       tfrutil sample 1000 'train-*.tfrecord' small.tfrecord
     """
-    from recordfeed.dataset.target import Target
     from recordfeed.tools.sample import sample
 
     count = sample(open(file_patterns), sample_size, Target(out, "tfrecord"), seed).count

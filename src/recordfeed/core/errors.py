@@ -23,6 +23,7 @@ class CorruptRecordError(Error):
     __module__ = "recordfeed"
 
     _understates = False  # compressed bytes were lost too, and have no uncompressed size
+    _is_cut = False  # the data ends inside the record, and nothing else is wrong
 
     def __init__(
         self,

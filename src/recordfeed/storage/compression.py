@@ -47,7 +47,7 @@ class Inflater:
         self._input = Packed(file, member.packed, stop)
         self._member: Decompressor | None = None
         self._start = member.packed
-        self._broken: tuple[str, int] | None = None
+        self._broken: tuple[str, int, bool] | None = None
         self._is_between_members = False
         # What searches may go back over, in all. This keeps the time linear on any input.
         self._credit = 4 * (self._input.stop - member.packed) + CHUNK
@@ -114,7 +114,7 @@ class Inflater:
             if (output := self._member.read(limit)) is not None:
                 return output
         except BrokenStream as broken:
-            self._broken = broken.reason, broken.packed
+            self._broken = broken.reason, broken.packed, broken.is_cut
             self._is_between_members = isinstance(broken, BadTrailer)
         self._member = None
         return b""

@@ -55,7 +55,7 @@ class _Member(ABC):
         self._hungry = True
         self._size = 0
         self._salvaged = memoryview(b"")
-        self._broken: tuple[str, int] | None = None
+        self._broken: tuple[str, int, bool] | None = None
 
     @abstractmethod
     def _read_header(self) -> None: ...
@@ -79,7 +79,7 @@ class _Member(ABC):
         if self._hungry:
             data = source.some(max(self._least_feed, source.position - self._body))
             if not data:
-                return self._break(self._cut().reason)
+                return self._break(self._cut().reason, is_cut=True)
         try:
             inflated: bytes = engine.decompress(data, limit)
         except igzip_lib.IsalError:  # type: ignore[misc]
@@ -91,9 +91,9 @@ class _Member(ABC):
             source.give_back(engine.unused_data)
         return inflated
 
-    def _break(self, reason: str) -> bytes:
+    def _break(self, reason: str, is_cut: bool = False) -> bytes:
         data, at = _salvage(self._input.file, self._body, self._input.position, self._size)
-        self._salvaged, self._broken = memoryview(data), (reason, at)
+        self._salvaged, self._broken = memoryview(data), (reason, at, is_cut)
         return b""
 
     def _take(self, count: int) -> bytes:
@@ -104,7 +104,8 @@ class _Member(ABC):
         return data
 
     def _cut(self) -> BrokenStream:
-        return BrokenStream(f"the {self._codec} data is cut short", self._input.position)
+        reason = f"the {self._codec} data is cut short"
+        return BrokenStream(reason, self._input.position, is_cut=True)
 
     def _junk(self) -> BrokenStream:
         what = "goes on with bytes that are" if self._start else "starts with bytes that are"

@@ -16,10 +16,11 @@ _LONGEST_PATTERN = 4
 class BrokenStream(Exception):
     """Decompressing cannot go on. `reason` is a clause; `packed` is about where in the file."""
 
-    def __init__(self, reason: str, packed: int) -> None:
-        super().__init__(reason, packed)
+    def __init__(self, reason: str, packed: int, is_cut: bool = False) -> None:
+        super().__init__(reason, packed, is_cut)
         self.reason = reason
         self.packed = packed
+        self.is_cut = is_cut
 
     def __str__(self) -> str:
         return self.reason

@@ -71,7 +71,7 @@ class DataLossError(OpError, CorruptRecordError):
 def translated(error: Exception, path: str) -> Exception:
     """The error that TensorFlow raises in place of `error`. Other I/O errors stay as they are."""
     if isinstance(error, CorruptRecordError):
-        state = "truncated" if "cut" in error.reason.split() else "corrupted"
+        state = "truncated" if error._is_cut else "corrupted"
         message = (
             f"{state} record at {error.offset} of {error.path}: it {error.reason}. "
             'Run "recordfeed verify" to see all damage.'

@@ -147,7 +147,9 @@ class Scanner:
             check_codec(self._part.file, self._options.compression)
         reason = self._describe(data, length)
         if not self._persist:
-            return self._lose(None, reason)
+            broken = self.content.broken
+            is_sound = len(data) < HEADER if length is None else length <= _native.MAX_RECORD_BYTES
+            return self._lose(None, reason, is_cut=is_sound and (not broken or broken.is_cut))
         if length is None and (end := self._mend_header(data)) is not None:
             return self._lose(end, reason)
         before = self.content.abandoned
@@ -228,12 +230,17 @@ class Scanner:
                 return content.end
 
     def _lose(
-        self, end: int | None, reason: str, searched: bool = False, unsized: bool = False
+        self,
+        end: int | None,
+        reason: str,
+        searched: bool = False,
+        unsized: bool = False,
+        is_cut: bool = False,
     ) -> Piece:
         if searched:
             reason += "; the next record was found by search"
         error = corrupt(Place(self._part.file.path, self._at, self._number), end, reason)
-        error._understates = unsized
+        error._understates, error._is_cut = unsized, is_cut
         self._at = self._at if end is None else end
         return Piece.lost(error)
 
