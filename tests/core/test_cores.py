@@ -4,6 +4,8 @@ import pytest
 
 from recordfeed.core import cores
 
+LIGHTNING = {"MASTER_ADDR": "127.0.0.1", "LOCAL_RANK": "0", "WORLD_SIZE": "8"}
+
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
@@ -35,6 +37,10 @@ def host(tmp_path, monkeypatch):
         ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}, 16),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "100"}, 1),
         ({"LOCAL_WORLD_SIZE": "0"}, 64),
+        (LIGHTNING, 8),
+        (LIGHTNING | {"SLURM_STEP_TASKS_PER_NODE": "1"}, 8),
+        (LIGHTNING | {"LOCAL_WORLD_SIZE": "1"}, 64),
+        (LIGHTNING | {"MASTER_ADDR": "localhost"}, 64),
         ({"files": {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}}, 3),
         ({"files": {"cpu.max": "1600000 100000"}, "LOCAL_WORLD_SIZE": "2"}, 8),
         ({"files": {"job/cpuset.cpus.effective": "0-6,9"}, "LOCAL_WORLD_SIZE": "2"}, 4),

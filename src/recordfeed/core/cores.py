@@ -6,19 +6,15 @@ import functools
 import math
 import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
-# From torchrun, DeepSpeed, Open MPI, MPICH and srun. A launcher comes before those that start it.
-_LOCAL_RANKS = (
-    "LOCAL_WORLD_SIZE",
-    "LOCAL_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "SLURM_STEP_TASKS_PER_NODE",
-)
+# The ranks on this host, as told by torchrun and DeepSpeed, and by Open MPI, MPICH and srun.
+_LAUNCHERS = ("LOCAL_WORLD_SIZE", "LOCAL_SIZE")
+_SCHEDULERS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE")
 
 
 def usable_cores() -> int:
@@ -29,11 +25,29 @@ def usable_cores() -> int:
 
 
 def _local_ranks() -> int:
-    for name in _LOCAL_RANKS:
+    # A launcher comes first, since a scheduler may have started it as a single task.
+    return _count(*_LAUNCHERS) or _loopback_ranks() or _count(*_SCHEDULERS) or 1
+
+
+def _loopback_ranks() -> int:
+    """The world size, if the ranks meet at the address that Lightning's launcher uses on one host.
+
+    "localhost" does not count: Kubeflow has given that name to the first of several hosts.
+    """
+    if os.environ.get("MASTER_ADDR") != "127.0.0.1" or "LOCAL_RANK" not in os.environ:
+        return 0
+    torch = sys.modules.get("torch.distributed")
+    if torch and torch.is_available() and torch.is_initialized():
+        return int(torch.get_world_size())  # forked and spawned ranks get no WORLD_SIZE
+    return _count("WORLD_SIZE")
+
+
+def _count(*variables: str) -> int:
+    for name in variables:
         # Slurm's is a list such as "4(x2),3", which starts with the fullest node.
         if count := re.match(r"[1-9]\d*", os.environ.get(name, "")):
             return int(count[0])
-    return 1
+    return 0
 
 
 @functools.cache

@@ -6,6 +6,8 @@ import torch
 from job import die, from_command_line
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from recordfeed.core import cores
+
 job = from_command_line()
 if job.limit:  # the limit does cut the resumed epoch short
     warnings.filterwarnings("ignore", ".*leaves the resumed epoch")
@@ -17,6 +19,7 @@ class Model(lightning.LightningModule):
         self.weight = torch.nn.Parameter(torch.ones(()))
 
     def training_step(self, batch):
+        assert cores._local_ranks() == job.processes
         job.log("train", self.global_step, self.global_rank, batch["id"], batch.get("_valid"))
         return (self.weight * batch["id"]).mean()
 
