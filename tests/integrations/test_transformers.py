@@ -1,7 +1,8 @@
 """FeedTrainer on one process. `test_trainers.py` has it killed and resumed, on several."""
 
-import os
+import json
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from recordfeed.integrations.torch import DataLoader
 from recordfeed.integrations.transformers import FeedTrainer
 
 COUNT = 21
+STORED = Path(__file__).parents[1] / "fixtures/trainer-state-v1.json"
 
 
 @pytest.fixture
@@ -122,10 +124,29 @@ def test_a_checkpoint_on_sigterm_leaves_out_the_batches_not_yet_stepped_on(ds, m
     assert resumed.seen == unbroken.seen[6:]
 
 
-def test_a_checkpoint_without_the_feeds_state_is_refused(ds, make, tmp_path):
+def test_a_stored_state_of_version_1_resumes(ds, make, tmp_path):
+    make(ds.feed(3), max_steps=2).train()
+    path = tmp_path / "out/checkpoint-2/feed_state.json"
+    assert json.loads(path.read_text()).keys() == json.loads(STORED.read_text()).keys()
+    path.write_text(STORED.read_text())  # from two steps of seven records
+    resumed = make(ds.feed(7))
+    resumed.train(True)
+    assert resumed.seen == [*range(14, COUNT), *range(COUNT)]
+
+
+def test_a_checkpoint_without_a_readable_state_is_refused(ds, make, tmp_path):
     make(ds.feed(7), max_steps=1).train()
-    os.remove(tmp_path / "out/checkpoint-1/feed_state.json")
-    with pytest.raises(rf.StateError, match="ignore_data_skip=True"):
+    path = tmp_path / "out/checkpoint-1/feed_state.json"
+    for text, fault in {
+        "{": "is damaged",
+        "[]": "is damaged",
+        '{"version": 2}': "has version 2",
+    }.items():
+        path.write_text(text)
+        with pytest.raises(rf.StateError, match=f"feed_state.json {fault}"):
+            make(ds.feed(7)).train(True)
+    path.unlink()
+    with pytest.raises(rf.StateError, match=r"is missing.*ignore_data_skip=True"):
         make(ds.feed(7)).train(True)
     afresh = make(ds.feed(7), ignore_data_skip=True, num_train_epochs=1)
     afresh.train(True)

@@ -18,6 +18,7 @@ from recordfeed.feed.base import BaseFeed
 from recordfeed.integrations.transformers._loader import Batch, Evaluation, Loader
 
 _STATE_FILE = "feed_state.json"
+_STATE_VERSION = 1
 
 
 class FeedTrainer(Trainer):  # type: ignore[misc]
@@ -88,15 +89,8 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
         if folder is True:
             folder = get_last_checkpoint(self.args.output_dir)
         if feed is not None and folder and not self.args.ignore_data_skip:
-            if Path(folder).is_dir() and not Path(folder, _STATE_FILE).exists():
-                raise StateError(
-                    f"{folder} has no {_STATE_FILE}: it is incomplete, or FeedTrainer did not save "
-                    "it. Resume from another checkpoint, or start the epoch afresh with "
-                    "ignore_data_skip=True."
-                )
-            saved = json.loads(Path(folder, _STATE_FILE).read_text())
-            feed.load_state_dict(saved["feed"])
-            self._resumed_step = saved["global_step"]
+            self._resumed_step, state = _read_state(Path(folder, _STATE_FILE))
+            feed.load_state_dict(state)
             if not len(feed._remaining()):
                 feed.set_epoch(feed.epoch + 1)
         return super().train(resume_from_checkpoint, *args, **options)
@@ -138,7 +132,8 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
         if feed is not None and self.args.should_save:
             # On SIGTERM the Trainer may save with batches in hand that it has not yet stepped on.
             unused = self._fetched[1] if self._fetched[0] == step else 0
-            saved = {"global_step": step, "feed": feed.state_dict(unused=unused)}
+            state = feed.state_dict(unused=unused)
+            saved = {"version": _STATE_VERSION, "global_step": step, "feed": state}
             # First, so that a checkpoint which is whole to the Trainer has it.
             folder = Path(self._get_output_dir(trial), f"{PREFIX_CHECKPOINT_DIR}-{step}")
             folder.mkdir(parents=True, exist_ok=True)
@@ -178,6 +173,25 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
             return super().evaluation_loop(rows, *args, **options)._replace(num_samples=rows.count)
         finally:
             self.args, self.gather_function = given, self.accelerator.gather_for_metrics
+
+
+def _read_state(path: Path) -> tuple[int, Any]:
+    """The global step and the feed's state that a checkpoint holds."""
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["version"] == _STATE_VERSION:
+            return int(saved["global_step"]), saved["feed"]
+        fault = f"has version {saved['version']!r}, but this release reads {_STATE_VERSION}"
+    except FileNotFoundError:
+        if not path.parent.is_dir():
+            raise
+        fault = "is missing, so the checkpoint is incomplete or not from FeedTrainer"
+    except (ValueError, KeyError, TypeError):
+        fault = "is damaged"
+    raise StateError(
+        f"{path} {fault}. Resume from another checkpoint, or start the epoch afresh with "
+        "ignore_data_skip=True."
+    )
 
 
 def _feed_of(data: Any) -> BaseFeed | None:
