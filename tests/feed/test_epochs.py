@@ -1,5 +1,6 @@
 """When an epoch ends, in the loops that trainers really run, and the state of earlier batches."""
 
+import copy
 import warnings
 from itertools import islice
 
@@ -74,6 +75,11 @@ def test_an_old_iterator_that_runs_out_does_not_move_the_feed_back(ds):
     assert (list(old), feed.epoch) == ([], 2)
 
 
+def test_a_copy_moves_on_its_own(ds):
+    feed = at(ds.feed(10), 40)
+    assert ids(copy.copy(feed)) == ids(feed) == list(range(40, 100))
+
+
 def test_leaving_a_resumed_epoch_unfinished_warns(ds):
     with pytest.warns(rf.DataWarning, match="60 records left"):
         at(ds.feed(10), 40).set_epoch(1)
@@ -82,6 +88,21 @@ def test_leaving_a_resumed_epoch_unfinished_warns(ds):
         at(ds.feed(30, tail="drop"), 90).set_epoch(1)
         next(iter(feed := ds.feed(10)))
         feed.set_epoch(1)
+
+
+def test_only_a_trainer_that_leaves_its_first_epoch_at_once_is_warned(ds):
+    def train(feed, epochs, batches):
+        for epoch in epochs:
+            feed.sampler.set_epoch(epoch)
+            list(islice(feed, batches))
+
+    for batches, left in ((0, 100), (1, 90)):
+        with pytest.warns(rf.DataWarning, match=f"epoch 3 and left it at once, with {left} rec"):
+            train(ds.feed(10), (3, 4), batches)
+    with warnings.catch_warnings(action="error"):
+        train(ds.feed(10), range(4), 1)
+        train(ds.feed(10), (3, 4), 2)
+        train(ds.feed(100), (3, 4), 1)
 
 
 @pytest.mark.parametrize("stop", [5, 10, 25, 30, 31])

@@ -54,10 +54,10 @@ def test_remote_bytes_and_retries_are_counted(web, codec, tmp_path, monkeypatch)
 
 def test_the_text_gives_a_verdict_and_a_remedy():
     totals = {"bytes_read": 2048, "read": 1, "decode": 2, "transform": 3}
-    *_, verdict, remedy = str(FeedStats.of(Usage(4, 8, 3, 1), totals)).splitlines()
+    *_, verdict, remedy = str(Usage(4, 8, 3, 1).stats(totals)).splitlines()
     assert verdict == "The loop waited 75% of the time, so the feed is the bottleneck."
     assert remedy.startswith("The slowest stage is transform")
-    assert str(FeedStats.of(Usage(4, 8, 1, 99), totals)).endswith("is not the bottleneck.")
+    assert str(Usage(4, 8, 1, 99).stats(totals)).endswith("is not the bottleneck.")
 
 
 def test_the_backlog_counts_work_under_way_only_while_the_consumer_has_a_chunk_ready():

@@ -136,6 +136,13 @@ def test_lightning_resumes_a_run_of_max_steps_from_an_epochs_last_batch(run, tmp
     assert run(alone, tmp_path / "killed", **options)[0] == run(alone, tmp_path / "whole")[0][:12]
 
 
+def test_lightning_with_max_steps_is_warned_of_the_epoch_that_it_skips(run, tmp_path):
+    alone, options = SETUPS["lightning"], {"epochs": None, "max_steps": 12}
+    run(alone, tmp_path, kill_at_epoch=1, **options)
+    with pytest.raises(AssertionError, match="DataWarning: The trainer resumed at epoch 1 and"):
+        run(alone, tmp_path, **options)
+
+
 def test_lightning_on_a_larger_global_batch_is_warned_of_the_records_left(run, tmp_path):
     run(SETUPS["lightning"], tmp_path, kill_at_step=2)
     with pytest.raises(AssertionError, match=r"DataWarning: .* unfinished, with 5 records left"):

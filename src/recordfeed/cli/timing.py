@@ -43,6 +43,7 @@ def bench(
     Example:
       recordfeed bench 'data/train-*' --batch-size 1024
     """
+    from recordfeed.feed.stats import describe
     from recordfeed.tools.bench import bench
 
     dataset = reading.open()
@@ -59,7 +60,7 @@ def bench(
         f"{speed.records_per_second:,.0f} records a second, after "
         f"{speed.first_batch_seconds:.2f} s for the first batch"
     )
-    for line in speed.stats.lines(verdict=False):
+    for line in describe(speed.stats, verdict=False):
         say(line)
 
 

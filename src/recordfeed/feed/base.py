@@ -43,7 +43,6 @@ class BaseFeed:
         self._position = Position(options.lanes)
         self._heavy = finisher.collator.decodes or options.transforms
         self._usage = Usage()
-        self._warned: set[str] = set()  # no flag, which `_wraps` could not share
 
     def __len__(self) -> int:
         """The steps in a whole epoch: the same on every rank, wherever the feed stands."""
@@ -91,7 +90,7 @@ class BaseFeed:
     @property
     def sampler(self) -> Any:
         """Has `set_epoch`, for trainers that call it there."""
-        return SimpleNamespace(set_epoch=self.set_epoch)
+        return SimpleNamespace(set_epoch=self._set_trainers_epoch)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the current one keeps a loaded position."""
@@ -142,7 +141,21 @@ class BaseFeed:
 
     def stats(self) -> FeedStats:
         """What this feed has done so far. Printed, it says whether the feed is the bottleneck."""
-        return FeedStats.of(self._usage, self._assembler.meter.totals())
+        return self._usage.stats(self._assembler.meter.totals())
+
+    def _set_trainers_epoch(self, epoch: int) -> None:
+        # A run that starts after epoch 0 was resumed. It should not move on from there at once.
+        at_once = epoch - 1 == self.epoch > 0 and self._usage.batches <= 1
+        if at_once and not self._position.current.start.position and (left := self._remaining()):
+            warnings.warn(
+                f"The trainer resumed at epoch {self.epoch} and left it at once, with "
+                f"{left.total - left.start:,} records left. Lightning does so when a run with "
+                "max_steps resumes from the end of an epoch. Pass max_epochs in its place, or save "
+                "with ModelCheckpoint(every_n_train_steps=...).",
+                DataWarning,
+                stacklevel=2,
+            )
+        self.set_epoch(epoch)
 
     def _wraps(self, feed: BaseFeed) -> None:
         """Share the feed's parts, so that the two have one position."""
@@ -201,8 +214,8 @@ class BaseFeed:
             position.leave(ours, interrupted)
 
     def _warn_if_unmarked(self, batch: Any) -> None:
-        if not self._warned and not has_valid(batch):
-            self._warned.add("_valid")
+        if not self._usage.was_warned and not has_valid(batch):
+            self._usage.was_warned = True
             warnings.warn(
                 "The feed's transform dropped '_valid' from a batch in which some rows only repeat "
                 "others, so they will count as records. Keep it in what the transform returns, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import html
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -62,6 +63,12 @@ class Feed(BaseFeed):
         self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
         for member in feedable.members:
             member.warn_if_poorly_mixed(self._progress().lanes)
+
+    def __copy__(self) -> Feed:
+        """A feed that stands where this one does, and moves on its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _position=copy.deepcopy(self._position))
+        return twin
 
     def __getitem__(self, index: object) -> NoReturn:
         # PyTorch's DataLoader takes any object with a length for a map-style dataset.

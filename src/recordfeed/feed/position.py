@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from recordfeed.feed.schedule import Schedule
@@ -24,14 +24,14 @@ class Pass:
     """One iterator's way through an epoch, or, with no schedule, a place to start one from.
 
     Attributes:
-        earlier: The start and schedule of the whole passes that led straight to this one.
+        earlier: The whole passes that led straight to this one.
         steps: How many batches it has handed out.
         again: Whether `set_epoch` has asked for this epoch once more.
     """
 
     start: Progress
     schedule: Schedule | None = None
-    earlier: tuple[tuple[Progress, Schedule], ...] = ()
+    earlier: tuple[Pass, ...] = ()
     steps: int = 0
     live: bool = False
     again: bool = False
@@ -40,6 +40,15 @@ class Pass:
     def ends_epoch(self) -> bool:
         """Counted loops stop at the last batch. If that is also the first, it may be a peek."""
         return self.steps > 1 and self.steps == len(self.schedule or ()) and not self.again
+
+    def after(self, steps: int) -> Progress:
+        if self.schedule is None:
+            return self.start
+        return self.start._replace(position=self.schedule.position(steps))
+
+    def history(self) -> tuple[Pass, ...]:
+        """The `earlier` of the pass that follows this one."""
+        return (*self.earlier, replace(self, earlier=()))[-_EPOCHS_REMEMBERED:]
 
 
 class Position:
@@ -58,17 +67,15 @@ class Position:
     def progress(self, world_size: int, unused: int = 0) -> Progress:
         """Where the run stood after the batches handed out, but for the last `unused`."""
         current = self.current
-        passes = list(current.earlier)
-        if current.schedule is not None:
-            passes.append((current.start, current.schedule))
-        elif not unused:
-            return current.start._replace(lanes=current.start.lanes or world_size)
-        handed_out = sum(len(schedule) for _, schedule in current.earlier) + current.steps
+        if not unused:
+            return current.after(current.steps)._replace(lanes=current.start.lanes or world_size)
+        passes = (*current.earlier, current)
+        handed_out = sum(each.steps for each in passes)
         steps = handed_out - unused
-        for start, schedule in passes if steps >= 0 else ():
-            if steps <= len(schedule) and (unused or schedule is current.schedule):
-                return start._replace(position=schedule.position(steps))
-            steps -= len(schedule)
+        for each in passes:
+            if 0 <= steps <= each.steps:
+                return each.after(steps)
+            steps -= each.steps
         raise ValueError(
             f"unused={unused} is more than the {handed_out} batches that were handed out since "
             "the feed was last moved."
@@ -82,14 +89,14 @@ class Position:
         return start._replace(lanes=start.lanes or world_size)
 
     def begin(self, start: Progress, schedule: Schedule) -> Pass:
-        earlier = self.current.earlier if start.epoch == self.epoch else _history(self.current)
+        earlier = self.current.earlier if start.epoch == self.epoch else self.current.history()
         self.current = Pass(start, schedule, earlier, live=True)
         return self.current
 
     def finish(self, finished: Pass) -> None:
         """An iterator has run out. That ends its epoch, unless a later one has begun."""
         if self.epoch <= finished.start.epoch:
-            self.current = Pass(self._start_of(finished.start.epoch + 1), None, _history(finished))
+            self.current = Pass(self._start_of(finished.start.epoch + 1), None, finished.history())
 
     def leave(self, left: Pass, interrupted: Pass) -> None:
         """An iterator is closed. If it only peeked, the loop that it interrupted counts again."""
@@ -113,8 +120,3 @@ class Position:
     def _move(self, start: Progress) -> None:
         self.current = Pass(start)
         self.moves += 1
-
-
-def _history(whole: Pass) -> tuple[tuple[Progress, Schedule], ...]:
-    assert whole.schedule is not None
-    return (*whole.earlier, (whole.start, whole.schedule))[-_EPOCHS_REMEMBERED:]

@@ -26,6 +26,17 @@ class Usage:
     records: int = 0
     waited: float = 0
     busy: float = 0
+    was_warned: bool = False  # that a transform drops `_valid`
+
+    def stats(self, totals: Mapping[str, float]) -> FeedStats:
+        return FeedStats(
+            self.batches,
+            self.records,
+            int(totals.get("bytes_read", 0)),
+            int(totals.get("retries", 0)),
+            self.waited / (self.waited + self.busy or 1),
+            {stage: totals.get(stage, 0.0) for stage in _REMEDIES},
+        )
 
 
 @dataclass(frozen=True)
@@ -48,36 +59,26 @@ class FeedStats:
     waiting: float
     seconds: dict[str, float]
 
-    @classmethod
-    def of(cls, usage: Usage, totals: Mapping[str, float]) -> FeedStats:
-        return cls(
-            usage.batches,
-            usage.records,
-            int(totals.get("bytes_read", 0)),
-            int(totals.get("retries", 0)),
-            usage.waited / (usage.waited + usage.busy or 1),
-            {stage: totals.get(stage, 0.0) for stage in _REMEDIES},
-        )
-
     def __str__(self) -> str:
-        return "\n".join(self.lines())
+        return "\n".join(describe(self))
 
-    def lines(self, verdict: bool = True) -> list[str]:
-        """The text. With no model to keep up with, there is no `verdict`, only advice."""
-        if not self.batches:
-            return ["The feed has handed out no batch."]
-        keeps_up = verdict and self.waiting < _KEEPS_UP
-        slowest = max(self.seconds, key=self.seconds.__getitem__)
-        lines = [
-            f"{self.batches:,} batches, {self.records:,} records, "
-            f"{size_text(self.bytes_read)} read, {self.retries:,} retries",
-            "Work on all threads: " + ", ".join(f"{k} {s:.2f} s" for k, s in self.seconds.items()),
-        ]
-        if verdict:
-            lines.append(
-                f"The loop waited {self.waiting:.0%} of the time, so the feed is "
-                f"{'not ' if keeps_up else ''}the bottleneck."
-            )
-        if not keeps_up:
-            lines.append(f"The slowest stage is {slowest}: {_REMEDIES[slowest]}.")
-        return lines
+
+def describe(stats: FeedStats, verdict: bool = True) -> list[str]:
+    """The lines of text. With no model to keep up with, there is no `verdict`, only advice."""
+    if not stats.batches:
+        return ["The feed has handed out no batch."]
+    keeps_up = verdict and stats.waiting < _KEEPS_UP
+    slowest = max(stats.seconds, key=stats.seconds.__getitem__)
+    lines = [
+        f"{stats.batches:,} batches, {stats.records:,} records, "
+        f"{size_text(stats.bytes_read)} read, {stats.retries:,} retries",
+        "Work on all threads: " + ", ".join(f"{k} {s:.2f} s" for k, s in stats.seconds.items()),
+    ]
+    if verdict:
+        lines.append(
+            f"The loop waited {stats.waiting:.0%} of the time, so the feed is "
+            f"{'not ' if keeps_up else ''}the bottleneck."
+        )
+    if not keeps_up:
+        lines.append(f"The slowest stage is {slowest}: {_REMEDIES[slowest]}.")
+    return lines

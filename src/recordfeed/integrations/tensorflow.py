@@ -55,16 +55,12 @@ def _signature(feed: Feed) -> Any:
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
     """`function` of each array, Ragged or Spec. A Ragged of fields becomes a Ragged for each."""
     if isinstance(value, Ragged):
-        return _spread(function, value.values, lambda inner: Ragged(inner, value.offsets))
+        return _map(lambda inner: function(Ragged(inner, value.offsets)), value.values)
     if isinstance(value, dict):
         return {name: _map(function, part) for name, part in value.items()}
     if isinstance(value, tuple | list) and not isinstance(value, Spec):
         return tuple(_map(function, part) for part in value)
     return function(value)
-
-
-def _spread(function: Callable[[Any], Any], values: Any, wrap: Callable[[Any], Ragged]) -> Any:
-    return _map(lambda inner: function(wrap(inner)), values)
 
 
 def _is_typed(spec: Spec | Ragged) -> bool:
