@@ -1,4 +1,5 @@
 import gc
+import json
 import multiprocessing
 import os
 import threading
@@ -146,3 +147,12 @@ def test_collate_serves_a_map_style_loader(tmp_path):
     assert torch.equal(batch["pair"], torch.tensor([[2, 2], [3, 3]]))
     assert batch["some"].tolist() == [[1] * 3, [1] * 4]
     assert (batch["text"].dtype, batch["text"].tolist()) == (np.dtype(object), [b"a\0"] * 2)
+
+
+def test_a_transforms_error_in_a_worker_keeps_its_type_and_names_the_step(ds):
+    def locked(batch):
+        raise KeyError(threading.Lock())  # which does not pickle
+
+    for transform, kind in ((lambda _: json.loads("{"), json.JSONDecodeError), (locked, KeyError)):
+        with pytest.raises(kind, match="epoch 0, step 0"):
+            list(DataLoader(ds.feed(9, transform=transform), num_workers=1))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
+import traceback
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -103,6 +105,9 @@ class DataLoader(BaseFeed):
             try:
                 for result in results:
                     step, tally = jobs.sent.popleft()
+                    if isinstance(result, _Raised):
+                        result.error.add_note(f"In a DataLoader worker: {result.trace}")
+                        raise result.error
                     if isinstance(result, _Failed):
                         # Only here is it known which file and record each row came from.
                         result = _Ready(next(finisher.batches(step)), {})
@@ -132,6 +137,13 @@ class _Ready(NamedTuple):
 
 class _Failed:
     """A worker met bad data, and the parent is to repeat the step for a full message."""
+
+
+class _Raised(NamedTuple):
+    """A worker's error. PyTorch would turn one such as `JSONDecodeError` into a RuntimeError."""
+
+    error: Exception
+    trace: str
 
 
 def _pack(chunk: Chunk) -> Iterator[tuple[_Job, Chunk]]:
@@ -174,7 +186,7 @@ class _Worker:
     def __init__(self, finisher: Finisher) -> None:
         self._finisher = finisher
 
-    def __getitem__(self, job: _Job | _Ready) -> _Ready | _Failed:
+    def __getitem__(self, job: _Job | _Ready) -> _Ready | _Failed | _Raised:
         if isinstance(job, _Ready):
             return job
         rows = pa.ipc.open_stream(bytearray(job.rows)).read_next_batch()
@@ -184,6 +196,10 @@ class _Worker:
             (batch,) = finisher.batches(step)
         except Error:
             return _Failed()
+        except Exception as error:
+            with suppress(Exception):  # if it does not pickle, PyTorch's way is the best there is
+                return _Raised(pickle.loads(pickle.dumps(error)), traceback.format_exc())
+            raise
         return _Ready(batch, dict(finisher.meter.totals()))
 
 
