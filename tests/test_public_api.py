@@ -46,6 +46,9 @@ def describe(path, value):
     is_made = any({"__init__", "__new__"} & vars(base).keys() for base in ours)
     yield path + (signature(value) if is_made and value.__name__ not in NOT_CONSTRUCTED else "")
     members = {n for base in ours for n in [*vars(base), *vars(base).get("__annotations__", ())]}
+    # The hooks that an adapter overrides are its framework's to name, and to change.
+    theirs = [base for base in value.__mro__ if base.__module__.startswith("transformers")]
+    members -= {name for base in theirs for name in vars(base)}
     for name in sorted(name for name in members if not name.startswith("_")):
         member = getattr(value, name, None)
         yield f"{path}.{name}" + (signature(member) if inspect.isroutine(member) else "")

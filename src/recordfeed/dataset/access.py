@@ -56,7 +56,8 @@ class Access:
         return projection.schema.names if self._columns is None else self._columns
 
     def row(self, index: int) -> Row:
-        numbers = self._numbers([index])
+        is_inside = 0 <= index < self.length  # the usual case, which needs no array work
+        numbers = np.array([index], np.int64) if is_inside else self._numbers([index])
         reader, names = self._reader(decoded=True)
         block = reader.load(numbers)
         decoded = block.decode()

@@ -25,8 +25,6 @@ from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views import subset
 from recordfeed.source.views.filter import Filter
 from recordfeed.source.views.predicate import ArrowPredicate
-from recordfeed.source.views.steps.columns import step_columns
-from recordfeed.source.views.steps.view import EpisodeSteps, StepOptions
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -185,6 +183,9 @@ class Dataset:
         No window crosses an episode. With `pad`, windows may reach past its edges, and `_mask`
         marks the real steps. A per-episode column that is selected comes with each window.
         """
+        from recordfeed.source.views.steps.columns import step_columns
+        from recordfeed.source.views.steps.view import EpisodeSteps, StepOptions
+
         options = StepOptions(length, stride, pad)
         columns = step_columns(self._source, self._columns, self._decoders, masked=bool(pad))
         view = EpisodeSteps(self._source, columns, options)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from recordfeed.core.options import ReadOptions
 from recordfeed.storage.files import File, Store
 from recordfeed.storage.local import LocalStore
-from recordfeed.storage.remote import RemoteStore
 from recordfeed.storage.urls import PathLike, is_url, locate
 
 
 def store_for(location: str, options: ReadOptions | None) -> Store:
-    return RemoteStore(options) if is_url(location) else LocalStore()
+    if not is_url(location):
+        return LocalStore()
+    from recordfeed.storage.remote import RemoteStore
+
+    return RemoteStore(options)
 
 
 def stat(path: PathLike, options: ReadOptions | None = None) -> File:

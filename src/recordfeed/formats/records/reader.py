@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from operator import call
 
@@ -32,10 +33,12 @@ class PartReader(Reader):
         self._is_quick = is_quick
 
     def load(self, records: Ints) -> Frames:
-        parts = self._bounds.searchsorted(records, "right") - 1
         if len(records) == 1:
-            done = [job() for job in self._jobs(int(parts[0]), records)]
+            done = [
+                job() for job in self._jobs(bisect_right(self._bounds, records[0]) - 1, records)
+            ]
         else:
+            parts = self._bounds.searchsorted(records, "right") - 1
             # A few short reads cost less than starting threads.
             threads = 1 if self._is_quick and len(records) < _FEW_RECORDS else self._threads
             shares = [(int(parts[start]), records[start:stop]) for start, stop in runs_of(parts)]
