@@ -102,3 +102,14 @@ def test_all_three_work_on_google_cloud_storage(gcs, monkeypatch):  # noqa: F811
     assert ok("pp", url).out == PRINTED
     ok("sample", 2, f"{gcs.url}/train-*", f"{gcs.url}/small")
     assert gcs.get("small") == frames(TALK, TALK)
+
+
+def test_sample_replaces_its_earlier_output_but_not_a_shard(tmp_path):
+    rf.write([TALK] * 9, tmp_path / "sample1000")
+    for count in (5, 3):
+        ok("sample", count, tmp_path / "sample1000", tmp_path / "sample5")
+    assert len(rf.open(tmp_path / "sample5")) == 3
+    rf.write([TALK] * 8, tmp_path / "train@2")
+    first, last = sorted(tmp_path.glob("train-*"))  # what the shell makes of the pattern
+    assert "Give OUT last" in run("sample", 1, first, last).err
+    assert len(rf.open(last)) == 4

@@ -20,14 +20,22 @@ def refuse_to_overwrite(source: Source, outputs: Sequence[str]) -> None:
     folders = {os.path.dirname(path) for path in paths} | {f.root for f in source.files if f.root}
     read = [*paths, *(os.path.join(folder, name) for folder in folders for name in _METADATA)]
     refuse_to_replace([*read, *filter(None, [source.options.index])], outputs)
-    families = set(map(_family, paths))
-    for output in outputs:
-        # "convert train-*", with OUT forgotten, names the last shard as the output.
-        if len(outputs) == 1 and _family(output) in families and os.path.isfile(locate(output)):
-            raise ValueError(
-                f"{redact(output)} exists and is named like the files being read, so it may be "
-                "one of them. Give OUT last; to replace that file, delete it first."
-            )
+    if len(outputs) == 1 and os.path.isfile(locate(outputs[0])) and _is_shard(outputs[0], paths):
+        raise ValueError(
+            f"{redact(outputs[0])} exists and is named like the files being read, so it may be "
+            "one of them. Give OUT last; to replace that file, delete it first."
+        )
+
+
+def _is_shard(output: str, paths: Sequence[str]) -> bool:
+    """Whether "convert train-*", with OUT forgotten, may have named the last shard as OUT."""
+    if _family(output) not in set(map(_family, paths)):
+        return False
+    if len(paths) > 1:
+        return True
+    # The names of a pair of shards are as long as each other, and the shell sorts them.
+    first, last = (os.path.basename(locate(path)) for path in (paths[0], output))
+    return len(first) == len(last) and first < last
 
 
 def _family(path: str) -> tuple[str, str]:
