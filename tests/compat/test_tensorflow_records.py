@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -256,3 +257,27 @@ def test_writer_closes_at_exit_and_tensorflow_is_never_imported():
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert gzip.decompress(Path("out").read_bytes()) == wire.frames(b"x")
+
+
+@both
+def test_options_can_be_made_from_options(module):
+    options = module.io.TFRecordOptions
+    assert options.get_compression_type_string(options(options("ZLIB"))) == "ZLIB"
+
+
+@pytest.mark.parametrize("level", [None, -1])
+def test_the_default_level_is_zlibs(level):
+    records = [b"%d" % (n**3 % 1009) * (n % 17) for n in range(2000)]
+    with ours.TFRecordWriter("out", ours.TFRecordOptions("ZLIB", compression_level=level)) as out:
+        for record in records:
+            out.write(record)
+    assert Path("out").read_bytes() == zlib.compress(wire.frames(*records), 6)
+
+
+def test_the_queue_takes_a_list_of_components():
+    queue = ours.FilenameQueue()
+    queue.enqueue_many([["a", "b"]])
+    queue.enqueue(["c"])
+    with pytest.raises(ValueError, match="enqueue_many"):
+        queue.enqueue(["d", "e"])
+    assert [queue.dequeue() for _ in range(queue.size())] == [b"a", b"b", b"c"]

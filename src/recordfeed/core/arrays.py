@@ -63,3 +63,24 @@ def as_ndarray(value: Any) -> npt.NDArray[Any]:
     if array.dtype.name.startswith(("bfloat16", "float8")):  # from JAX or TensorFlow
         return array.astype(np.float32)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_bytes(value: Any) -> bytes:
+    """The content of a buffer, or the one string in a scalar tensor or array.
+
+    The buffer of a string tensor or an object array holds addresses, and not the strings.
+    """
+    if type(value) is bytes:
+        return value
+    view = memoryview(value)
+    if view.format == "B":
+        return bytes(view)
+    array = np.asarray(view)
+    if not array.dtype.hasobject and array.dtype.kind != "U":
+        return bytes(view)
+    if array.ndim or not isinstance(item := array.item(), bytes | str):
+        raise TypeError(
+            f"Expected one string of bytes, not an array of {array.dtype} with shape "
+            f"{array.shape}. Pass each of its strings by itself."
+        )
+    return item.encode() if isinstance(item, str) else bytes(item)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import as_bytes, as_ndarray
 from recordfeed.core.arrow import gatherable
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.dataset.dataset import Dataset
@@ -67,8 +68,9 @@ def items_of(value: Any) -> Iterator[Item]:
     if _is_stream(value):
         return _each(pa.RecordBatchReader.from_stream(value))
     is_byte_array = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
-    if is_byte_array or isinstance(value, bytearray | memoryview | pa.Buffer):
-        return iter((bytes(memoryview(value)),))
+    is_string_tensor = getattr(value, "shape", None) == () and as_ndarray(value).dtype.hasobject
+    if is_byte_array or is_string_tensor or isinstance(value, bytearray | memoryview | pa.Buffer):
+        return iter((as_bytes(value),))
     remedy = ""
     if isinstance(value, str):
         remedy = " Call .encode() on it."

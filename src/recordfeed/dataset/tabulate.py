@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import as_ndarray
+from recordfeed.core.arrays import as_bytes, as_ndarray
 from recordfeed.core.arrow import no_columns, serialized
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.types import CastError, cast, common_field
@@ -113,7 +113,7 @@ def _copied(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _copied(item) for key, item in value.items()}
     if isinstance(value, bytearray | memoryview):
-        return bytes(value)
+        return as_bytes(value)
     if not hasattr(value, "__array__"):
         return value
     array = as_ndarray(value)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
+from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, as_bytes
 from recordfeed.core.arrow import packed_values
 from recordfeed.decoders.base import SelfDescribed
 
@@ -33,7 +33,7 @@ class NpyArray(SelfDescribed):
     __module__ = "recordfeed"
 
     def __call__(self, data: bytes, /) -> Array:
-        return self._checked(load_array(data, self._max_bytes))
+        return self._checked(load_array(as_bytes(data), self._max_bytes))
 
     def view(self, values: pa.Array) -> Array | None:
         """Cells that all have one header are the rows of one matrix."""

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from recordfeed.core.arrays import Array
+from recordfeed.core.arrays import Array, as_bytes
 from recordfeed.core.arrow import packed_values
 from recordfeed.decoders.base import Decoder, checked_axis
 
@@ -55,7 +55,7 @@ class RawArray(Decoder):
         self._declare(stored.newbyteorder("="), known, stack)
 
     def __call__(self, data: bytes, /, *needed: Any) -> Array:
-        return from_bytes(data, self._stored, self._resolve(needed))
+        return from_bytes(as_bytes(data), self._stored, self._resolve(needed))
 
     def view(self, values: pa.Array) -> Array | None:
         known = [axis for axis in self.shape or () if axis is not None]

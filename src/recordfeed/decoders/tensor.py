@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Array, check_size, objects
+from recordfeed.core.arrays import Array, as_bytes, check_size, objects
 from recordfeed.decoders.base import SelfDescribed
 from recordfeed.decoders.raw import from_bytes
 
@@ -48,7 +48,7 @@ class SerializedTensor(SelfDescribed):
     """
 
     def __call__(self, data: bytes, /) -> Array:
-        return self._checked(_from_proto(data, self._max_bytes))
+        return self._checked(_from_proto(as_bytes(data), self._max_bytes))
 
 
 def widen_bfloat16(patterns: Array) -> Array:

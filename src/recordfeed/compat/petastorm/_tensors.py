@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from recordfeed.compat.petastorm._description import is_encoded
 from recordfeed.compat.petastorm.unischema import UnischemaField
-from recordfeed.core.arrays import Array, objects
+from recordfeed.core.arrays import Array, as_bytes, objects
 
 _WIDER = {"uint16": "int32", "uint32": "int64", "datetime64": "int64", "timedelta64": "int64"}
 _REMEDY = "Change it in a TransformSpec, or leave it out with schema_fields."
@@ -110,4 +110,4 @@ class Crossing:
 
 def _text(value: Any) -> bytes:
     value = str(value.normalize()) if isinstance(value, Decimal) else value
-    return value.encode() if isinstance(value, str) else bytes(memoryview(value))
+    return value.encode() if isinstance(value, str) else as_bytes(value)

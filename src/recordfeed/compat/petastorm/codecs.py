@@ -11,6 +11,7 @@ import numpy as np
 
 from recordfeed.compat.petastorm import spark_types
 from recordfeed.compat.petastorm._field import UnischemaField
+from recordfeed.core.arrays import as_bytes
 from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.npy import load_array
 
@@ -100,7 +101,7 @@ class NdarrayCodec(DataframeColumnCodec):
         return cell.getvalue()
 
     def decode(self, unischema_field: UnischemaField, value: Any) -> Any:
-        return load_array(bytes(value))
+        return load_array(as_bytes(value))
 
 
 class CompressedNdarrayCodec(DataframeColumnCodec):
@@ -113,7 +114,7 @@ class CompressedNdarrayCodec(DataframeColumnCodec):
         return cell.getvalue()
 
     def decode(self, unischema_field: UnischemaField, value: Any) -> Any:
-        return load_array(bytes(value))
+        return load_array(as_bytes(value))
 
 
 class CompressedImageCodec(DataframeColumnCodec):
@@ -140,7 +141,7 @@ class CompressedImageCodec(DataframeColumnCodec):
         return _image_file(np.ascontiguousarray(value), kind, self._quality)
 
     def decode(self, unischema_field: UnischemaField, value: Any) -> Any:
-        return Image()(bytes(value))
+        return Image()(value)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._format!r}, {self._quality})"

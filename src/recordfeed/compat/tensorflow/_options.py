@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Options: TypeAlias = "TFRecordOptions | str | int | None"
 
@@ -24,7 +24,7 @@ _NAMES |= {0: "", 1: "ZLIB", 2: "GZIP"}
 class TFRecordOptions:
     """How a file is compressed. Fields besides the type and the level are taken and ignored."""
 
-    compression_type: str | int | None = None
+    compression_type: Options = None
     flush_mode: int | None = None
     input_buffer_size: int | None = None
     output_buffer_size: int | None = None
@@ -40,7 +40,9 @@ class TFRecordOptions:
     @classmethod
     def get_compression_type_string(cls, options: Options) -> str:
         """`""`, `"ZLIB"` or `"GZIP"`, from options, a number or such a string."""
-        value = getattr(options, "compression_type", options)  # TensorFlow's own class has it too
+        value: Any = options
+        while hasattr(value, "compression_type"):  # TensorFlow's own class has it too
+            value = value.compression_type
         if not isinstance(value, str | int | None) or value not in _NAMES:
             raise ValueError(f'Not a valid compression_type: "{value}". Use "", "ZLIB" or "GZIP".')
         return _NAMES[value]
@@ -49,3 +51,9 @@ class TFRecordOptions:
 def codec(options: Options) -> str | None:
     """The name that recordfeed has for the compression; None if `options` ask for none."""
     return TFRecordOptions.get_compression_type_string(options).lower() or None
+
+
+def level(options: Options) -> int:
+    """The default is zlib's, as in TensorFlow. That of `rf.write` gives up size for speed."""
+    given = getattr(options, "compression_level", None)
+    return 6 if given is None or given == -1 else int(given)

@@ -13,6 +13,7 @@ from recordfeed.compat._payloads import as_piece, decode
 from recordfeed.compat.tensorflow import _tensors
 from recordfeed.compat.tensorflow._specs import SparseTensorValue, Spec, settle
 from recordfeed.compat.tensorflow.errors import InvalidArgumentError
+from recordfeed.core.arrays import as_bytes
 from recordfeed.formats.example.schema import ColumnSpec
 
 Features: TypeAlias = Mapping[str, Any]
@@ -110,11 +111,11 @@ def _payloads(serialized: Any) -> tuple[list[bytes], bool]:
         serialized = serialized.tolist()
     is_single = isinstance(serialized, bytes | bytearray | memoryview | str)
     items = [serialized] if is_single else serialized
-    return [item if type(item) is bytes else _as_bytes(item) for item in items], is_single
+    return [item if type(item) is bytes else _encoded(item) for item in items], is_single
 
 
-def _as_bytes(item: Any) -> bytes:
-    return item.encode() if isinstance(item, str) else bytes(memoryview(item))
+def _encoded(item: Any) -> bytes:
+    return item.encode() if isinstance(item, str) else as_bytes(item)
 
 
 def _columns(

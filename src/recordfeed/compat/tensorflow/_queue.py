@@ -6,8 +6,8 @@ import os
 import secrets
 import threading
 from collections import deque
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 from recordfeed import _native
 from recordfeed.compat.tensorflow._state import dump_state, load_state
@@ -58,15 +58,18 @@ class FilenameQueue:
         self._closed = names is not None
         self._changed = threading.Condition()
 
-    def enqueue(self, name: Name) -> None:
+    def enqueue(self, name: Name | Sequence[Name]) -> None:
         """Add a name. Raises `CancelledError` if the queue is closed."""
-        self.enqueue_many([name])
+        self.enqueue_many([_component(name) if isinstance(name, list | tuple) else name])
 
-    def enqueue_many(self, names: Iterable[Name]) -> None:
+    def enqueue_many(self, names: Iterable[Name] | Sequence[Iterable[Name]]) -> None:
         """Add several names, with no other thread's in between."""
         if isinstance(names, str | bytes):
             raise TypeError("enqueue_many takes a list of names. Use enqueue for one.")
-        decoded = [os.fsdecode(name) for name in names]
+        given: list[Any] = list(names)
+        if given and not isinstance(given[0], str | bytes | os.PathLike):
+            given = _component(given)
+        decoded = [os.fsdecode(name) for name in given]
         with self._changed:
             if self._closed:
                 raise CancelledError("The FilenameQueue is closed.")
@@ -131,3 +134,12 @@ class FilenameQueue:
             order = _native.shuffled(len(self._names), key).tolist()
         self._waiting.extend(self._names[number] for number in order)
         self._epoch += 1
+
+
+def _component(components: Sequence[Any]) -> Any:
+    """TensorFlow's queues take a list with an entry for each component, and this one has one."""
+    if len(components) != 1:
+        raise ValueError(
+            f"The queue has one component, not {len(components)}. Use enqueue_many(names)."
+        )
+    return components[0]

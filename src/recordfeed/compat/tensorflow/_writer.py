@@ -7,9 +7,10 @@ import threading
 import weakref
 from typing import Any, BinaryIO, Self
 
-from recordfeed.compat.tensorflow._options import Options, codec
+from recordfeed.compat.tensorflow._options import Options, codec, level
 from recordfeed.compat.tensorflow._queue import Name
 from recordfeed.compat.tensorflow.errors import FailedPreconditionError, NotFoundError, translated
+from recordfeed.core.arrays import as_bytes
 from recordfeed.formats.example.encode_rows import RowEncoder
 from recordfeed.formats.example.rules import FeatureLog
 from recordfeed.formats.writer import StreamWriter
@@ -42,9 +43,9 @@ class TFRecordWriter:
         self.close()
 
     def write(self, record: bytes | bytearray | memoryview | str) -> None:
-        """Add one record. A string is stored as UTF-8."""
+        """Add one record. A string is stored as UTF-8, and a string tensor as its value."""
         if type(record) is not bytes:
-            record = record.encode() if isinstance(record, str) else bytes(memoryview(record))
+            record = record.encode() if isinstance(record, str) else as_bytes(record)
         with self._lock:
             self._open().add(record)
 
@@ -73,7 +74,7 @@ class _File:
         if self._local and not os.path.isdir(os.path.dirname(self._local)):
             raise NotFoundError(f"{path}; No such file or directory")
         self._rows = RowEncoder(FeatureLog())
-        self._records = StreamWriter(self, compression, getattr(options, "compression_level", None))
+        self._records = StreamWriter(self, compression, level(options))
         self._visible: BinaryIO | None = None
         self._pid = os.getpid()
         try:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
+from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, as_bytes
 from recordfeed.core.options import check_choice, check_count
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.image import pixels as images
@@ -63,7 +63,7 @@ class Image(Decoder):
         self._max_bytes = max_bytes
 
     def __call__(self, data: bytes, /) -> Array:
-        pixels = images.decode(data, self._max_bytes)
+        pixels = images.decode(as_bytes(data), self._max_bytes)
         if self.channels is not None:
             pixels = images.with_channels(pixels, self.channels)
         elif pixels.ndim == 2 and len(self.shape or ()) == 3:  # any number of channels, even one

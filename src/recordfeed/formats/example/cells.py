@@ -11,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import as_ndarray
+from recordfeed.core.arrays import as_bytes, as_ndarray
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.rules import (
     EMPTY,
@@ -71,7 +71,7 @@ def to_cell(name: str, value: Any, log: FeatureLog) -> Converted:
 
 def _bytes(name: str, value: str | bytes | bytearray | memoryview) -> bytes:
     if not isinstance(value, str):
-        return value if type(value) is bytes else bytes(memoryview(value))
+        return value if type(value) is bytes else as_bytes(value)
     try:
         return value.encode()
     except UnicodeEncodeError as error:

@@ -7,6 +7,7 @@ from collections.abc import Generator, Mapping
 from typing import Any, Self
 
 from recordfeed import _native
+from recordfeed.core.arrays import as_bytes
 from recordfeed.core.damage import Damage, DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions, check_count
@@ -159,6 +160,8 @@ def parse_example(payload: bytes | bytearray | memoryview) -> dict[str, Any]:
 
         rf.parse_example(payload)  # {"label": array([1]), "text": [b"hi"]}
     """
+    if type(payload) is not bytes:
+        payload = as_bytes(payload)
     try:
         features, lists = _native.parse_example(payload, True)
     except ValueError:
