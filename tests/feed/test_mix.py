@@ -118,7 +118,7 @@ def test_decoders_that_print_alike_are_compared_by_value(decoder, tmp_path):
 
 def test_columns_that_disagree_are_named(pair, tmp_path):
     large, small = pair
-    with pytest.raises(rf.SchemaError, match="only one has 'tokens'"):
+    with pytest.raises(rf.SchemaError, match=r"only one has 'tokens'.*rename\(\) or map\(\)"):
         rf.mix([large, small.select(["id"])]).feed(8)
     rf.write({"id": ["a"]}, tmp_path / "text.parquet")
     with pytest.raises(rf.SchemaError, match=r"'id': it is int64 in one and .*string"):

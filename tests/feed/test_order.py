@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from recordfeed import _native
 from recordfeed.core.keys import derive_key, digest
-from recordfeed.feed.mix import tickets
 from recordfeed.feed.order import Order, cut_strands
 from recordfeed.feed.schedule import Schedule
+from recordfeed.feed.tickets import tickets
 from recordfeed.source.protocol import Layout
 
 KEYS = st.integers(0, 2**64 - 1)

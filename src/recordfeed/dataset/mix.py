@@ -18,59 +18,96 @@ from recordfeed.core.types import common_field
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.mix import Mixture
+from recordfeed.feed.mix import Mixture, Part
+from recordfeed.feed.named_mix import NamedMixture
 from recordfeed.feed.options import FeedOptions
+from recordfeed.source.protocol import Projection
+from recordfeed.source.views.constant import WithConstant
 
 __all__ = ["Mix", "mix"]
 
 
 def mix(
-    datasets: Iterable[Dataset], weights: Iterable[float] | None = None, *, size: int | None = None
+    datasets: Iterable[Dataset] | Mapping[str, Dataset],
+    weights: Iterable[float] | Mapping[str, float] | None = None,
+    *,
+    size: int | None = None,
+    source_column: str | None = None,
+    reweight: bool = False,
 ) -> Mix:
     """Data sets with the same columns, to be fed in proportion to `weights`.
 
-    An epoch of the mix has `size` records, by default as many as the data sets hold together.
     Each data set gives exactly its part, spread evenly, and goes through all of its records
-    before it repeats any. Without weights, the parts follow the data sets' lengths.
+    before it repeats any.
 
-        feed = rf.mix([web, books], [0.8, 0.2], size=1_000_000).feed(256, shuffle=True)
+        mixed = rf.mix({"web": web, "code": code}, {"web": 0.8, "code": 0.2}, size=1_000_000)
+        feed = mixed.feed(256, shuffle=True)
+
+    Args:
+        datasets: A list, or a dict by name. Only a named mix can be reweighted.
+        weights: In the same order, or by name. By default they are the data sets' lengths.
+        size: The records in an epoch. By default, as many as the data sets hold together.
+        source_column: Adds a column of this name, with each record's data set as its number in
+            the order given.
+        reweight: Load the state of a named mix with other weights, size or members, too. Each
+            data set that keeps its name goes on from where it was.
     """
-    datasets = [datasets] if isinstance(datasets, Dataset) else list(datasets)
-    if not datasets or not all(isinstance(dataset, Dataset) for dataset in datasets):
-        raise TypeError("mix needs a list of one or more Datasets, as rf.open returns them.")
-    lengths = [len(dataset) for dataset in datasets]
-    weights = list(map(float, lengths if weights is None else weights))
-    if len(weights) != len(datasets):
-        raise ValueError(f"There are {len(datasets)} data sets but {len(weights)} weights.")
-    if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
-        raise ValueError(f"Weights must be finite, not negative and not all zero: {weights}.")
-    for number, (weight, length) in enumerate(zip(weights, lengths, strict=True)):
+    names = list(datasets) if isinstance(datasets, Mapping) else None
+    given = datasets.values() if isinstance(datasets, Mapping) else datasets
+    members = [given] if isinstance(given, Dataset) else list(given)
+    if not members or not all(isinstance(dataset, Dataset) for dataset in members):
+        raise TypeError("mix needs a list or dict of one or more Datasets, as rf.open returns.")
+    for name in [*(names or ()), *([] if source_column is None else [source_column])]:
+        if not isinstance(name, str):
+            raise TypeError(f"A data set's name and source_column must be text, not {name!r}.")
+    if reweight and not names:
+        raise ValueError('reweight=True needs names, as in rf.mix({"web": a, "code": b}, ...).')
+    labels, lengths = names or range(len(members)), list(map(len, members))
+    shares = _in_order(lengths if weights is None else weights, labels)
+    for label, weight, length in zip(labels, shares, lengths, strict=True):
         if weight and not length:
-            raise ValueError(f"Data set {number} is empty, so it cannot have weight {weight}.")
+            raise ValueError(f"Data set {label!r} is empty, so it cannot have weight {weight}.")
     size = sum(lengths) if size is None else size
     check_count("size", size)
-    counts = _apportion(int(size), weights)
-    for number, (weight, count) in enumerate(zip(weights, counts, strict=True)):
+    counts = _apportion(int(size), shares, labels)
+    for label, weight, count in zip(labels, shares, counts, strict=True):
         if weight and not count:
-            message = f"Data set {number} will never be fed: its part of size={size} rounds to 0."
+            message = f"Data set {label!r} will never be fed: its part of size={size} rounds to 0."
             warnings.warn(message, DataWarning, stacklevel=2)
-    return Mix(datasets, counts)
+    return Mix(members, counts, names, source_column, reweight)
 
 
 class Mix:
-    """What `mix` returns. `counts` has the records that each data set gives to an epoch."""
+    """What `mix` returns.
+
+    Attributes:
+        counts: The records that each data set gives to an epoch, in the order given.
+        names: Their names in that order, if they have any.
+    """
 
     __module__ = "recordfeed"
 
-    def __init__(self, datasets: Sequence[Dataset], counts: Sequence[int]) -> None:
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        counts: Sequence[int],
+        names: Sequence[str] | None = None,
+        source_column: str | None = None,
+        reweight: bool = False,
+    ) -> None:
         self.datasets = tuple(datasets)
         self.counts = tuple(counts)
+        self.names = tuple(names) if names else None
+        self._source_column = source_column
+        self._reweight = reweight
 
     def __len__(self) -> int:
         return sum(self.counts)
 
     def __repr__(self) -> str:
-        return f"<Mix: {' + '.join(f'{count:,}' for count in self.counts)} records an epoch>"
+        names = [f" {name}" for name in self.names] if self.names else [""] * len(self.counts)
+        parts = " + ".join(map("{:,}{}".format, self.counts, names))
+        return f"<Mix: {parts} records an epoch>"
 
     def feed(self, batch_size: int, **options: Any) -> Feed:
         """As `Dataset.feed`, with the same options and the same kind of state.
@@ -80,24 +117,53 @@ class Mix:
         """
         checked = FeedOptions(batch_size, **options)
         used = [number for number, count in enumerate(self.counts) if count]
-        sources, projections, columns, decoders = zip(
-            *(self.datasets[number]._for_feed(checked.output) for number in used), strict=True
-        )
-        schema = projections[0].schema
+        labels = [self.names[number] if self.names else number for number in used]
+        parts, columns, decoders = zip(*(self._part(n, checked.output) for n in used), strict=True)
+        schema = parts[0].projection.schema
         for n in range(1, len(used)):
-            pair = f"Data sets {used[0]} and {used[n]} of the mix"
+            pair = f"Data sets {labels[0]!r} and {labels[n]!r} of the mix"
             _check_alike(pair, columns[0], columns[n], decoders[0], decoders[n])
-            schema = pa.schema(_common_field(pair, f, projections[n].schema) for f in schema)
-        parts = list(zip(sources, projections, filter(None, self.counts), strict=True))
-        return Feed(Mixture(parts, checked), schema, columns[0], decoders[0], checked)
+            schema = pa.schema(_common_field(pair, f, parts[n].projection.schema) for f in schema)
+        named = dict(zip(map(str, labels), parts, strict=True))
+        data = (
+            NamedMixture(named, checked, self._reweight) if self.names else Mixture(parts, checked)
+        )
+        return Feed(data, schema, columns[0], decoders[0], checked)
+
+    def _part(self, number: int, output: str) -> tuple[Part, Sequence[str], Mapping[str, Decoder]]:
+        source, projection, columns, decoders = self.datasets[number]._for_feed(output)
+        if (name := self._source_column) is not None:
+            if name in projection.schema.names:
+                raise SchemaError(
+                    f"The data has a column {name!r} already. Choose another source_column."
+                )
+            source = WithConstant(source, name, number)
+            projection = Projection(projection.schema.append(source.field))
+            columns = [*columns, name]
+        return Part(source, projection, self.counts[number]), columns, decoders
 
 
-def _apportion(size: int, weights: Sequence[float]) -> list[int]:
+def _in_order(weights: Iterable[Any], labels: Sequence[str | int]) -> list[float]:
+    if isinstance(weights, Mapping):
+        if weights.keys() != set(labels):
+            raise ValueError(
+                f"The weights are for {list(weights)}, but the data sets are {list(labels)}."
+            )
+        weights = [weights[label] for label in labels]
+    shares = list(map(float, weights))
+    if len(shares) != len(labels):
+        raise ValueError(f"There are {len(labels)} data sets but {len(shares)} weights.")
+    if not all(0 <= weight < math.inf for weight in shares) or not any(shares):
+        raise ValueError(f"Weights must be finite, not negative and not all zero: {shares}.")
+    return shares
+
+
+def _apportion(size: int, weights: Sequence[float], labels: Sequence[str | int]) -> list[int]:
     """Whole parts of `size`: each rounded down, and the rest to the largest remainders."""
     total = sum(map(Fraction, weights))
     exact = [size * Fraction(weight) / total for weight in weights]
     counts = list(map(math.floor, exact))
-    by_remainder = sorted(range(len(exact)), key=lambda number: counts[number] - exact[number])
+    by_remainder = sorted(range(len(exact)), key=lambda n: (counts[n] - exact[n], labels[n]))
     for number in by_remainder[: size - sum(counts)]:
         counts[number] += 1
     return counts
@@ -109,7 +175,7 @@ def _check_alike(
     if odd := sorted(set(ours) ^ set(theirs)):
         raise SchemaError(
             f"{pair} have different columns: only one has {', '.join(map(repr, odd))}. "
-            "Choose the same columns from each with select()."
+            "Make them alike with rename() or map(), or choose those that all have with select()."
         )
     for name in ours:
         one, other = (each.get(name) for each in decoders)
@@ -144,6 +210,7 @@ def _common_field(pair: str, ours: pa.Field, schema: pa.Schema) -> pa.Field:
     if (common := common_field(ours, theirs)) is None:
         raise SchemaError(
             f"{pair} disagree on {ours.name!r}: it is {ours.type} in one and {theirs.type} in "
-            "the other. Open them with the same schema= or strings=, or leave it out with select()."
+            "the other. Make them alike with cast() or map(), open them with the same schema= or "
+            "strings=, or leave it out with select()."
         )
     return pa.field(ours.name, common.type)

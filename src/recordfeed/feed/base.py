@@ -19,6 +19,7 @@ from recordfeed.core.options import check_count
 from recordfeed.feed import agreement, state
 from recordfeed.feed.assembler import Assembler, Tally
 from recordfeed.feed.epoch import Epoch
+from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.finisher import Finisher, has_valid
 from recordfeed.feed.position import Position, Progress
 from recordfeed.feed.rank import Rank, RankFinder
@@ -37,7 +38,6 @@ class BaseFeed:
     def __init__(self, assembler: Assembler, finisher: Finisher) -> None:
         self._assembler = assembler
         self._finisher = finisher
-        self._feedable = assembler.feedable
         self._options = options = finisher.options
         self._ranks = RankFinder(options.rank, options.world_size)
         self._position = Position(options.lanes)
@@ -121,7 +121,9 @@ class BaseFeed:
         Raises:
             StateError: It was saved on other data, or with another seed or shuffle.
         """
-        self._position.load(state.restore(state_dict, self._feedable, self._options))
+        feedable, progress = state.restore(state_dict, self._feedable, self._options)
+        self._assembler.feedable = feedable
+        self._position.load(progress)
 
     def check_ranks(self) -> None:
         """Make sure that the processes' feeds together give each record once.
@@ -142,6 +144,10 @@ class BaseFeed:
     def stats(self) -> FeedStats:
         """What this feed has done so far. Printed, it says whether the feed is the bottleneck."""
         return self._usage.stats(self._assembler.meter.totals())
+
+    @property
+    def _feedable(self) -> Feedable:
+        return self._assembler.feedable  # a state may replace it, for the loaders too
 
     def _set_trainers_epoch(self, epoch: int) -> None:
         # A run that starts after epoch 0 was resumed. It should not move on from there at once.

@@ -68,6 +68,7 @@ class Feed(BaseFeed):
         """A feed that stands where this one does, and moves on its own."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _position=copy.deepcopy(self._position))
+        twin._assembler = copy.copy(self._assembler)
         return twin
 
     def __getitem__(self, index: object) -> NoReturn:

@@ -9,20 +9,23 @@ Take quotas of 3 and 2. An epoch then has five *tickets*: 0, 1 and 2 are the fir
 1. Position to ticket. The tickets are interleaved evenly, here as 0, 3, 1, 4, 2. With several
    lanes, ticket t belongs to lane `t % lanes`, and each lane interleaves its own.
 2. Ticket to stream. In epoch e, a source's k-th ticket is number `e * quota + k` of its stream.
+   After a reweighting (`named_mix.py`), it is counted in what is left of the stream.
 3. Stream to record. That number, divided by the source's length, gives a cycle and a position in
    it. The cycle is ordered as that epoch would be in a feed of the source alone.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.arrays import Bools, Ints, bounds_of
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.feed.feedable import (
     EpochPlan,
@@ -34,47 +37,27 @@ from recordfeed.feed.feedable import (
     runs,
 )
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.order import ranges
+from recordfeed.feed.tickets import Rest, tickets
 from recordfeed.source.protocol import Block, Projection, Source
 
 
-def tickets(quotas: Ints, lanes: int, lane: int, indexes: Ints, key: int | None) -> Ints:
-    """The ticket at each of these indexes of a lane.
-
-    The k-th of a source's n tickets in the lane is due at time (k + phase) / n, and the lane
-    holds its tickets in order of time. Only those near the indexes need to be sorted.
-    """
-    bounds = (bounds_of(quotas) - lane + lanes - 1) // lanes  # of each source's, in this lane
-    counts, sources = np.diff(bounds), len(quotas)
-    phase = np.full(sources, 0.5)
-    if key is not None:
-        phase = _native.permute(np.arange(sources), 1 << 32, key) / (1 << 32)
-    early, late = indexes.min() - sources - 1, indexes.max() + sources + 2
-    low, high = (
-        np.clip(np.ceil(counts * (index / bounds[-1]) - phase).astype(np.int64), 0, counts)
-        for index in (early, late)
-    )
-    source = np.repeat(np.arange(sources), high - low)
-    nth = ranges(low, high - low)
-    due = np.argsort((nth + phase[source]) / counts[source], kind="stable")
-    chosen = due[indexes - low.sum()]
-    return np.asarray((bounds[source[chosen]] + nth[chosen]) * lanes + lane)
+class Part(NamedTuple):
+    source: Source
+    projection: Projection
+    quota: int
 
 
 class Mixture:
     """Several sources, to be fed as one. They share `window_bytes` as their quotas go."""
 
-    def __init__(
-        self, parts: Sequence[tuple[Source, Projection, int]], options: FeedOptions
-    ) -> None:
-        self.quotas = np.array([quota for _, _, quota in parts], np.int64)
+    def __init__(self, parts: Sequence[Part], options: FeedOptions) -> None:
+        self.quotas = np.array([part.quota for part in parts], np.int64)
         self.total = int(self.quotas.sum())
         self.options = options
         self.members: list[SingleSource] = []
         for number, (source, projection, quota) in enumerate(parts):
-            seed = derive_key("source", options.seed, number)
             share = max(1, options.window_bytes * quota // self.total)
-            own = replace(options, seed=seed, window_bytes=share)
+            own = self._options_of(number, share)
             self.members.append(SingleSource(source, projection, own))
         sizes = [member.record_bytes for member in self.members]
         self.record_bytes = float(np.average(sizes, weights=self.quotas))
@@ -89,11 +72,23 @@ class Mixture:
     def open(self, plan: EpochPlan) -> EpochReader:
         return _MixReader(self, plan)
 
+    def key(self, epoch: int, lane: int) -> int | None:
+        return derive_key("mix", self.options.seed, epoch, lane) if self.options.shuffle else None
+
+    def rests(self, plan: EpochPlan) -> list[Rest]:
+        """What is left of each source's stream when this epoch begins."""
+        return [Rest(plan.epoch * quota) for quota in self.quotas.tolist()]
+
+    def _options_of(self, number: int, share: int) -> FeedOptions:
+        seed = derive_key("source", self.options.seed, number)
+        return replace(self.options, seed=seed, window_bytes=share)
+
 
 class _MixReader:
     def __init__(self, mix: Mixture, plan: EpochPlan) -> None:
         self._mix = mix
         self._plan = plan
+        self._rests = mix.rests(plan)
         self._streams = [
             (_SmallStream if member.fits_window else _Stream)(member, plan)
             for member in mix.members
@@ -106,8 +101,11 @@ class _MixReader:
         ticket = ticket[ascending]
         fetches = []
         for source, run in runs(np.searchsorted(firsts[1:], ticket, "right")):
-            in_stream = self._plan.epoch * quotas[source] + ticket[run] - firsts[source]
-            fetches += self._streams[source].read(in_stream)
+            gaps, onward = self._rests[source].split(ticket[run] - firsts[source])
+            if len(gaps):
+                fetches += self._streams[source].read_apart(gaps)
+            if len(onward):
+                fetches += self._streams[source].read(onward)
         return lambda: Fetched([p for fetch in fetches for p in fetch().parts], invert(ascending))
 
     def close(self) -> None:
@@ -115,24 +113,27 @@ class _MixReader:
             stream.close()
 
     def _tickets(self, positions: Ints) -> Ints:
-        options, lanes = self._mix.options, self._plan.lanes
+        lanes = self._plan.lanes
         by_lane = np.argsort(positions % lanes, kind="stable")
         ticket = np.empty_like(positions)
         for lane, run in runs(positions[by_lane] % lanes):
-            key = derive_key("mix", options.seed, self._plan.epoch, lane)
+            key = self._mix.key(self._plan.epoch, lane)
             indexes = positions[by_lane[run]] // lanes
-            ticket[by_lane[run]] = tickets(
-                self._mix.quotas, lanes, lane, indexes, key if options.shuffle else None
-            )
+            ticket[by_lane[run]] = tickets(self._mix.quotas, lanes, lane, indexes, key)
         return ticket
 
 
 class _Stream:
     """A source's stream. Each cycle has a reader, until the stream has moved past it."""
 
-    def __init__(self, member: SingleSource, plan: EpochPlan) -> None:
+    def __init__(
+        self,
+        member: SingleSource,
+        plan: EpochPlan,
+        needs: Callable[[range], Bools | None] = lambda _: None,
+    ) -> None:
         self._member = member
-        self._plan = plan._replace(needs=lambda _: None)
+        self._plan = plan._replace(needs=needs)
         self._open: dict[int, EpochReader] = {}
 
     def read(self, numbers: Ints) -> list[Fetch]:
@@ -145,6 +146,16 @@ class _Stream:
                 self._open[cycle] = self._member.open(self._plan._replace(epoch=cycle))
             fetches.append(self._open[cycle].read(positions[run]))
         return fetches
+
+    def read_apart(self, numbers: Ints) -> list[Fetch]:
+        """Numbers that lie in other ranks' lanes, whose windows must not stay in memory."""
+
+        def needs(stretch: range) -> Bools:
+            positions = np.arange(stretch.start, stretch.stop, stretch.step)
+            return np.isin(positions, numbers % self._member.total)
+
+        with closing(_Stream(self._member, self._plan, needs)) as apart:
+            return apart.read(numbers)
 
     def close(self) -> None:
         while self._open:
@@ -169,6 +180,8 @@ class _SmallStream:
             if (key := member.key(cycle)) is not None:
                 records[run] = _native.permute(records[run], member.total, key)
         return [lambda: Fetched([(member.source, block.take(records))])]
+
+    read_apart = read
 
     def close(self) -> None:
         self._block = None

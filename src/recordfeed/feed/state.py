@@ -9,6 +9,7 @@ from recordfeed.core.errors import StateError
 from recordfeed.feed import order
 from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.mix import Mixture
+from recordfeed.feed.named_mix import NamedMixture
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.position import Progress
 
@@ -25,11 +26,12 @@ def save(progress: Progress, feedable: Feedable, options: FeedOptions) -> dict[s
         "settings": _settings(options),
         "records": feedable.total,
         "fingerprint": feedable.fingerprint() + _small_sources(feedable, options, progress.lanes),
+        **({"mix": feedable.history} if isinstance(feedable, NamedMixture) else {}),
     }
 
 
-def restore(state: Any, feedable: Feedable, options: FeedOptions) -> Progress:
-    """The progress in a saved state, which must belong to this data and these settings."""
+def restore(state: Any, feedable: Feedable, options: FeedOptions) -> tuple[Feedable, Progress]:
+    """What to feed after a saved state, and from where. It must fit the data and the settings."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise StateError(f"Expected the dict that state_dict() returned, not {state!r:.200}.")
     if (state["version"], state.get("order")) != (VERSION, order.VERSION):
@@ -45,6 +47,11 @@ def restore(state: Any, feedable: Feedable, options: FeedOptions) -> Progress:
                 f"The state was saved with {name}={was!r}, but this feed has {name}={value!r}, "
                 f"which gives another order. Pass the saved value. {_FRESH_START}"
             )
+    epoch, lanes = _number(state, "epoch", 0, None), _number(state, "lanes", 1, None)
+    if isinstance(feedable, NamedMixture):
+        position = _number(state, "position", 0, _number(state, "records", 0, None))
+        progress = Progress(epoch, position, lanes)
+        return feedable.resumed(state.get("mix"), state.get("fingerprint"), progress)
     fingerprint, slash, small = str(state.get("fingerprint")).partition("/")
     if (
         fingerprint != feedable.fingerprint()
@@ -60,14 +67,12 @@ def restore(state: Any, feedable: Feedable, options: FeedOptions) -> Progress:
         raise StateError(
             f"The state was saved on other data: {detail}. Open the same data. {_FRESH_START}"
         )
-    lanes = _number(state, "lanes", 1, None)
     if slash and slash + small != _small_sources(feedable, options, lanes):
         raise StateError(
             "The state was saved with another window_bytes, which gives this mix another order. "
             f"Pass the saved value. {_FRESH_START}"
         )
-    epoch = _number(state, "epoch", 0, None)
-    return Progress(epoch, _number(state, "position", 0, feedable.total), lanes)
+    return feedable, Progress(epoch, _number(state, "position", 0, feedable.total), lanes)
 
 
 def _settings(options: FeedOptions) -> dict[str, Any]:
@@ -78,9 +83,10 @@ def _settings(options: FeedOptions) -> dict[str, Any]:
 def _small_sources(feedable: Feedable, options: FeedOptions, lanes: int) -> str:
     """How many sources of an unshuffled mix fit their windows, and so are not cut into lanes.
 
-    It follows the fingerprint, as a state may gain no key. The first release's states lack it.
+    It follows the fingerprint, as a state may gain no key. The first release's states lack it, and
+    so do those of a named mix, which hold its windows.
     """
-    if options.shuffle or lanes == 1 or not isinstance(feedable, Mixture):
+    if options.shuffle or lanes == 1 or type(feedable) is not Mixture:
         return ""
     return f"/{sum(member.fits_window for member in feedable.members)}"
 
