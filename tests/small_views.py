@@ -1,36 +1,11 @@
-"""The least mapping and the least plan: what a new view of either kind has to say."""
+"""The least plan: what a new regrouping has to say."""
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrow import take
 from recordfeed.source.protocol import Layout
-from recordfeed.source.views.mapped import Mapped
 from recordfeed.source.views.regroup import Ranges, Regrouped, Values
-
-
-class Renamed(Mapped):
-    def __init__(self, parent, names):
-        super().__init__(parent)
-        self.names = names
-
-    def over(self, parent):
-        return Renamed(parent, self.names)
-
-    def schema(self, exact=False):
-        stored = self.parent.schema(exact)
-        return pa.schema(
-            field.with_name(self.names.get(field.name, field.name)) for field in stored
-        )
-
-    def inputs(self, field):
-        return [self.parent.schema().field(self.schema().get_field_index(field.name))]
-
-    def decoders(self):
-        return {}
-
-    def function(self, schema):
-        return lambda batch: batch.columns
 
 
 class Pairs(Regrouped):

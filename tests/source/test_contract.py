@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 import tfds_data
-from small_views import Pairs, Renamed
+from small_views import Pairs
 
 import recordfeed as rf
 from recordfeed import _native
@@ -134,11 +134,29 @@ def steps(pad):
     )
 
 
+def doubled(batch):
+    frames = [row * 2 for row in batch["frames"].tolist()]
+    return {"id": batch["id"], "frames": frames, "twice": 2 * batch["id"]}
+
+
+def is_long(batch):
+    return batch["frames"].lengths > 2
+
+
 ID, LABEL = pc.field("id"), pc.field("label")
 ODD = where(pc.bit_wise_and(ID, 1) == 1, lambda row: row["id"] % 2)
 RENAMED = View(
-    lambda ds: rf.Dataset(Renamed(ds._source, {"frames": "values"})),
+    lambda ds: ds.rename({"frames": "values"}),
     lambda rows: [{{"frames": "values"}.get(k, k): v for k, v in row.items()} for row in rows],
+)
+CAST = View(lambda ds: ds.cast({"label": pa.uint8(), "frames": pa.list_(pa.float32())}), list)
+MAPPED = View(
+    lambda ds: ds.map(doubled, columns=["id", "frames"], key="1"),
+    lambda rows: [row | {"frames": row["frames"] * 2, "twice": 2 * row["id"]} for row in rows],
+)
+BY_FUNCTION = View(
+    lambda ds: ds.filter(is_long, columns=["frames"], key="1"),
+    lambda rows: [row for row in rows if len(row["frames"]) > 2],
     prunes=False,
 )
 VIEWS = {
@@ -152,7 +170,9 @@ VIEWS = {
     "filter in nulls": where(LABEL.is_null() | (LABEL > 1), lambda row: row["label"] in (None, 2)),
     "filter of a filter": then(ODD, where(ID > 8, lambda row: row["id"] > 8)),
     "slice of a filter": then(ODD, alike(lambda rows: rows[2:])),
-    "mapping of a filter": then(ODD, RENAMED),
+    "rename of a filter": then(ODD, RENAMED),
+    "map of a cast": then(CAST, MAPPED),
+    "function filter of a map": then(MAPPED, BY_FUNCTION),
     "steps": steps(pad=False),
     "steps of a slice": then(alike(lambda rows: rows[40:2:-1]), steps(pad="end")),
     "steps of a filter": then(ODD, steps(pad="end")),

@@ -52,6 +52,19 @@ class Access:
             columns = None if columns is None else tuple(dict.fromkeys([*columns, *needed]))
         return stream.projection_of(self._source, columns, exact)
 
+    def expand(self, names: Iterable[str]) -> list[tuple[str, str]]:
+        """Each name with each column that it stands for: in nested data, "a" stands for "a/*"."""
+        source, pairs = self._source, []
+        known = dict.fromkeys(source.schema().names if self._columns is None else self._columns)
+        for name in names:
+            under = [each for each in known if each.startswith(f"{name}/")] if source.nested else []
+            if not under and name not in known and self._columns is None:
+                known = dict.fromkeys(source.schema(exact=True).names)  # a sample may miss one
+            if not under and name not in known:
+                raise stream.unknown_column(name, list(known))
+            pairs += [(name, column) for column in under or [name]]
+        return pairs
+
     def names(self, projection: Projection) -> Sequence[str]:
         return projection.schema.names if self._columns is None else self._columns
 

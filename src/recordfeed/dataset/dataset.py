@@ -23,8 +23,11 @@ from recordfeed.feed.options import FeedOptions
 from recordfeed.source import metadata, stream
 from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views import subset
+from recordfeed.source.views.columns import Cast, Edited, Renamed
 from recordfeed.source.views.filter import Filter
-from recordfeed.source.views.predicate import ArrowPredicate
+from recordfeed.source.views.function import UserFunction
+from recordfeed.source.views.map import Map
+from recordfeed.source.views.predicate import ArrowPredicate, FunctionPredicate
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -132,28 +135,77 @@ class Dataset:
 
     def select(self, columns: Iterable[str]) -> Dataset:
         """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*"."""
-        names = [columns] if isinstance(columns, str) else list(columns)
-        if self._source.nested:
-            known = self.schema.names
-            names = [n for p in names for n in [k for k in known if k.startswith(f"{p}/")] or [p]]
-        for name in names:
-            if self._columns is not None and name not in self._columns:
-                raise stream.unknown_column(name, self._columns)
+        given = [columns] if isinstance(columns, str) else columns
+        names = [name for _, name in self._access.expand(given)]
         view = Dataset(self._source, tuple(dict.fromkeys(names)), self._decoders)
         view._projection(exact=False)  # a wrong name is reported here, not at the first batch
         # So is one in decode=, which would otherwise be dropped and leave its column as bytes.
         stream.projection_of(self._source, list(self._decoders), exact=False)
         return view
 
-    def filter(self, predicate: pc.Expression) -> Dataset:
-        """A view of the records that match, such as `ds.filter(pc.field("label") == 1)`."""
+    def rename(self, names: Mapping[str, str]) -> Dataset:
+        """A view with new names for some columns, as in `{"old": "new"}`. Decoders follow them."""
+        if not isinstance(names, Mapping) or not all(isinstance(n, str) for n in names.values()):
+            raise TypeError(f'rename() takes a dict like {{"old": "new"}}, not {names!r}.')
+        pairs = self._access.expand(names)
+        return self._edited(Renamed, {n: names[old] + n.removeprefix(old) for old, n in pairs})
+
+    def cast(self, types: Mapping[str, pa.DataType]) -> Dataset:
+        """A view with other types for some columns. A value that does not fit is an error."""
+        if not isinstance(types, Mapping):
+            raise TypeError(f'cast() takes a dict like {{"label": pa.uint8()}}, not {types!r}.')
+        given = pa.schema(types)
+        pairs = self._access.expand(given.names)
+        return self._edited(Cast, {name: given.field(key).type for key, name in pairs})
+
+    def map(
+        self,
+        function: Callable[[Any], Any],
+        *,
+        columns: Iterable[str] | None = None,
+        schema: pa.Schema | Mapping[str, pa.DataType] | None = None,
+        input: Literal["numpy", "arrow"] = "numpy",
+        key: str | None = None,
+    ) -> Dataset:
+        """A view in which what `function` returns for a batch replaces `columns`, by default all.
+
+            ds.map(lambda batch: {"ids": encode(list(batch["text"]))}, columns=["text"])
+
+        Args:
+            function: It returns as many rows as it gets, each the same whatever the batch: a dict
+                of arrays, lists or `Ragged`, or a RecordBatch. It runs on the reading threads.
+            schema: The types of what it returns. By default the first 256 records decide.
+            input: Whether it gets a dict as a feed gives it, or a RecordBatch of stored values.
+            key: A name for this version of the function. With one, what a filter or a pack learns
+                through it is cached on disk, so change it whenever the function changes.
+        """
+        outputs = None if schema is None else pa.schema(schema)
+        return self._edited(Map, self._function("map", function, columns, input, key), outputs)
+
+    def filter(
+        self,
+        predicate: pc.Expression | Callable[[Any], Any],
+        *,
+        columns: Iterable[str] | None = None,
+        input: Literal["numpy", "arrow"] = "numpy",
+        key: str | None = None,
+    ) -> Dataset:
+        """A view of the records that match, such as `ds.filter(pc.field("label") == 1)`.
+
+        A function gets batches as in `map`, with its options, and gives a boolean for each record.
+        """
+        if callable(predicate):
+            function = self._function("filter", predicate, columns, input, key)
+            return self._with(Filter(self._source, FunctionPredicate(function)))
         import pyarrow.compute as pc
 
         if not isinstance(predicate, pc.Expression):
             raise TypeError(
-                f'filter() takes a pyarrow expression such as pc.field("label") == 1, not '
-                f"{type(predicate).__name__}."
+                'filter() takes a pyarrow expression such as pc.field("label") == 1, or a function '
+                f"of a batch, not {type(predicate).__name__}."
             )
+        if (columns, input, key) != (None, "numpy", None):
+            raise TypeError("columns=, input= and key= are for a function, not an expression.")
         return self._with(Filter(self._source, ArrowPredicate(predicate)))
 
     def random_split(self, fractions: Sequence[float], seed: int = 0) -> list[Dataset]:
@@ -268,6 +320,19 @@ class Dataset:
 
     def _raw(self) -> Dataset:
         return Dataset(self._source.hints.raw())
+
+    def _edited(self, kind: Callable[..., Edited], *settings: Any) -> Dataset:
+        view = kind(self._source, self._columns, self._decoders, *settings)
+        return Dataset(view, view.names, view.decoders())
+
+    def _function(
+        self, use: str, function: Any, columns: Iterable[str] | None, input: str, key: str | None
+    ) -> UserFunction:
+        given = self if columns is None else self.select(columns)
+        nested = self._source.nested
+        made = UserFunction(use, function, given._columns, given._decoders, nested, input, key)
+        made.refuse_random(self._source)
+        return made
 
     def _with(self, source: Source) -> Dataset:
         return Dataset(source, self._columns, self._decoders)

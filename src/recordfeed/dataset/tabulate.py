@@ -6,20 +6,19 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import as_bytes, as_ndarray
+from recordfeed.collate.to_arrow import copied, from_values
+from recordfeed.core.arrays import as_ndarray
 from recordfeed.core.arrow import no_columns, serialized
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.types import CastError, cast, common_field
 
 _BATCH_BYTES = 8 << 20
 _IN_MEMORY_BYTES = 64 << 20
-_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
 
 
 def from_columns(columns: Mapping[str, Any]) -> pa.Table:
@@ -70,15 +69,15 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     layouts = {(getattr(value, "shape", ()), getattr(value, "dtype", None)) for value in values}
     if len(layouts) == 1 and len(layouts.pop()[0]) > 1:
         return _from_ndarray(name, np.stack([as_ndarray(value) for value in values]))
-    return _from_values(name, [_copied(value) for value in values])
+    return from_values(name, [copied(value) for value in values])
 
 
 def _from_ndarray(name: str, array: Any) -> pa.Array | pa.ChunkedArray:
     flat = array.reshape(-1)
     if array.dtype.kind in "OSUT":  # Arrow would cut these at their first NUL
-        values = _from_values(name, [_copied(value) for value in flat.tolist()])
+        values = from_values(name, [copied(value) for value in flat.tolist()])
     else:
-        values = _from_values(name, flat)
+        values = from_values(name, flat)
     if array.ndim == 1:
         return values
     width = int(np.prod(array.shape[1:]))
@@ -89,39 +88,6 @@ def _from_ndarray(name: str, array: Any) -> pa.Array | pa.ChunkedArray:
         return lists
     tensor = pa.fixed_shape_tensor(values.type, array.shape[1:])
     return pa.ExtensionArray.from_storage(tensor, lists)
-
-
-def _from_values(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
-    try:
-        array = pa.array(values)
-        if pa.types.is_date(array.type) and any(isinstance(v, datetime) for v in values):
-            raise pa.ArrowInvalid("dates and datetimes are mixed")  # Arrow would drop the times
-        return array
-    except (*_REFUSALS, UnicodeError) as error:
-        raise SchemaError(
-            f"The values of {name!r} do not fit one Arrow type ({error}). "
-            "Give them one type, or pass a pyarrow array."
-        ) from None
-
-
-def _copied(value: Any) -> Any:
-    """A value that Arrow converts exactly, and that the caller can no longer change."""
-    if value is None or isinstance(value, str | int | float | bytes | np.generic):
-        return value
-    if isinstance(value, list | tuple | range):
-        return [_copied(item) for item in value]
-    if isinstance(value, Mapping):
-        return {key: _copied(item) for key, item in value.items()}
-    if isinstance(value, bytearray | memoryview):
-        return as_bytes(value)
-    if not hasattr(value, "__array__"):
-        return value
-    array = as_ndarray(value)
-    if array.dtype.kind in "OSUT" or np.ma.is_masked(array):
-        return _copied(array.tolist())
-    if array.ndim == 1:
-        return np.array(array)
-    return [_copied(part) for part in array] if array.ndim else array[()]
 
 
 def _weight(value: Any) -> int:
@@ -136,7 +102,7 @@ def _batches(items: Iterable[Any]) -> Iterator[pa.RecordBatch]:
     for item in items:
         is_batch = isinstance(item, pa.RecordBatch)
         if not is_batch:
-            rows.append({"record": item} if isinstance(item, bytes) else _copied(item))
+            rows.append({"record": item} if isinstance(item, bytes) else copied(item))
             size += _weight(rows[-1])
         if rows and (is_batch or size >= _BATCH_BYTES):
             yield from _from_rows(rows)
@@ -153,7 +119,7 @@ def _from_rows(rows: list[dict[str, Any]]) -> list[pa.RecordBatch]:
         return [no_columns(len(rows))]
     if not all(isinstance(name, str) for name in names):
         raise SchemaError(f"Keys must be strings, and not all of these are: {list(names)}.")
-    columns = {name: _from_values(name, [row.get(name) for row in rows]) for name in names}
+    columns = {name: from_values(name, [row.get(name) for row in rows]) for name in names}
     return list(pa.table(columns).to_batches())
 
 

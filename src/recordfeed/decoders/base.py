@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,6 +61,14 @@ class Decoder(ABC):
     def view(self, values: pa.Array) -> Array | None:
         """Optional fast path: all of `values` stacked at once, or None to go one by one."""
         return None
+
+    def _with_needs(self, names: Mapping[str, str]) -> Decoder:
+        """The same decoder, for a view in which the columns that it needs have these names."""
+        if all(names[need] == need for need in self.needs):
+            return self
+        decoder = copy.copy(self)
+        decoder.needs = tuple(names[need] for need in self.needs)
+        return decoder
 
     def __repr__(self) -> str:
         settings = (

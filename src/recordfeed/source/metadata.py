@@ -1,4 +1,4 @@
-"""What TFDS declares, carried in the Arrow schema so that every view of the data keeps it."""
+"""What a format knows of its columns, carried in the Arrow schema so that views keep it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ AS_STORED = "as stored"
 ABOUT_KEY = b"recordfeed.tfds"
 DECLARED_KEY = b"recordfeed.declared"
 LABELS_KEY = b"recordfeed.labels"
+# A field's metadata names its feature under this key where the column's name cannot.
+FEATURE_KEY = b"recordfeed.feature"
+# In a projection, a float column with this key also takes the integers that it holds exactly.
+INTEGERS_KEY = b"recordfeed.integers"
 
 
 def about(schema: pa.Schema) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -170,6 +170,13 @@ class ReaderOf(Reader):
         return self._load(records)
 
 
+class Candidates(Protocol):
+    def __call__(
+        self, test: pc.Expression, names: Mapping[str, str] | None = None, /
+    ) -> Bools | None:
+        """`names` gives the source's column for each one that `test` reads, as views rename."""
+
+
 @dataclass(frozen=True)
 class Hints:
     """What a source may know beyond its records. Each is a function, so nothing is read unasked.
@@ -188,7 +195,7 @@ class Hints:
 
     length: Callable[[], int | None]
     nulls: Callable[[pa.Schema], Mapping[str, bool]]
-    candidates: Callable[[pc.Expression], Bools | None]
+    candidates: Candidates
     decoders: Callable[[], Mapping[str, Decoder]]
     damaged: Callable[[], Ints]
     raw: Callable[[], Source]
@@ -199,7 +206,7 @@ def _no_raw() -> NoReturn:
 
 
 NO_HINTS = Hints(
-    lambda: None, lambda _: {}, lambda _: None, dict, lambda: np.zeros(0, np.int64), _no_raw
+    lambda: None, lambda _: {}, lambda *_: None, dict, lambda: np.zeros(0, np.int64), _no_raw
 )
 
 
@@ -216,6 +223,7 @@ class Source(ABC):
         typed: Whether the data states its columns' types, so that none is inferred from values.
         thinned: Whether its stream drops records as it goes. A few rows may then keep a whole
             read in memory, so blocks are not held back to fill a batch.
+        keys: The `key=` of each user's function that its records pass through; None if not given.
     """
 
     format: str
@@ -227,6 +235,12 @@ class Source(ABC):
     nested: bool = False
     typed: bool = False
     thinned: bool = False
+    keys: tuple[str | None, ...] = ()
+
+    @property
+    def cacheable(self) -> bool:
+        """Whether what a scan of it finds may be kept on disk, under its `fingerprint`."""
+        return None not in self.keys
 
     @abstractmethod
     def schema(self, exact: bool = False) -> pa.Schema:

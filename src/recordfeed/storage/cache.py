@@ -25,7 +25,15 @@ DEFAULT_BYTES = 32 << 30
 _VERSION = 2
 # The subfolders, and by how many days an entry there outlasts others that were used with it:
 # a copy of some data must not push out what took a pass over all of it.
-_KINDS = {"index": 7, "steps": 7, "unpacked": 0, "parquet-1": 0, "blocks": 0, "downloads": 0}
+_KINDS = {
+    "index": 7,
+    "steps": 7,
+    "filters": 7,
+    "unpacked": 0,
+    "parquet-1": 0,
+    "blocks": 0,
+    "downloads": 0,
+}
 # Eviction lists every entry, so it makes room for more than one.
 _EVICT_TO = 0.9
 # An index this small is built again unnoticed.

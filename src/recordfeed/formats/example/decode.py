@@ -17,6 +17,7 @@ from recordfeed.core.errors import DataWarning, Error, SchemaError
 from recordfeed.core.types import CastError, cast
 from recordfeed.formats.example.schema import ColumnSpec, column_of, feature_of
 from recordfeed.formats.frames import Frames
+from recordfeed.source.metadata import INTEGERS_KEY
 from recordfeed.source.protocol import Decoded, Fault, Projection
 
 GIVEN = "Correct the schema, or leave that feature out of it."
@@ -40,8 +41,9 @@ class _Exported:
 class Decoding:
     """How to decode one projection. `remedy` ends the message of a `SchemaError`.
 
-    `given` is the user's own schema, if the projection comes from one. Under it, a float column
-    also takes the integers that it holds exactly. The columns numbered in `integers` expect them.
+    `given` is the user's own schema, if the projection comes from one. Under it, or with
+    `INTEGERS_KEY`, a float column also takes the integers that it holds exactly. The columns
+    numbered in `integers` expect them.
     """
 
     def __init__(
@@ -60,8 +62,12 @@ class Decoding:
         columns = [ColumnSpec(f.name, "bytes", "payload") if raw else column_of(f) for f in schema]
         for number in integers:
             columns[number] = columns[number]._replace(kind="int64")
-        takes_integers = given is not None and not integers
-        self._floats = {i: c for i, c in enumerate(columns) if takes_integers and c.kind == "float"}
+        self._integers = integers
+        self._floats = {
+            column.feature: number
+            for number, (column, field) in enumerate(zip(columns, schema, strict=True))
+            if column.kind == "float" and (given or INTEGERS_KEY in (field.metadata or {}))
+        }
         # Where a feature and a feature list share a name, a record may well have only one of them.
         strict = given is not None and all(feature_of(field) == field.name for field in given)
         self._decoder = partial(_native.Decoder, columns, projection.whole and not raw, check_crc)
@@ -91,26 +97,22 @@ class Decoding:
                 self._native = self._decoder(False)  # once is enough
                 return self.decode(frames)
         if found and self._floats:
-            rows = [row for row, code, _, kind in found if (code, kind) == ("kind", "int64")]
-            if groups := self._by_integers(frames, rows):
+            groups: dict[str, list[int]] = {}
+            for row, code, feature, kind in found:
+                if code == "kind" and kind == "int64" and feature in self._floats:
+                    groups.setdefault(feature, []).append(row)
+            if groups:
                 return self._decode_groups(frames, groups)
         batch = pa.record_batch(_Exported(self._stored, array))
         faults = [Fault(fault[0], self._explain(frames, *fault)) for fault in found]
         return self._convert(frames, batch, faults) if self._to_convert else Decoded(batch, faults)
 
-    def _by_integers(self, frames: Frames, rows: list[int]) -> dict[tuple[int, ...], list[int]]:
-        """Those of `rows` that have integers in float columns, by the numbers of these columns."""
-        groups: dict[tuple[int, ...], list[int]] = {}
-        payloads = frames.take(np.array(rows, np.int64)).payloads()
-        for row, payload in zip(rows, payloads, strict=True):
-            parsed = _native.parse_example(payload)
-            if key := tuple(i for i, c in self._floats.items() if _has_integers(c, *parsed)):
-                groups.setdefault(key, []).append(row)
-        return groups
-
-    def _decode_groups(self, frames: Frames, groups: dict[tuple[int, ...], list[int]]) -> Decoded:
-        """Each group under its own kinds, and the other rows as usual, back in their order."""
-        parts = [(self._variant(key), np.array(rows)) for key, rows in groups.items()]
+    def _decode_groups(self, frames: Frames, groups: dict[str, list[int]]) -> Decoded:
+        """Each group with its feature as integers, and the other rows as usual, back in order."""
+        parts = [
+            (self._variant((*self._integers, self._floats[feature])), np.array(rows))
+            for feature, rows in groups.items()
+        ]
         others = np.delete(np.arange(len(frames)), np.concatenate([rows for _, rows in parts]))
         batches, good, faults = [], [], []
         for decoding, rows in [*parts, (self, others)]:
@@ -168,14 +170,6 @@ class Decoding:
                 problem = f"has a value in {field.name!r} that {field.type} cannot hold ({error})"
                 raise CastError(problem) from None
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
-
-
-def _has_integers(
-    column: ColumnSpec, features: dict[str, Any], lists: dict[str, list[Any]]
-) -> bool:
-    name = column.feature
-    arrays = lists.get(name, []) if column.shape == "steps" else [features.get(name)]
-    return any(isinstance(array, np.ndarray) and array.dtype.kind == "i" for array in arrays)
 
 
 def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -8,13 +8,10 @@ import pyarrow as pa
 
 from recordfeed.core.arrow import is_list
 from recordfeed.core.errors import SchemaError
+from recordfeed.source.metadata import FEATURE_KEY
 
 Kind = Literal["none", "bytes", "float", "int64"]
 Shape = Literal["scalar", "fixed", "list", "steps", "payload"]
-
-
-# A field's metadata names its feature under this key where the column's name cannot.
-FEATURE_KEY = b"recordfeed.feature"
 
 _STORED = {
     "none": pa.null(),

@@ -15,8 +15,9 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.types import in_conflict
-from recordfeed.formats.example.schema import FEATURE_KEY, ColumnSpec, Kind
+from recordfeed.formats.example.schema import ColumnSpec, Kind
 from recordfeed.formats.frames import Piece
+from recordfeed.source.metadata import FEATURE_KEY
 from recordfeed.source.protocol import PAYLOAD_SCHEMA
 
 KINDS: tuple[Kind, ...] = ("bytes", "float", "int64")
@@ -49,7 +50,7 @@ class Feature:
         (one, here), (other, there) = list(self.kinds.items())[:2]
         remedy = "To read the rest, leave it out with select()."
         if "bytes" not in self.kinds:
-            remedy += " In Python, a schema= that gives it a float type reads both."
+            remedy += " In Python, a cast() or schema= that gives it a float type reads both."
         return (
             f"The feature {self.name!r} has two kinds: {one} ({here}) and {other} ({there}). "
             + remedy

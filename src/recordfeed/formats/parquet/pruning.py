@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import product
 from typing import Any
@@ -31,13 +31,18 @@ _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _CONVERTS_EXACTLY = re.compile(r"(u?int\d+ ?)+|(\w*(string|binary) ?)+|timestamp.* timestamp.*")
 
 
-def candidates(catalog: Catalog, schema: pa.Schema, predicate: pc.Expression) -> Bools | None:
+def candidates(
+    catalog: Catalog, schema: pa.Schema, predicate: pc.Expression, names: Mapping[str, str] | None
+) -> Bools | None:
+    """`names` gives the stored column for each one that the predicate reads, if they differ."""
+    names = names or {name: name for name in schema.names}
+    schema = pa.schema(schema.field(stored).with_name(name) for name, stored in names.items())
     test = ArrowPredicate(predicate)
     fields = [field for field in test.columns(schema) if not _has_foreign_set(str(test), field)]
     if not fields or not catalog.parts:
         return None
     catalog.summaries()
-    check = partial(_of_part, catalog, fields, schema, predicate)
+    check = partial(_of_part, catalog, {names[f.name]: f for f in fields}, schema, predicate)
     return np.concatenate(catalog.each(check, range(len(catalog.parts))))
 
 
@@ -54,7 +59,7 @@ def _has_foreign_set(text: str, field: pa.Field) -> bool:
 
 def _of_part(
     catalog: Catalog,
-    fields: list[pa.Field],
+    fields: Mapping[str, pa.Field],
     schema: pa.Schema,
     predicate: pc.Expression,
     number: int,
@@ -62,20 +67,20 @@ def _of_part(
     part, summary = catalog.parts[number], catalog.summaries()[number]
     if summary.schema is None or not len(summary.counts):
         return np.zeros(0, bool)
-    stored = [field for field in fields if field.name in summary.schema.names]
+    stored = {name: field for name, field in fields.items() if name in summary.schema.names}
     fixed = [
-        [_equals(field, partition_value(part.values, field, part.file.path))]
-        if part.values.get(field.name) is not None
+        [_equals(field, partition_value(part.values, field.with_name(name), part.file.path))]
+        if part.values.get(name) is not None
         else [pc.field(field.name).is_null()]
-        for field in fields
-        if field not in stored
+        for name, field in fields.items()
+        if name not in stored
     ]
     possible = _possible([fixed], schema, predicate)[0]
     if not (possible and stored):
         return np.full(len(summary.counts), possible)
     footer = catalog.footer(part.file)
     groups = range(len(footer.counts))[part.groups]
-    known = [fixed + [_cases(footer, group, field) for field in stored] for group in groups]
+    known = [fixed + [_cases(footer, group, *each) for each in stored.items()] for group in groups]
     return _possible(known, schema, predicate)
 
 
@@ -83,10 +88,10 @@ def _equals(field: pa.Field, value: pa.Scalar) -> pc.Expression:
     return pc.field(field.name) == value
 
 
-def _cases(footer: Footer, group: int, field: pa.Field) -> list[pc.Expression]:
+def _cases(footer: Footer, group: int, name: str, field: pa.Field) -> list[pc.Expression]:
     """Conditions of which every row of the group meets one; none if nothing is known."""
-    stored = footer.schema.field(field.name).type
-    if not _keeps_order(stored, field.type) or not (stats := footer.statistics(group, field.name)):
+    stored = footer.schema.field(name).type
+    if not _keeps_order(stored, field.type) or not (stats := footer.statistics(group, name)):
         return []
     column = pc.field(field.name)
     if stats.has_null_count and stats.null_count == footer.counts[group]:

@@ -218,11 +218,13 @@ class ParquetSource(Source):
                 found |= {name for name, groups in summary.nulls.items() if groups.any()}
         return dict.fromkeys(found & names, True)
 
-    def _candidates(self, predicate: pc.Expression) -> Bools | None:
+    def _candidates(
+        self, predicate: pc.Expression, names: Mapping[str, str] | None = None
+    ) -> Bools | None:
         from recordfeed.formats.parquet.pruning import candidates
 
         self.layout()
-        return candidates(self._catalog, self.schema(exact=True), predicate)
+        return candidates(self._catalog, self.schema(exact=True), predicate, names)
 
     def _described(self) -> Iterator[tuple[ParquetPart, PartSummary]]:
         return zip(self._catalog.parts, self._catalog.summaries(), strict=True)

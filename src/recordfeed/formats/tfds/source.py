@@ -85,6 +85,8 @@ class TFDSSource(Mapped):
             part._schemas = {False: schema, True: schema}  # so that none infers its own
         return list(parts)
 
+    tasks = Source.tasks  # with the counts known, partitions are cheap
+
     @property
     def hints(self) -> Hints:
         return replace(super().hints, raw=self.parent.hints.raw)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from recordfeed.core.errors import SchemaError
+from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
@@ -26,6 +27,7 @@ class View(Source):
         self.format, self.stored_as, self.files = parent.format, parent.stored_as, parent.files
         self.options, self.damage = parent.options, parent.damage
         self.columnar, self.nested, self.typed = parent.columnar, parent.nested, parent.typed
+        self.keys = parent.keys
 
     @abstractmethod
     def over(self, parent: Source) -> Source:
@@ -57,8 +59,8 @@ class Derived(View):
     @abstractmethod
     def decoders(self) -> Mapping[str, Decoder]: ...
 
-    def stored(self, schema: pa.Schema) -> Projection:
-        """What to read from the parent for these columns."""
+    def stored(self, schema: pa.Schema, whole: bool = False) -> Projection:
+        """What to read from the parent for these columns, which may be the `whole` view."""
         inputs = {each.name: each for field in schema for each in self.inputs(field)}
         return Projection(pa.schema(inputs.values()))
 
@@ -73,6 +75,23 @@ class UnfitRowError(Exception):
 
     row: int
     problem: str
+    kind: type[Error] = SchemaError
+
+
+def first_unfit(
+    function: Callable[[pa.RecordBatch], object], batch: pa.RecordBatch
+) -> UnfitRowError | None:
+    """For a function that refuses a batch but cannot say which row: the first that makes it."""
+    failures: dict[int, UnfitRowError] = {}
+
+    def fails(row: int) -> bool:
+        try:
+            function(batch.slice(0, row + 1))
+        except UnfitRowError as failure:
+            failure.row, failures[row] = row, failure
+        return row in failures
+
+    return failures.get(bisect_left(range(len(batch)), True, key=fails))
 
 
 def until_unfit(function: Callable[[Decoded], T], block: Block, decoded: Decoded) -> T:
@@ -82,7 +101,8 @@ def until_unfit(function: Callable[[Decoded], T], block: Block, decoded: Decoded
     except UnfitRowError as unfit:
         # A schema error ends the read, so only the rows before it matter.
         row = int(good_rows(decoded)[unfit.row])
-        error = SchemaError(f"{block.locate(row)} {unfit.problem}")
+        error = unfit.kind(f"{block.locate(row)} {unfit.problem}")
+        error.__cause__ = unfit.__cause__
         faults = [fault for fault in decoded.faults if fault.row < row]
         faults += [Fault(later, error) for later in range(row, len(block))]
         return until_unfit(function, block, Decoded(decoded.batch.slice(0, unfit.row), faults))

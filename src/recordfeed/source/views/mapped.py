@@ -60,14 +60,24 @@ class Mapped(Derived):
     def fingerprint(self) -> str:
         return self.parent.fingerprint()
 
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        return self._of_parts(self.parent.partitions(partition_bytes, exact))
+
+    def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
+        return self._of_parts(self.parent.tasks(task_bytes, exact))
+
+    def _of_parts(self, parts: Sequence[Source]) -> list[Source]:
+        return [self.over(part) for part in parts]
+
     def stream(self, projection: Projection) -> Iterator[Block]:
         schema = projection.schema
         function = self.function(schema)
-        return (_Block(b, schema, function) for b in self.parent.stream(self.stored(schema)))
+        blocks = self.parent.stream(self.stored(schema, projection.whole))
+        return (_Block(block, schema, function) for block in blocks)
 
     def reader(self, projection: Projection, random: bool = False) -> Reader:
-        schema = projection.schema
-        inner, function = self.parent.reader(self.stored(schema), random), self.function(schema)
+        schema, function = projection.schema, self.function(projection.schema)
+        inner = self.parent.reader(self.stored(schema, projection.whole), random)
         return ReaderOf(lambda records: _Block(inner.load(records), schema, function))
 
 

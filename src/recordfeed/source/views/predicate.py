@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import pickle
 import re
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.to_arrow import to_column
 from recordfeed.core.arrays import Ints
+from recordfeed.core.arrow import to_numpy
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.keys import digest
+from recordfeed.source.stream import unknown_column
+from recordfeed.source.views.function import UserFunction
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -24,6 +29,14 @@ class Predicate(Protocol):
     """What a filter tests. It pickles, and its `str` is the same in every process."""
 
     @property
+    def keys(self) -> tuple[str | None, ...]:
+        """The key of the user's function, if it has one; see `Source.keys`."""
+
+    @property
+    def identity(self) -> str | None:
+        """What tells it from other predicates in the cache, if anything does."""
+
+    @property
     def expression(self) -> pc.Expression | None:
         """The same test for pruning by statistics, if it can be put so."""
 
@@ -31,16 +44,21 @@ class Predicate(Protocol):
         """Those of `schema` that it reads. Raises `SchemaError` if it does not fit them."""
 
     def matches(self, batch: pa.RecordBatch) -> Ints:
-        """The rows for which it is true, ascending. The batch may have other columns too."""
+        """The rows for which it is true, ascending. The batch may have other columns too.
+
+        It may raise `UnfitRowError`.
+        """
 
 
 class ArrowPredicate:
     """A `Predicate` that is an Arrow expression."""
 
+    keys = ()
+
     def __init__(self, expression: pc.Expression) -> None:
-        self.expression = expression
+        self.expression, self.identity = expression, None
         try:
-            pickle.dumps(expression)  # which fails on any reference by number
+            self.identity = digest(pickle.dumps(expression))  # fails on any reference by number
         except pa.ArrowNotImplementedError:
             if _NUMBERED.search(str(self)):
                 raise SchemaError(
@@ -69,6 +87,41 @@ class ArrowPredicate:
 
     def matches(self, batch: pa.RecordBatch) -> Ints:
         return matching_rows(self.expression, batch)
+
+
+class FunctionPredicate:
+    """A `Predicate` that is a user's function."""
+
+    expression = None
+
+    def __init__(self, function: UserFunction) -> None:
+        self._function = function
+        self.keys = (function.key,)
+        self.identity = digest(function, function.columns, function.input)
+
+    def __str__(self) -> str:
+        return str(self._function)
+
+    def columns(self, schema: pa.Schema) -> pa.Schema:
+        names = self._function.names(schema)
+        for name in set(names).difference(schema.names):
+            raise unknown_column(name, schema.names)
+        return pa.schema(map(schema.field, names))
+
+    def matches(self, batch: pa.RecordBatch) -> Ints:
+        kept = [to_numpy(part.column(0)) for part in self._function.apply(batch, _as_booleans)]
+        return np.flatnonzero(np.concatenate([np.zeros(0, bool), *kept]))
+
+
+def _as_booleans(result: Any, rows: int) -> pa.RecordBatch:
+    try:
+        kept = to_column("", result)
+        found = f"{len(kept)} of {kept.type}{' with a null' if kept.null_count else ''}"
+        if (len(kept), kept.type, kept.null_count) == (rows, pa.bool_(), 0):
+            return pa.RecordBatch.from_arrays([kept], [""])
+    except SchemaError:
+        found = f"a {type(result).__name__}"
+    raise SchemaError(f"gives {found} for {rows}. It must give True or False for each record.")
 
 
 def matching_rows(predicate: pc.Expression, batch: pa.RecordBatch) -> Ints:

@@ -83,7 +83,11 @@ class Bits:
         return cls(packed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bits, (self._groups.ravel()[: self._size],)
+        return Bits, (self.packed,)
+
+    @property
+    def packed(self) -> npt.NDArray[np.uint8]:
+        return self._groups.ravel()[: self._size]
 
     def __len__(self) -> int:
         return int(self._before[-1])

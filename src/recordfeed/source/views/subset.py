@@ -40,7 +40,7 @@ class Subset(View):
         return Hints(
             length=self._length,
             nulls=self._nulls,
-            candidates=lambda test: None if (c := whole.candidates(test)) is None else c[::way],
+            candidates=lambda *test: None if (c := whole.candidates(*test)) is None else c[::way],
             decoders=whole.decoders,
             damaged=self._damaged,
             raw=lambda: Selected(whole.raw(), self.selection, self._label, self._backwards),
