@@ -6,14 +6,15 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
+from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
-from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
+from recordfeed.source.protocol import Decoded, Fault, Projection, Source
 from recordfeed.source.stream import good_rows
 
 T = TypeVar("T")
@@ -94,7 +95,15 @@ def first_unfit(
     return failures.get(bisect_left(range(len(batch)), True, key=fails))
 
 
-def until_unfit(function: Callable[[Decoded], T], block: Block, decoded: Decoded) -> T:
+class Located(Protocol):
+    """As much of a `Block` as a message needs."""
+
+    def __len__(self) -> int: ...
+
+    def locate(self, row: int) -> Place: ...
+
+
+def until_unfit(function: Callable[[Decoded], T], block: Located, decoded: Decoded) -> T:
     """`function` of a decoded block, in which the rows from the first unfit one on are faults."""
     try:
         return function(decoded)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -20,6 +20,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.arrow import batch_of
 from recordfeed.core.damage import Place
+from recordfeed.core.lru import LRU
 from recordfeed.core.pool import map_all
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece
 from recordfeed.source.protocol import (
@@ -35,11 +36,12 @@ from recordfeed.source.protocol import (
 )
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import Derived, until_unfit
+from recordfeed.source.views.cursor import Cursor
+from recordfeed.source.views.jobs import by_span, in_groups
 from recordfeed.source.views.subset import sliced
 from recordfeed.storage.files import costs_of
 
-# Records are in memory twice while their values are picked, so few are read at once.
-_GROUP_BYTES = 8 << 20
+_MOST_CURSORS = 512
 # Making a batch costs a call for each piece that it draws on, so small ones are joined.
 _PIECE_BYTES = 4 << 20
 
@@ -63,7 +65,8 @@ class Values(NamedTuple):
 class Regrouped(Derived):
     """A subclass is a plan: its `layout` counts the rows, and three methods say how to make them.
 
-    A row is lost with any record that it is made from.
+    A row is lost with any record that it is made from. A layout whose spans are all seekable makes
+    the parent be read at random, so keep the parent's spans unless rows need few, large records.
     """
 
     @abstractmethod
@@ -83,6 +86,14 @@ class Regrouped(Derived):
     def build(self, schema: pa.Schema, rows: Ints, firsts: Sequence[ArrowBlock]) -> list[pa.Array]:
         """The columns of any rows, given each row's first value in each of the picked `Values`."""
 
+    def losses(self, records: Ints, decoded: Decoded) -> Sequence[Fault]:
+        """The faults among these decoded `records` that the plan has not allowed for."""
+        return decoded.faults
+
+    def part(self, rows: range) -> Source:
+        """The partition that has these rows."""
+        return sliced(self, rows)
+
     @property
     def hints(self) -> Hints:
         return Hints(
@@ -95,7 +106,7 @@ class Regrouped(Derived):
         )
 
     def reader(self, projection: Projection, random: bool = False) -> Reader:
-        return _Reader(self, projection.schema)
+        return _Reader(self, projection.schema, random)
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         """A row may reach across the parent's partitions. It goes with its first record."""
@@ -105,7 +116,7 @@ class Regrouped(Derived):
             bisect_left(rows, bound, key=lambda row: self.ranges(np.array([row])).starts[0])
             for bound in bounds_of(lengths)
         ]
-        return [sliced(self, rows[start:stop]) for start, stop in pairwise(cuts) if start < stop]
+        return [self.part(rows[start:stop]) for start, stop in pairwise(cuts) if start < stop]
 
 
 def covered(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
@@ -117,44 +128,108 @@ def covered(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
 
 
 class _Reader(Reader):
-    def __init__(self, plan: Regrouped, schema: pa.Schema) -> None:
-        self.plan, self.schema = plan, schema
-        # One load may end inside a record, so the next has to read that one again.
-        self._records = plan.parent.reader(plan.stored(schema), random=True)
+    """Cuts a load into jobs for the threads. Each has a `Cursor`, which a later load may take up.
+
+    Where the view's spans are seekable, a job is one group of rows. Elsewhere it is all the rows
+    of a span, or of some short ones, and has its own reader of the parent. So a row that reaches
+    into the next span does not cost another job its place there.
+    """
+
+    def __init__(self, plan: Regrouped, schema: pa.Schema, random: bool) -> None:
+        self.plan, self.schema, self._random = plan, schema, random
+        self._stored, self._layout = plan.stored(schema), plan.layout()
+        self._forward = not (random or self._layout.seekable.all())
+        self._shared = None if self._forward else plan.parent.reader(self._stored, random=True)
+        self._cursors: LRU[Cursor] = LRU(_MOST_CURSORS)
 
     def load(self, records: Ints) -> _Block:
-        starts, _, nbytes = self.plan.ranges(records)
-        reach = np.cumsum(np.where(np.diff(starts, prepend=-1), nbytes, 0)) - nbytes
-        groups = np.split(records, np.flatnonzero(np.diff(reach // _GROUP_BYTES)) + 1)
+        jobs = by_span(records, self._layout) if self._forward else self._groups(records)
+        resumable = jobs if self._forward else jobs[: not self._random]
+        cursors = [self._cursors.pop(self._place(rows[0])) for rows in resumable]
         threads = costs_of(self.plan.files).threads(self.plan.options)
-        block = _Block.concat(map_all(self._load_group, groups, threads))
+        each = max(threads // len(jobs), 1) if self._forward else 1
+
+        def run(number: int) -> tuple[list[_Block], Cursor | None]:
+            rows, is_last = jobs[number], number == len(jobs) - 1
+            cursor = cursors[number] if number < len(cursors) else None
+            cursor = cursor or Cursor(self._parent())
+            groups = self._groups(rows) if self._forward else [rows]
+            goes_on = self._goes_on(rows, is_last)
+            blocks = [self._read(cursor, g, goes_on or g is not groups[-1], each) for g in groups]
+            return blocks, cursor if goes_on else None
+
+        done = map_all(run, range(len(jobs)), threads)
+        for rows, (_, cursor) in zip(jobs, done, strict=True):
+            if cursor:
+                self._cursors.put(self._place(rows[-1]), cursor, 1)
+        block = _Block.concat([block for blocks, _ in done for block in blocks])
         return replace(block, firsts=[each.joined(_PIECE_BYTES) for each in block.firsts])
 
-    def _load_group(self, rows: Ints) -> _Block:
+    def _groups(self, rows: Ints) -> list[Ints]:
+        return in_groups(rows, *self.plan.ranges(rows))
+
+    def _place(self, row: int) -> int:
+        """Under what a cursor is kept: a forward-only span has one, and all the others one."""
+        span = int(np.searchsorted(self._layout.bounds, row, "right")) - 1
+        return -1 if self._layout.seekable[span] else span
+
+    def _goes_on(self, rows: Ints, is_last: bool) -> bool:
+        """Whether to keep the cursor of the job that has these rows."""
+        if self._random or not (is_last or self._forward):
+            return False
+        if (span := self._place(rows[-1])) >= 0:
+            return bool(rows[-1] + 1 < self._layout.bounds[span + 1])
+        # Going on costs a copy of the next group, which is more than reading a little again.
+        starts, stops, _ = self.plan.ranges(rows[[0, -1]])
+        return is_last and bool(4 * (stops[1] - starts[1]) > stops[1] - starts[0])
+
+    def _parent(self) -> Reader:
+        return self._shared or self.plan.parent.reader(self._stored)
+
+    def _read(self, cursor: Cursor, rows: Ints, keeps: bool, threads: int) -> _Block:
         starts, stops, _ = self.plan.ranges(rows)
         records, places = covered(starts, stops)
-        block = self._records.load(records)
 
         def pick(decoded: Decoded) -> _Block:
-            bad = [fault.row for fault in decoded.faults]
+            lost = self.plan.losses(records, decoded) if decoded.faults else ()
+            bad = [fault.row for fault in lost]
             next_fault = np.searchsorted(bad, places)
             is_good = next_fault == np.searchsorted(bad, places + stops - starts)
             good = records[good_rows(decoded)]
             picked = self.plan.pick(self.schema, rows[is_good], good, decoded.batch)
             # The errors follow the values, and a lost row has its error for a first value.
-            errors = [ArrowPiece(fault.error, 1, 0) for fault in decoded.faults]
+            errors = [ArrowPiece(fault.error, 1, 0) for fault in lost]
             firsts = []
             for batch, good_firsts, _ in picked:
                 at = len(batch) + next_fault
                 at[is_good] = good_firsts
                 piece = ArrowPiece(batch, len(batch), batch.get_total_buffer_size())
                 firsts.append(ArrowBlock(batch.schema, [piece, *errors], at))
+            if self.plan.damage.skip:  # a row has room for one error, and may have lost several
+                told = {lost[number].error for number in set(next_fault[~is_good].tolist())}
+                for error in (fault.error for fault in lost if fault.error not in told):
+                    self.plan.damage.report(error)
             return _Block(self, rows, firsts, [values.width for values in picked])
 
-        return until_unfit(pick, block, block.decode())
+        decoded = cursor.read(records, int(stops[-1] - starts[-1]) * keeps, threads)
+        return until_unfit(pick, _Numbered(self._parent, records), decoded)
 
     def locate(self, row: int) -> Place:
-        return self._records.load(self.plan.ranges(np.array([row])).starts).locate(0)
+        return _Numbered(self._parent, self.plan.ranges(np.array([row])).starts).locate(0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Numbered:
+    """Some of the parent's records, which are read again if a message needs the place of one."""
+
+    reader: Callable[[], Reader]
+    records: Ints
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def locate(self, row: int) -> Place:
+        return self.reader().load(self.records[row : row + 1]).locate(0)
 
 
 @dataclass(frozen=True, eq=False)
