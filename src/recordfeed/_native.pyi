@@ -145,3 +145,30 @@ def permute(positions: _Ints, size: int, key: int) -> _Ints:
 
 def shuffled(size: int, key: int) -> _Ints:
     """A uniform permutation of range(size) from a 64-bit key, the same on every platform."""
+
+# A row's length, the tokens added to each document, whether to split, whether to truncate, and the
+# most segments in a row. `packing.h` defines the terms. Arguments that disagree raise ValueError.
+_PackRules: TypeAlias = tuple[int, int, bool, bool, int]
+# A column's tokens, each document's first among them, and the bytes of bos, eos and pad.
+_Tokens: TypeAlias = tuple[_Bytes, _Ints, bytes, bytes, bytes]
+
+def pack_rooms(lengths: _Ints, bounds: _Ints, rules: _PackRules) -> _Ints:
+    """The slots that each stretch takes, the i-th being `lengths[bounds[i]:bounds[i + 1]]`."""
+
+def pack_rows(
+    lengths: _Ints,
+    bounds: _Ints,
+    firsts: _Ints,
+    rows: _Ints,
+    rules: _PackRules,
+    columns: Sequence[_Tokens],
+) -> npt.NDArray[np.uint8]:
+    """These ascending `rows` as stored rows, from stretches that start at the slots `firsts`."""
+
+def unpack_rows(
+    buffers: Sequence[_Bytes], owners: _Ints, rows: _Ints, widths: Sequence[int], length: int
+) -> list[npt.NDArray[np.uint8]]:
+    """Stored row `rows[i]` of `buffers[owners[i]]` for each i, as the bytes of each column.
+
+    `widths` are the bytes of a token. Two more columns follow: int32 segment ids and positions.
+    """
