@@ -59,7 +59,7 @@ def test_parsers_and_decoders_read_the_string(hold):
     assert ours.parse_single_example(hold(PAYLOAD), features) == {"n": 0}
     assert rf.parse_example(hold(PAYLOAD))["n"].tolist() == [0]
     assert rf.RawArray("uint8")(hold(b"12345678")).tobytes() == b"12345678"
-    assert rf.Tensor()(hold(tf.io.serialize_tensor([1, 2]).numpy())).tolist() == [1, 2]
+    assert rf.SerializedTensor()(hold(tf.io.serialize_tensor([1, 2]).numpy())).tolist() == [1, 2]
 
 
 def test_a_numpy_string_is_written_as_utf_8_and_numbers_as_their_bytes(tmp_path):
