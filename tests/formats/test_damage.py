@@ -123,10 +123,14 @@ def test_any_flipped_byte_of_a_gzip_file_costs_at_most_its_member(put):
         assert list(ds[:].records()) == records, at
 
 
-@pytest.mark.parametrize("junk", [b"\0", b"\0" * 64, b"junk after the end"])
-@pytest.mark.parametrize("whole", [PLAIN, gzip.compress(PLAIN), zlib.compress(PLAIN)])
-def test_bytes_after_the_last_record_are_reported(put, whole, junk):
-    good, error = until_error(rf.open(put(whole + junk)).records())
+@pytest.mark.parametrize("junk", [b"\0", bytes(64), b"junk after the end", bytes(64) + b"x"])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, zlib.compress])
+def test_bytes_after_the_last_record_are_reported_unless_they_pad_a_stream(put, compress, junk):
+    ds = rf.open(put(compress(PLAIN) + junk))
+    if compress is not bytes and not any(junk):
+        assert (list(ds.records()), len(ds)) == (PAYLOADS, 6)
+        return
+    good, error = until_error(ds.records())
     assert (good, error.offset) == (PAYLOADS, len(PLAIN))
 
 

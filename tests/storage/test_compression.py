@@ -37,7 +37,8 @@ def test_members_are_joined_and_located(tmp_path, codec, pack, step):
     members = [Member(0, 0), Member(len(one), 300), Member(len(one + empty), 300)]
     assert inflate(tmp_path, one + empty + one, codec, step) == (TEXT * 2, [], members)
     assert inflate(tmp_path, b"", codec) == (b"", [], [])
-    assert inflate(tmp_path, one + bytes(8), codec)[:2] == (TEXT, [300])
+    assert inflate(tmp_path, one + bytes(8), codec)[:2] == (TEXT, [])
+    assert inflate(tmp_path, one + bytes(8) + one, codec)[:2] == (TEXT * 2, [300])
 
 
 @CODECS

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import closing
 from typing import NamedTuple
 
 from recordfeed.core.pool import checkpoint
@@ -9,11 +11,12 @@ from recordfeed.storage.codecs import CODECS, Decompressor
 from recordfeed.storage.files import Buffer, File
 from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed
 
-__all__ = ["BrokenStream", "Inflater", "Member"]
+__all__ = ["Break", "BrokenStream", "Inflater", "Member", "first_break"]
 
 # A decompressor returns fresh bytes from each call. This much stays in the allocator's heap and
 # in the core's cache, and still makes the turns at the GIL rare.
 _STEP = 1 << 20
+_NOT_ZERO = re.compile(rb"[^\0]")
 
 
 class Member(NamedTuple):
@@ -23,15 +26,24 @@ class Member(NamedTuple):
     unpacked: int
 
 
+class Break(NamedTuple):
+    """How a member fails. It `overran` if it took bytes of the next member for its own."""
+
+    is_in_trailer: bool
+    overran: bool
+
+
 class Inflater:
     """The output of all members from `member` to the packed offset `stop`, as a ByteStream.
 
     At a cut, bad data, a bad trailer or trailing junk, `readinto` first gives every byte that
-    could be inflated. From the next call on it raises `BrokenStream`, until `resume`.
+    could be inflated. From the next call on it raises `BrokenStream`, until `resume`. Zeros
+    from a member's end to the file's are padding, as tapes and block devices leave it.
 
     Attributes:
         position: The offset in the output.
         members: Those met so far, empty ones too.
+        sound: For each that has passed its trailer, the offset at which its output ends.
     """
 
     def __init__(
@@ -43,6 +55,7 @@ class Inflater:
     ) -> None:
         self.position = member.unpacked
         self.members: list[Member] = []
+        self.sound: dict[Member, int] = {}
         self._codec = CODECS[codec]
         self._input = Packed(file, member.packed, stop)
         self._member: Decompressor | None = None
@@ -81,6 +94,17 @@ class Inflater:
             source.advance(1)
         return False
 
+    def finish_member(self) -> Break | None:
+        """Drop the rest of the member at hand, and say how it fails, if it does."""
+        while (output := self._next_output(_STEP)) is not None:
+            self.position += len(output)
+            if self._member is None:
+                break
+        if not self._broken:
+            return None
+        is_in_trailer, reached = self._is_between_members, self._broken[1]
+        return Break(is_in_trailer, self.resume() and self.packed_position < reached)
+
     def close(self) -> None:
         self._member = None
         self._input.close()
@@ -108,17 +132,39 @@ class Inflater:
             return None
         try:
             if self._member is None:
+                if self.sound and self._pass_padding():
+                    return None
                 last_size, self._start = source.position - self._start, source.position
                 self._member = self._codec.decompressor(self._codec.name, source, last_size)
                 self.members.append(Member(self._start, self.position))
             if (output := self._member.read(limit)) is not None:
                 return output
+            self.sound[self.members[-1]] = self.position
         except BrokenStream as broken:
             self._broken = broken.reason, broken.packed, broken.is_cut
             self._is_between_members = isinstance(broken, BadTrailer)
         self._member = None
         return b""
 
+    def _pass_padding(self) -> bool:
+        """Zeros with more data after them are damage, since they may stand where members did."""
+        source, start = self._input, self._input.position
+        if source.peek(1)[0]:
+            return False
+        if not source.find(_NOT_ZERO):
+            return True
+        source.seek(start)
+        return False
+
     def _starts_here(self) -> bool:
         head = bytes(self._input.peek(self._codec.probe))
         return bool(self._codec.magic.match(head)) and self._codec.peek(head, 0) is not None
+
+
+def first_break(file: File, codec: str, member: Member) -> tuple[int, Break | None]:
+    """Where one member's output ends, and how it fails, if it does."""
+    for _ in file.tries():
+        with closing(Inflater(file, codec, member)) as stream:
+            if not (failure := stream.finish_member()):
+                break
+    return stream.position, failure

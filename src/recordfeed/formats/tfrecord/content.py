@@ -67,9 +67,9 @@ class Content:
         abandoned: How many compressed bytes `resume` has passed over.
     """
 
-    def __init__(self, part: Part, options: ReadOptions) -> None:
+    def __init__(self, part: Part, codec: str) -> None:
         self._part = part
-        self.codec = codec_of_file(part.file, options)
+        self.codec = codec
         self.abandoned = 0
         self._earlier: list[Member] = []
         self._open(part.start, part.member or Member(0, 0))
@@ -99,6 +99,15 @@ class Content:
         """The members met so far, but for the first `skip`."""
         current = self._stream.members if isinstance(self._stream, Inflater) else []
         return self._earlier[skip:] + current[max(skip - len(self._earlier), 0) :]
+
+    def member_at(self, offset: int) -> tuple[Member, int] | None:
+        """The member that holds an offset, and where it ends if it has proved sound, or else 0."""
+        stream = self._stream
+        assert isinstance(stream, Inflater)
+        for members in (stream.members, self._earlier):
+            if count := bisect_right(members, offset, key=lambda member: member.unpacked):
+                return members[count - 1], stream.sound.get(members[count - 1], 0)
+        return None
 
     def slide(self, offset: int, least: int) -> Bytes:
         """The bytes from `offset` on: at least `least` of them, unless the data ends first."""

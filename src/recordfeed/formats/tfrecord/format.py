@@ -12,7 +12,8 @@ import numpy as np
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.format import Advance
 from recordfeed.formats.frames import Piece
-from recordfeed.formats.records.container import Part
+from recordfeed.formats.records.catalog import build_index
+from recordfeed.formats.records.container import Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, Findings
@@ -30,7 +31,6 @@ class TFRecord(RecordFormat, StreamFormat):
 
     scan = staticmethod(scan)
     codec_of = staticmethod(content.codec_of_file)
-    loader = staticmethod(MarkLoader)
     count_if_whole = staticmethod(parallel_verify.count_if_whole)
     write_text_index = staticmethod(textindex.write)
 
@@ -47,11 +47,17 @@ class TFRecord(RecordFormat, StreamFormat):
     def index(
         self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
     ) -> FileIndex:
-        with closing(Scanner(part, options, persist=True)) as scanner:
-            codec = scanner.content.codec
-            marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
-            found = Findings.of(_marked(scanner, marker, advance), options.check_crc, threads)
-        return found.index(part.file, codec, marker.finish())
+        found = _index(part, options, threads, advance)
+        # Only a damaged file pays for the look at its repeats.
+        is_doubtful = found.entry.notes and found.entry.codec != "none"
+        return _index(part, options, threads, is_wary=True) if is_doubtful else found
+
+    def loader(
+        self, parts: Sequence[Part], index: Index, options: ReadOptions, random: bool
+    ) -> Loader:
+        return MarkLoader(
+            parts, index, options, random, lambda part: build_index(self, [part], options)
+        )
 
     def cut(self, part: Part, index: Index, number: int, limit: int) -> Iterator[tuple[Part, int]]:
         """At marks. In a compressed file, only the first mark of a member will do."""
@@ -86,6 +92,20 @@ class TFRecord(RecordFormat, StreamFormat):
     ) -> list[tuple[File, Callable[[], FileIndex]]]:
         pairs = zip(textindex.find(path, files, options) or (), files, strict=False)
         return [(text, partial(textindex.read, text, file)) for text, file in pairs]
+
+
+def _index(
+    part: Part,
+    options: ReadOptions,
+    threads: int,
+    advance: Advance = lambda nbytes: None,
+    is_wary: bool = False,
+) -> FileIndex:
+    with closing(Scanner(part, options, persist=True, is_wary=is_wary)) as scanner:
+        codec = scanner.content.codec
+        marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
+        found = Findings.of(_marked(scanner, marker, advance), options.check_crc, threads)
+    return found.index(part.file, codec, marker.finish())
 
 
 def _marked(scanner: Scanner, marker: Marker, advance: Advance) -> Iterator[Piece]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,18 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bytes, Ints, changes, joined, runs_of
+from recordfeed.core.arrays import Bools, Bytes, Ints, changes, joined, runs_of
 from recordfeed.core.damage import corrupt
+from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.marks import Marks
+from recordfeed.formats.tfrecord import repeats
 from recordfeed.formats.tfrecord.extents import ForwardRanges, RandomRanges
 
 # If the wanted records are less than this share of those read, they are copied out.
 _DENSE = 0.85
+_COPIES_BYTES = 16 << 20
 
 
 class _Request(NamedTuple):
@@ -34,11 +37,18 @@ class _Request(NamedTuple):
 
 
 class MarkLoader:
-    """TFRecord's `Loader`."""
+    """TFRecord's `Loader`. `reindex` gives an index of one part that is made from its bytes."""
 
     def __init__(
-        self, parts: Sequence[Part], index: Index, options: ReadOptions, random: bool
+        self,
+        parts: Sequence[Part],
+        index: Index,
+        options: ReadOptions,
+        random: bool,
+        reindex: Callable[[Part], Index],
     ) -> None:
+        self._reindex = reindex
+        self._copies: LRU[Ints] = LRU(_COPIES_BYTES)
         self._parts = parts
         self._index = index
         self._options = options
@@ -95,7 +105,24 @@ class MarkLoader:
             if is_last or not (self._options.check_crc and self._has_new_damage(request, pieces)):
                 break
             self._compressed.forget(file)
-        return pieces
+        entry = self._index.entries[request.part]
+        if not (self._options.index and entry.notes and entry.codec != "none"):
+            return pieces
+        return [each for piece in pieces for each in self._without_copies(request.part, piece)]
+
+    def _without_copies(self, part: int, piece: Piece) -> Iterable[Piece]:
+        """A shared index may count copies as records. They keep their numbers, and are lost."""
+        if piece.error:
+            return [piece]
+        reason = repeats.REASON.format(self._index.entries[part].codec)
+
+        def find() -> tuple[Ints, int]:
+            (own,) = self._reindex(self._parts[part]).entries
+            bounds = np.ravel([(n.start, n.end) for n in own.notes if n.reason == reason])
+            return bounds, bounds.nbytes
+
+        is_copy = self._copies.get(part, find).searchsorted(piece.offsets, "right") % 2 == 1
+        return _around_losses(piece, is_copy, reason) if is_copy.any() else [piece]
 
     def _has_new_damage(self, request: _Request, pieces: list[Piece]) -> bool:
         bad = {int(piece.offsets[row]) for piece in pieces for row in piece.bad_rows()}
@@ -125,18 +152,17 @@ class MarkLoader:
         numbers = None if part.first is None else request.records + part.first
         piece = Piece(part.file.path, data, at, offsets, numbers)
         if at.min() < 0:
-            return list(_around_losses(piece))
+            return list(_around_losses(piece, at < 0, "has been damaged since it was indexed"))
         return [piece.take(slice(None)) if len(at) < _DENSE * len(found) else piece]
 
 
-def _around_losses(piece: Piece) -> Iterator[Piece]:
-    """A lost record has a negative start, as `_salvage` gives it."""
-    for start, stop in runs_of(piece.starts < 0):
-        if piece.starts[start] >= 0:
+def _around_losses(piece: Piece, is_lost: Bools, reason: str) -> Iterator[Piece]:
+    for start, stop in runs_of(is_lost):
+        if not is_lost[start]:
             yield piece.take(slice(start, stop))
             continue
         for place in map(piece.place, range(start, stop)):
-            yield Piece.lost(corrupt(place, None, "has been damaged since it was indexed"), 1)
+            yield Piece.lost(corrupt(place, None, reason), 1)
 
 
 def _salvage(data: Bytes, ends: Ints, counts: Ints, check_crc: bool) -> Ints:

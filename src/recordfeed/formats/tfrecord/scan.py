@@ -9,18 +9,20 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bytes, Ints
+from recordfeed.core.arrays import Bytes, Ints, runs_of
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
-from recordfeed.formats.tfrecord import not_tfrecord
-from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec
+from recordfeed.formats.tfrecord import not_tfrecord, repeats
+from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec, codec_of_file
+from recordfeed.storage.compression import Member
 from recordfeed.storage.files import HEAD_BYTES, File
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
@@ -32,19 +34,34 @@ _TRAILER = 8  # of a gzip member, which holds no records
 
 def scan(part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
     """A part's frames, a chunk at a time. Damage between frames comes as a lost piece."""
-    with closing(Scanner(part, options, options.skip)) as scanner:
+    with closing(Scanner(part, options, options.skip, is_wary=options.skip)) as scanner:
         yield from scanner.pieces()
 
 
 class Scanner:
-    """One pass over one part. Unless `persist`, it stops after the first lost piece."""
+    """One pass over one part. Unless `persist`, it stops after the first lost piece.
 
-    def __init__(self, part: Part, options: ReadOptions, persist: bool) -> None:
+    If it `is_wary`, it drops the copies that damage makes in a compressed file.
+    """
+
+    def __init__(
+        self, part: Part, options: ReadOptions, persist: bool, is_wary: bool = False
+    ) -> None:
         if part.searches:
             start = part.start and _first_frame(part.file, part.start, options)
             stop = part.stop and _first_frame(part.file, part.stop, options)
             part = replace(part, start=start, stop=stop)
-        self.content = Content(part, options)
+        codec = codec_of_file(part.file, options)
+        is_wary = is_wary and options.check_crc and codec != "none"
+        self._wanted_from = part.start
+        if is_wary and part.start and not part.member:
+            # The way there is inflated anyhow, and a copy is known by the records before it.
+            part = replace(part, start=0, first=0)
+        self.content = Content(part, codec)
+        rescan = (
+            partial(_rescan, part.file, replace(options, on_damage="skip")) if is_wary else None
+        )
+        self._repeats = rescan and repeats.Repeats(part.file, self.content, rescan)
         self._part = part
         self._options = options
         self._persist = persist
@@ -58,7 +75,20 @@ class Scanner:
         self.content.close()
 
     def pieces(self) -> Generator[Piece, None, None]:
-        content, least = self.content, HEADER
+        start = self._wanted_from
+        for piece in self._pieces():
+            if piece.offsets[0] >= start:
+                yield piece
+            elif piece.error:
+                yield from [piece] if (piece.error.end or 0) > start else []
+            elif piece.offsets[-1] >= start:
+                yield piece.take(slice(piece.offsets.searchsorted(start), None))
+
+    def _pieces(self) -> Generator[Piece, None, None]:
+        content, least, member = self.content, HEADER, self._part.member
+        if self._repeats and member and member.unpacked < self._at:
+            content.slide(self._at, least)
+            self._repeats.note_gap(self._at)  # damage may be why the part begins only here
         while True:
             data = content.slide(self._at, least)
             starts, end = _native.walk(data, 0, self._options.check_crc)
@@ -72,6 +102,8 @@ class Scanner:
             if length is not None and self._fits(self._at, length) and not content.ended:
                 least = length + FRAMING
             elif not self._fetch_again():
+                if self._repeats:
+                    self._repeats.note_gap(min(self._at, content.end - 1))
                 yield self._pass_damage(data, length)
                 if not self._persist:
                     return
@@ -92,14 +124,30 @@ class Scanner:
             elif (inner := self._header_inside(data, last, end)) is not None:
                 starts, end = starts[:-1], last
         if len(starts):
-            numbers = None if self._number is None else np.arange(len(starts)) + self._number
-            piece = Piece(self._part.file.path, data[:end], starts, starts + self._at, numbers)
-            self._number = None if self._number is None else self._number + len(starts)
-            self._at += end
-            yield piece
+            yield from self._without_copies(data[:end], starts)
         if inner is not None:
             yield self._lose(self._at + inner - last, "is cut short", searched=True)
         return least
+
+    def _without_copies(self, data: Bytes, starts: Ints) -> Generator[Piece, None, None]:
+        dropped = self._repeats.find(data, starts, self._at) if self._repeats else None
+        if dropped is None:
+            yield self._take(data, starts)
+            return
+        bounds = [*starts.tolist(), len(data)]
+        for first, stop in runs_of(dropped):
+            run = data[bounds[first] : bounds[stop]]
+            if dropped[first]:
+                yield self._lose(self._at + len(run), repeats.REASON.format(self.content.codec))
+            else:
+                yield self._take(run, starts[first:stop] - bounds[first])
+
+    def _take(self, data: Bytes, starts: Ints) -> Piece:
+        numbers = None if self._number is None else np.arange(len(starts)) + self._number
+        piece = Piece(self._part.file.path, data, starts, starts + self._at, numbers)
+        self._number = None if self._number is None else self._number + len(starts)
+        self._at += len(data)
+        return piece
 
     def _is_suspect(self, data: Bytes, start: int, end: int) -> bool:
         """Whether a frame may have been cut short, with later records inside its claimed length."""
@@ -154,6 +202,8 @@ class Scanner:
             return self._lose(end, reason)
         before = self.content.abandoned
         end = self._search(min(self._at + 1, self.content.end))
+        if self._repeats and end < self.content.end:
+            self._repeats.note_gap(end)  # the search may have ended in another member
         if is_unsized := (abandoned := self.content.abandoned - before) > _TRAILER:
             reason += f"; about {abandoned:,} compressed bytes after it are unreadable"
         return self._lose(end, reason, end < self.content.end, is_unsized)
@@ -243,6 +293,12 @@ class Scanner:
         error._understates, error._is_cut = unsized, is_cut
         self._at = self._at if end is None else end
         return Piece.lost(error)
+
+
+def _rescan(file: File, options: ReadOptions, member: Member) -> Generator[Piece, None, None]:
+    part = Part(file, member.unpacked, member=member, first=None)
+    with closing(Scanner(part, options, persist=False)) as scanner:
+        yield from scanner.pieces()
 
 
 def _first_frame(file: File, offset: int, options: ReadOptions) -> int:
