@@ -156,6 +156,31 @@ def test_stats_equal_numpys_over_many_blocks():
     assert real["std"] == pytest.approx(x[3:].std())
 
 
+def test_stats_give_each_place_of_a_vector_whatever_its_order_and_outliers():
+    action = np.random.default_rng(0).normal(1000, [1, 0.01, 5], (300_000, 3)).astype(np.float32)
+    action[:, 0].sort()
+    action[:, 2] = action[:, 2] > 1000  # a gripper
+    action[7, 1], action[8, 1] = 1e9, np.nan
+    steps = pa.FixedSizeListArray.from_arrays(action.ravel(), 3)
+    episodes = pa.ListArray.from_arrays(np.arange(0, 300_001, 100), steps)
+    pq.write_table(pa.table({"action": episodes}), "in", row_group_size=100)
+    places = ok("stats", "in", "--json").json["features"][0]["places"]
+    assert places["mean"] == pytest.approx(np.nanmean(action, 0, np.float64))
+    assert places["std"] == pytest.approx(np.nanstd(action, 0, np.float64))
+    for name, share in (("q01", 0.01), ("q99", 0.99)):
+        low, high = np.nanquantile(action, [share - 0.0003, share + 0.0003], axis=0)
+        assert ((low <= places[name]) & (places[name] <= high)).all()
+
+
+def test_stats_give_places_only_for_short_vectors_of_one_length():
+    square = pa.array([[[0, 1], [2, 3]]] * 2, pa.list_(pa.list_(pa.float32(), 2), 2))
+    table = {"even": [[0.0, None], [100, None]], "long": [[0.5] * 65] * 2, "square": square}
+    pq.write_table(pa.table(table | {"uneven": [[0.5], [0.5, 1]]}), "in")
+    found = [f.get("places", {}).get("q99") for f in ok("stats", "in", "--json").json["features"]]
+    assert found == [[99, None], None, [0, 1, 2, 3], None]
+    assert "q01 [1, none]" in ok("stats", "in").out
+
+
 def test_stats_in_words(shards):
     assert ok("stats", "data").out == (
         "30 records, 2 features\n\n"

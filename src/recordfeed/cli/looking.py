@@ -153,12 +153,17 @@ def stats(reading: Reading, as_json: bool) -> None:
 
 
 def _stats_rows(feature: FeatureStats, column: Column, records: int) -> Iterator[list[str]]:
-    from recordfeed.tools.report import facts, repeated_values
+    from recordfeed.tools.report import facts, places, repeated_values
+    from recordfeed.tools.text import number
 
     summary = "; ".join(f"{name} {value}" for name, value in facts(feature))
     yield [feature.name, column.text, percent(feature.present, records), summary]
     if common := repeated_values(feature, column, _COMMONEST_SHOWN):
         yield ["", "", "", common]
+    for name, values in places(feature).items():
+        if name not in ("min", "max"):  # the summary has the range
+            shown = ", ".join("none" if value is None else number(value) for value in values)
+            yield ["", "", "", f"{name} [{shown}]"]
 
 
 COMMANDS = [size, head, pp, schema, stats]

@@ -75,6 +75,8 @@ def as_json(feature: FeatureStats, column: Column) -> dict[str, Any]:
         found |= _moments(feature.numbers)
     if pa.types.is_floating(feature.type):
         found |= {"nans": feature.nans, "infinities": feature.infinities}
+    if by_place := places(feature):
+        found["places"] = by_place
     if feature.extremes:
         found["min"], found["max"] = _extremes(feature)
     if feature.sizes:
@@ -83,6 +85,17 @@ def as_json(feature: FeatureStats, column: Column) -> dict[str, Any]:
         found["distinct"] = len(commonest.counts) if commonest.exact else None
         found["commonest"] = [_counted(*pair, column) for pair in commonest.top(_COMMONEST_IN_JSON)]
     return found
+
+
+def places(feature: FeatureStats) -> dict[str, list[float | None]]:
+    """Each statistic of a short float vector, place by place; None where no value is finite."""
+    if not feature.places or not feature.places.numbers:
+        return {}
+    rows = [
+        _moments(numbers) | {"q01": ranks.at(0.01), "q99": ranks.at(0.99)} if numbers else {}
+        for numbers, ranks in zip(feature.places.numbers, feature.places.quantiles, strict=True)
+    ]
+    return {key: [row.get(key) for row in rows] for key in max(rows, key=len)}
 
 
 def _counted(value: Any, count: int, column: Column) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from recordfeed.core.arrays import Ints
 
 MAX_BINS = 2048
 MAX_COUNTED = 1000
+MAX_CLUSTERS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +89,43 @@ class Numbers:
         squares = self.squares + other.squares + gap * gap * (self.count * other.count / count)
         histogram = self.histogram.merged(other.histogram, float(low), float(high))
         return Numbers(count, low, high, mean, squares, histogram)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    """Sorted numbers in clusters that are smallest towards the ends (Dunning's t-digest).
+
+    Its error is in rank, so an outlier does it no harm, as it would to a histogram's bins. A
+    cluster at the 1% quantile has about one in 3,000 of all values.
+    """
+
+    means: npt.NDArray[np.float64]
+    counts: Ints
+
+    @classmethod
+    def of(cls, values: npt.NDArray[Any]) -> Quantiles:
+        return cls(np.sort(values).astype(np.float64), np.ones(len(values), np.int64))._clustered()
+
+    def __add__(self, other: Quantiles) -> Quantiles:
+        means, counts = np.append(self.means, other.means), np.append(self.counts, other.counts)
+        order = np.argsort(means, kind="stable")
+        return Quantiles(means[order], counts[order])._clustered()
+
+    def at(self, share: float) -> float:
+        """As `np.quantile` has it, and equal to that while the clusters there are single values."""
+        ranks = np.cumsum(self.counts) - (self.counts + 1) / 2
+        return float(np.interp(share * (self.counts.sum() - 1), ranks, self.means))
+
+    def _clustered(self) -> Quantiles:
+        if len(self.means) <= MAX_CLUSTERS:
+            return self
+        ends = np.cumsum(self.counts)
+        shares = np.sin(np.linspace(0, np.pi / 2, MAX_CLUSTERS, endpoint=False)) ** 2
+        starts = np.unique(np.searchsorted(ends, (shares * ends[-1]).astype(np.int64), "right"))
+        counts, sizes = np.add.reduceat(self.counts, starts), np.diff(starts, append=len(ends))
+        means = np.add.reduceat(self.means * (self.counts / np.repeat(counts, sizes)), starts)
+        # Rounding must not move a cluster of equal values, such as a gripper's 1.0.
+        return Quantiles(means.clip(self.means[starts], self.means[starts + sizes - 1]), counts)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,13 @@ from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import Block, Decoded
 from recordfeed.tools import sniff
 from recordfeed.tools.running import reading
-from recordfeed.tools.sketches import Commonest, Numbers
+from recordfeed.tools.sketches import Commonest, Numbers, Quantiles
 
 # Longer values are images and documents: they seldom repeat, and would be dear to hold.
 _MAX_COUNTED_BYTES = 512
 _SNIFFED_PER_BATCH = 8
+# A robot's action or state is no longer. An embedding is, and its places mean little.
+_MAX_PLACES = 64
 # A summary has a fixed cost for each feature, so wide records are summed up many blocks at a time.
 _TASK_BYTES_PER_FEATURE = 512 << 10
 _MOST_TASK_BYTES = 16 << 20
@@ -43,6 +45,30 @@ class Extremes:
 
 
 @dataclass(frozen=True)
+class Places:
+    """The finite values at each place of a float vector. It has none if the length varies."""
+
+    numbers: tuple[Numbers | None, ...] = ()
+    quantiles: tuple[Quantiles, ...] = ()
+
+    @classmethod
+    def of(cls, values: pa.Array, width: int) -> Places:
+        if not 0 < width <= _MAX_PLACES:
+            return cls()
+        columns = values.to_numpy(zero_copy_only=False).reshape(-1, width).T  # a null is NaN
+        finite = [column[np.isfinite(column)] for column in columns]
+        return cls(tuple(map(Numbers.of, finite)), tuple(map(Quantiles.of, finite)))
+
+    def __add__(self, other: Places) -> Places:
+        if len(self.numbers) != len(other.numbers):
+            return Places()
+        return Places(
+            tuple(map(_sum, self.numbers, other.numbers)),
+            tuple(map(_sum, self.quantiles, other.quantiles)),
+        )
+
+
+@dataclass(frozen=True)
 class FeatureStats:
     """One feature, or one field of a nested Parquet column. What does not apply is None.
 
@@ -52,6 +78,7 @@ class FeatureStats:
         values: The values in all records, nulls aside.
         lengths: For a list, its length in each record that has it.
         numbers: The finite values.
+        places: For lists of floats, those values by their place in the innermost list.
         sizes: The size in bytes of each string or bytes value.
         kinds: What some of those hold: "text", "binary", "JPEG" and so on.
     """
@@ -64,6 +91,7 @@ class FeatureStats:
     infinities: int = 0
     lengths: Numbers | None = None
     numbers: Numbers | None = None
+    places: Places | None = None
     extremes: Extremes | None = None
     sizes: Numbers | None = None
     commonest: Commonest | None = None
@@ -116,7 +144,11 @@ def _summarise(blocks: list[Block]) -> tuple[Decoded, int, list[FeatureStats]]:
 
 
 def _leaves(
-    name: str, array: pa.Array, present: int | None = None, lengths: Ints | None = None
+    name: str,
+    array: pa.Array,
+    present: int | None = None,
+    lengths: Ints | None = None,
+    places: Places | None = None,
 ) -> Iterator[FeatureStats]:
     """Descend to plain values. Presence and lengths are those of the outermost list."""
     kind = array.type
@@ -133,14 +165,28 @@ def _leaves(
     elif pa.types.is_nested(kind):
         if lengths is None:
             lengths = array.value_lengths().drop_null().to_numpy()
-        yield from _leaves(
-            name, array.flatten(), len(lengths) if present is None else present, lengths
-        )
+        present = len(lengths) if present is None else present
+        yield from _leaves(name, array.flatten(), present, lengths, places or _places(array))
     else:
         values = array.drop_null()
         leaf = FeatureStats(name, kind, len(values) if present is None else present, len(values))
-        leaf = replace(leaf, lengths=None if lengths is None else Numbers.of(lengths))
+        leaf = replace(
+            leaf, lengths=None if lengths is None else Numbers.of(lengths), places=places
+        )
         yield replace(leaf, **_measures(values)) if len(values) else leaf
+
+
+def _places(lists: pa.Array) -> Places | None:
+    """If these lists are vectors of floats. Fixed lists of fixed lists count as one, row by row."""
+    inner, values, width = lists.type.value_type, lists.flatten(), 1
+    while pa.types.is_fixed_size_list(lists.type) and pa.types.is_fixed_size_list(inner):
+        width *= 0 if values.null_count else inner.list_size
+        inner, values = inner.value_type, values.flatten()
+    if not pa.types.is_floating(inner) or not len(values):
+        return None
+    lengths = lists.value_lengths().drop_null().to_numpy()
+    longest = int(lengths.max())
+    return Places.of(values, width * longest * int(lengths[lengths > 0].min() == longest))
 
 
 def _measures(values: pa.Array) -> dict[str, Any]:
