@@ -180,7 +180,7 @@ def test_fill_and_mask_replace_nulls_without_changing_the_type():
         ({"fill": {"n": float("nan")}}, "uint8 cannot hold nan"),
         ({"fill": {"n": [1]}}, r"uint8 cannot hold \[1\]"),
         ({"fill": {"typo": 0}}, "fill names 'typo'"),
-        ({"pad": {"n": Pad()}}, "only a variable list"),
+        ({"pad": {"n": Pad(-1)}}, "uint8 cannot hold -1"),
         ({"pad": {"l": Pad(0.5)}}, "int64 cannot hold 0.5"),
         ({"pad": {"l": Pad()}}, "'l_length', which is already a column"),
         ({"mask": ["n"], "output": "arrow"}, "takes no fill"),
@@ -214,6 +214,59 @@ def test_padding_covers_every_level_and_text():
     assert batch["x"].tolist() == [[[1, 2], [3, 9]], [[9, 9], [9, 9]]]
     assert (batch["x_length"].tolist(), batch["x_length_1"].tolist()) == ([2, 0], [[2, 1], [0, 0]])
     assert batch["t"].tolist() == [["a"], [""]]
+
+
+@pytest.mark.parametrize(
+    ("pad", "expected", "lengths"),
+    [
+        (Pad(multiple_of=2), [[1, 0, 0, 0], [2, 3, 4, 0]], [1, 3]),
+        (Pad(multiple_of=3, side="left"), [[0, 0, 1], [2, 3, 4]], [1, 3]),
+        (Pad(0, 2, truncate=True, side="left"), [[0, 1], [2, 3]], [1, 2]),
+        (Pad(0, 2, truncate=True, keep="last"), [[1, 0], [3, 4]], [1, 2]),
+        (Pad(0, 2, truncate=True, side="left", keep="last"), [[0, 1], [3, 4]], [1, 2]),
+    ],
+)
+def test_lists_and_decoded_arrays_are_padded_alike(pad, expected, lengths):
+    columns = {"x": [[1], [2, 3, 4]], "y": [b"\1", b"\2\3\4"]}
+    batch = collate(columns, decode={"y": RawArray("uint8")}, pad={"x": pad, "y": pad})
+    assert [array.tolist() for array in batch.values()] == [expected, lengths] * 2
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([[7], None]),
+        pa.array([7, None]),
+        pa.array([[7], None], pa.list_(pa.int64(), 1)),
+        pa.array([7, None]).dictionary_encode(),
+    ],
+)
+def test_one_padding_serves_a_column_whatever_its_shard_makes_of_it(column):
+    batch = collate({"x": column}, pad={"x": Pad(-1, 2)}, mask=["x"])
+    assert [array.tolist() for array in batch.values()] == [[[7, -1], [-1, -1]], [1, 0], [1, 0]]
+
+
+def test_decoded_arrays_are_padded_along_their_first_axis_only():
+    decode, pad = {"x": RawArray("uint8", (-1, 2), stack=False)}, {"x": Pad(9, 1)}
+    first, second = collate({"x": [b"\1\2", None]}, [0, 1, 2], decode, pad=pad)
+    assert (first["x"].tolist(), second["x"].tolist()) == ([[[1, 2]]], [[[9, 9]]])
+    collator = Collator(pa.schema({"x": pa.binary()}), ["x"], decode, CollateOptions(pad=pad))
+    assert collator.specs()["x"] == Spec(np.dtype("uint8"), (None, 1, 2))
+    with pytest.raises(DecodeError, match=r"record 1 .*Only the first axis"):
+        collate({"x": [b"a", b"bc"]}, None, {"x": Apply(as_one_row)}, pad=pad)
+
+
+def as_one_row(data):
+    return as_bytes(data)[None]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"keep": "last"}, {"side": "top"}, {"multiple_of": 0}, {"length": 3, "multiple_of": 2}],
+)
+def test_padding_that_makes_no_sense_is_refused(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        Pad(**options)
 
 
 def test_decoders_apply_at_the_leaves_of_lists():

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error, pad_column
+from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error
 from recordfeed.collate.lazy_bytes import Postponed, makers
+from recordfeed.collate.padding import as_lists, decoded_rows, pad_column
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import needed_values, nest
 from recordfeed.core.arrays import Array
-from recordfeed.core.arrow import nulls_of, plain, to_numpy
+from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
 from recordfeed.core.options import check_choice
 from recordfeed.decoders.base import Decoder, Shape
@@ -95,6 +96,7 @@ class Collator:
     def refuse_nulls(self, find: Callable[[list[str]], str | None]) -> None:
         """Raise if `find` names one of the columns that have no way to show a null."""
         rules = {} if self._output == "arrow" else self._rules
+        rules = {name: rule for name, rule in rules.items() if not rule.pad}  # a null row is empty
         strict = [n for n, r in rules.items() if not r.allows_nulls(self._schema.field(n).type)]
         if (name := find(strict)) is not None:
             raise null_error(f"Some records have no value for {name!r}", name)
@@ -120,7 +122,7 @@ class Collator:
         outputs: dict[str, list[Any]] = {}
         postponed = []
         for name, rule in self._rules.items():
-            may_wait = postpone and not (self._nested or rule.decoder or rule.masked)
+            may_wait = postpone and not (self._nested or rule.decoder or rule.masked or rule.pad)
             if may_wait and (later := makers(batch.column(name), cuts)):
                 outputs[name] = later
                 postponed.append(name)
@@ -141,8 +143,9 @@ class Collator:
         """A batch with a `Spec` in place of each array, inside a `Ragged` too. `_valid` apart."""
         specs = {}
         for name, rule in self._rules.items():
+            stacks = rule.decoder and (rule.decoder.stack or self._pads_arrays(name))
             for key, (empty,) in self._probe(name).items():
-                specs[key] = _describe(empty, rule if key == name else Rule(pad=rule.pad))
+                specs[key] = _describe(empty, rule.decoder if stacks and key == name else None)
         return nest(specs) if self._nested else specs
 
     def _column(
@@ -151,14 +154,18 @@ class Collator:
         """Each output of one column, step by step."""
         array, rule = batch.column(name), self._rules[name]
         site = Site(name, locate, needed_values(batch, rule.decoder))
+        pads_arrays = self._pads_arrays(name)
+        if rule.pad and not pads_arrays:
+            array = as_lists(array)
         if rule.decoder is None:
             steps = _cut(convert(array, rule, site), slices)
+        elif pads_arrays:
+            sites = ((cut, replace(site, first=cut.start)) for cut in slices)
+            steps = [decoded_rows(array[cut], rule.decoder, here) for cut, here in sites]
         else:  # a step at a time, so that what stacks does not depend on how much was read at once
             steps = [convert(array[cut], rule, replace(site, first=cut.start)) for cut in slices]
         outputs = {name: steps}
         if rule.pad is not None and steps:
-            for step in steps:
-                _check_paddable(step, array.type)
             padded = [
                 pad_column(name, step, array.type, rule.pad, replace(site, first=cut.start))
                 for step, cut in zip(steps, slices, strict=True)
@@ -170,6 +177,11 @@ class Collator:
                 np.ones(len(array), bool) if nulls is None else ~nulls, slices
             )
         return outputs
+
+    def _pads_arrays(self, name: str) -> bool:
+        """Whether what is padded is the first axis of a decoder's arrays, and not a list."""
+        rule = self._rules[name]
+        return bool(rule.pad and rule.decoder) and not is_list(self._schema.field(name).type)
 
     def _probe(self, name: str) -> dict[str, list[Any]]:
         """The outputs of a column with no rows: they show its form, and any wrong option."""
@@ -232,14 +244,6 @@ def _rules(
     }
 
 
-def _check_paddable(column: Any, kind: pa.DataType) -> None:
-    values = column
-    while isinstance(values, Ragged):
-        values = values.values
-    if values is column or isinstance(values, dict):
-        raise ValueError(f"it is {kind}, and only a variable list of plain values is padded")
-
-
 def _cut(column: Any, slices: _Slices) -> list[Any]:
     if isinstance(column, dict):
         fields = [_cut(field, slices) for field in column.values()]
@@ -255,14 +259,14 @@ def _cut(column: Any, slices: _Slices) -> list[Any]:
     return [Ragged(each, part - part[0]) for each, part in zip(values, parts, strict=True)]
 
 
-def _describe(empty: Any, rule: Rule) -> Any:
-    """The specs of an output, from its form when it has no rows."""
+def _describe(empty: Any, decoder: Decoder | None) -> Any:
+    """The specs of an output, from its form when it has no rows and the decoder that fills it."""
     if isinstance(empty, dict):
-        return {name: _describe(field, rule) for name, field in empty.items()}
+        return {name: _describe(field, decoder) for name, field in empty.items()}
     if isinstance(empty, Ragged):
-        return Ragged(_describe(empty.values, rule), Spec(np.dtype(np.int64), (None,)))
+        return Ragged(_describe(empty.values, decoder), Spec(np.dtype(np.int64), (None,)))
     # With no rows, an axis that only the data can tell has come out as 0.
     shape = tuple(axis or None for axis in empty.shape)
-    if rule.decoder and rule.decoder.stack:
-        return Spec(rule.decoder.dtype, None if rule.decoder.shape is None else shape)
+    if decoder:
+        return Spec(decoder.dtype, None if decoder.shape is None else shape)
     return Spec(empty.dtype, shape)

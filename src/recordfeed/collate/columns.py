@@ -70,49 +70,6 @@ def convert(array: pa.Array, rule: Rule, site: Site) -> Any:
     return _convert(array, rule, site, None)
 
 
-def pad_column(name: str, column: Any, kind: pa.DataType, pad: Pad, site: Site) -> dict[str, Any]:
-    """A `Ragged` as a dense array, with its lengths."""
-    levels, fixed = [], 0
-    while pa.types.is_fixed_size_list(kind):
-        kind, fixed = kind.value_type, fixed + 1
-    while isinstance(column, Ragged):
-        levels.append(column.offsets)
-        column = column.values
-    value = pad.value
-    if column.dtype.hasobject and isinstance(value, int) and value == 0:
-        value = _zero_of(leaf_type(kind))
-    # Each level is made dense in turn, innermost first, and the lengths below it go along.
-    results = [column]
-    for level, offsets in reversed(list(enumerate(levels))):
-        lengths = np.diff(offsets)
-        width = int(lengths.max(initial=0))
-        if level == fixed and pad.length is not None:
-            if width > pad.length and not pad.truncate:
-                site = replace(site, levels=tuple(levels[:level]))
-                raise SchemaError(
-                    f"{site.describe(int(lengths.argmax()))} has {width} values, but is padded "
-                    f"to {pad.length}. Give Pad a greater length, or truncate=True to cut it."
-                )
-            width = pad.length
-        fills = [_exactly(value, column.dtype), *[0] * (len(results) - 1)]
-        results = [_dense(r, offsets, width, f) for r, f in zip(results, fills, strict=True)]
-        if level >= fixed:
-            results.insert(1, np.minimum(lengths, width))
-    suffixes = ["", "_length", *(f"_length_{level}" for level in range(1, len(results) - 1))]
-    return {name + suffix: result for suffix, result in zip(suffixes, results, strict=True)}
-
-
-def _dense(values: Array, offsets: Array, width: int, fill: Any) -> Array:
-    lengths = np.diff(offsets)
-    dense = np.empty((len(lengths), width, *values.shape[1:]), values.dtype)
-    dense[...] = fill
-    present = np.arange(width) < lengths[:, None]
-    if lengths.max(initial=0) > width:
-        values = values[(offsets[:-1, None] + np.arange(width))[present]]
-    dense[present] = values
-    return dense
-
-
 def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> Any:
     """`absent` marks the slots that are null because a struct or fixed list above them is."""
     array = plain(array)
@@ -136,9 +93,9 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
     if pa.types.is_null(kind) and rule.fill is not NO_FILL and rule.fill is not None:
         fill = np.array(rule.fill, object if isinstance(rule.fill, str | bytes) else None)
         return np.full(len(array), fill)
-    fill = _zero_of(kind) if rule.masked and rule.fill is NO_FILL else rule.fill
+    fill = zero_of(kind) if rule.masked and rule.fill is NO_FILL else rule.fill
     if fill is not NO_FILL:
-        fill = _exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
+        fill = exactly(fill, dtype_of(kind))  # with no null too, so that a bad one fails at once
     if absent is None:
         return to_numpy(array)
     _check_nulls(kind, rule, site, absent)
@@ -192,7 +149,7 @@ def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: 
                 "known. Give the decoder a shape=, or fill with a whole array."
             )
         values = np.empty((len(array), *np.shape(fill)), decoder.dtype or np.asarray(fill).dtype)
-    values[absent] = _exactly(fill, values.dtype)
+    values[absent] = exactly(fill, values.dtype)
     return values
 
 
@@ -217,7 +174,7 @@ def _with_whole_rows(array: pa.Array, row: Any) -> pa.Array:
     leaf = leaf_type(array.type)
     try:
         if dtype_of(leaf).kind in "biuf" and not isinstance(row, list):
-            row = _exactly(row, dtype_of(leaf)).tolist()
+            row = exactly(row, dtype_of(leaf)).tolist()
         stand_in = pa.array([list(row)], array.type)
     except (pa.ArrowException, OverflowError, TypeError):
         raise ValueError(f"{array.type} cannot hold {row!r}") from None
@@ -227,7 +184,7 @@ def _with_whole_rows(array: pa.Array, row: Any) -> pa.Array:
     return pa.concat_arrays([array, stand_in]).take(rows)
 
 
-def _zero_of(kind: pa.DataType) -> Any:
+def zero_of(kind: pa.DataType) -> Any:
     """What a mask or the default padding fills a column of this type with."""
     if is_binary(kind):
         return "" if "string" in str(kind) else b""
@@ -236,7 +193,7 @@ def _zero_of(kind: pa.DataType) -> Any:
     return None if dtype_of(kind).hasobject else 0
 
 
-def _exactly(value: Any, dtype: np.dtype[Any]) -> Any:
+def exactly(value: Any, dtype: np.dtype[Any]) -> Any:
     """`value` in `dtype`. Raises ValueError if that changes it by more than a float's rounding."""
     if dtype.hasobject:
         return value

@@ -6,14 +6,14 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from recordfeed.core.imports import when_imported
-from recordfeed.core.options import check_count
+from recordfeed.core.options import check_choice, check_count
 
 
 # Not frozen: to change a batch's precision, Lightning sets the fields of a copy.
@@ -105,21 +105,38 @@ class Pad:
     """How to make a variable list dense: `feed(pad={"ids": rf.Pad(0, length=128)})`.
 
     The batch also gets `<name>_length`. In lists of lists every level is padded, and the inner
-    lengths come as `<name>_length_1` and so on.
+    lengths come as `<name>_length_1` and so on. A scalar is a list of one, a null is an empty
+    list, and a decoder's arrays are padded along their first axis.
 
     Attributes:
         value: What fills the rest of a row. For bytes and text, 0 means the empty value.
         length: The length of the outermost list; by default the longest in each batch.
         truncate: Cut a row that is longer than `length`. Without this, such a row raises.
+        multiple_of: Round the longest in each batch up to a multiple of this.
+        side: Where the padding goes.
+        keep: Which end of a row survives `truncate`.
     """
 
     value: Any = 0
     length: int | None = None
-    truncate: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    truncate: bool = False
+    multiple_of: int = 1
+    side: Literal["left", "right"] = "right"
+    keep: Literal["first", "last"] = "first"
 
     def __post_init__(self) -> None:
+        check_count("multiple_of", self.multiple_of)
+        check_choice("side", self.side, ("left", "right"))
+        check_choice("keep", self.keep, ("first", "last"))
+        if self.keep == "last" and not self.truncate:
+            raise ValueError(
+                'keep="last" says which end survives a cut, so it needs truncate=True.'
+            )
         if self.length is not None:
             check_count("length", self.length, 0)
+            if self.length % self.multiple_of:
+                raise ValueError(f"length={self.length} is no multiple of {self.multiple_of}.")
         elif self.truncate:
             raise ValueError("truncate=True needs a length to cut at.")
 

@@ -99,7 +99,7 @@ def _joined(rows: Sequence[Any], kinds: set[type]) -> Array | list[Any] | None:
         for row in rows:
             values += row
         return values
-    if len(kinds) == 1 and hasattr(rows[0], "__array__") and getattr(rows[0], "ndim", 0):
+    if len(kinds) == 1 and hasattr(rows[0], "__array__") and getattr(rows[0], "ndim", 0) > 0:
         arrays = rows if kinds == {np.ndarray} else list(map(as_ndarray, rows))
         # An empty row has no say, since np.array([]) is float64.
         filled = [array for array in arrays if array.shape[:1] != (0,)] or arrays[:1]
