@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +65,17 @@ def test_a_view_of_parquet_is_a_source_too(engine, tmp_path):
     rf.write(ROWS, tmp_path / "a@3.parquet")
     view = rf.open(tmp_path).filter(pc.field("id") >= 2990)
     assert engine.read(view, columns=["id"]).take_all() == [{"id": i} for i in range(2990, 3000)]
+
+
+def test_prepared_records_are_made_in_the_tasks(engine, data):
+    view = rf.open(data).rename({"id": "n"}).cast({"n": pa.int16()})
+    view = view.map(lambda batch: {"count": batch["ids"].lengths}, columns=["ids"])
+    view = view.filter(lambda batch: batch["n"] % 1000 == 1, columns=["n"])
+    rows = engine.read(view, columns=["n", "count"], partition_bytes=100_000).take_all()
+    assert sorted((row["n"], row["count"]) for row in rows) == [(1, 1), (1001, 2), (2001, 0)]
+    lock = threading.Lock()
+    with pytest.raises(Exception, match=r"filter\(<lambda>\) must go to another process"):
+        engine.read(view.filter(lambda batch: lock and batch["n"] > 0)).take_all()
 
 
 def test_count_leaves_out_skipped_records(engine, tmp_path):

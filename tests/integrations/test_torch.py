@@ -6,6 +6,7 @@ import threading
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from feed_data import add_noise, counted, ids, write_shards
@@ -44,6 +45,13 @@ def test_workers_change_nothing(ds, output, options):
     loader = DataLoader(feed(), **options)
     assert plain(loader.repeat(2)) == plain(feed().repeat(2))
     assert (len(loader), loader.epoch) == (14, 2)
+
+
+def test_functions_of_a_view_stay_in_this_process(ds):
+    view = ds.rename({"id": "n"}).cast({"n": pa.int32()}).filter(lambda batch: batch["n"] < 20)
+    view = view.map(lambda batch: {"id": batch["n"] + os.getpid()})
+    loader = DataLoader(view.feed(9), num_workers=2)
+    assert ids(loader) == [n + os.getpid() for n in range(20)]
 
 
 def test_transforms_run_in_the_workers_on_writable_arrays(ds):

@@ -54,7 +54,7 @@ class Map(Edited):
         return list(self._outputs)
 
     def _made_names(self) -> Collection[str]:
-        return self._outputs.names
+        return list(self._outputs.names)
 
     def _clash(self, name: str) -> str:
         return (
