@@ -110,7 +110,12 @@ def _joined(rows: Sequence[Any], kinds: set[type]) -> Array | list[Any] | None:
 
 
 def _lists(name: str, values: pa.Array, offsets: Array) -> pa.Array:
-    is_whole = offsets.ndim == 1 and offsets.dtype.kind == "i" and len(offsets)
-    if not is_whole or offsets[0] or offsets[-1] != len(values) or (np.diff(offsets) < 0).any():
+    is_whole = offsets.ndim == 1 and offsets.dtype.kind in "iu" and len(offsets)
+    if (
+        not is_whole
+        or offsets[0]
+        or offsets[-1] != len(values)
+        or (offsets[1:] < offsets[:-1]).any()
+    ):
         raise SchemaError(f"The offsets of {name!r} must rise from 0 to its number of values.")
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
