@@ -262,6 +262,7 @@ class Dataset:
         lanes: int | None = None,
         window_bytes: int = 256 << 20,
         prefetch_bytes: int = 512 << 20,
+        order: Literal[1, 2] = 1,
     ) -> Feed:
         """Batches for training: each record once an epoch across all ranks, and resumable.
 
@@ -287,6 +288,8 @@ class Dataset:
                 the lanes of a loaded state.
             window_bytes: How much is shuffled at once. A lane holds at most two windows.
             prefetch_bytes: The threads start no batch while this much waits for the loop.
+            order: The version of the shuffle. 2 draws each window from no more Parquet row groups
+                than can stay open, so that none is read twice.
         """
         given = locals()
         options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})

@@ -21,6 +21,7 @@ from recordfeed.feed.assembler import Assembler, Tally
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.finisher import Finisher, has_valid
+from recordfeed.feed.overruns import overruns
 from recordfeed.feed.position import Position, Progress
 from recordfeed.feed.rank import Rank, RankFinder
 from recordfeed.feed.schedule import Schedule
@@ -43,6 +44,7 @@ class BaseFeed:
         self._position = Position(options.lanes)
         self._heavy = finisher.collator.decodes or options.transforms
         self._usage = Usage()
+        self._told: set[str] = set()
 
     def __len__(self) -> int:
         """The steps in a whole epoch: the same on every rank, wherever the feed stands."""
@@ -134,7 +136,7 @@ class BaseFeed:
             StateError: They differ in data, settings or position, or some rank has no process.
         """
         rank, saved = self._ranks.guess(), self.state_dict()
-        facts = {name: saved[name] for name in ("records", "epoch", "position", "lanes")}
+        facts = {name: saved[name] for name in ("order", "records", "epoch", "position", "lanes")}
         batching = {"batch_size": self._options.batch_size, "tail": self._remaining().tail}
         agreement.check(
             rank, {**saved["settings"], **batching, **facts, "data": saved["fingerprint"]}
@@ -191,6 +193,7 @@ class BaseFeed:
         position, rank = self._position, self._ranks.find()
         start = position.next_start(rank.world_size)
         schedule = self._schedule(start, rank)
+        self._warn_of_costs(schedule)
         epoch = Epoch(start.epoch, schedule, self._assembler, self._options, self._heavy)
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
@@ -218,6 +221,12 @@ class BaseFeed:
                 position.finish(ours)
         finally:
             position.leave(ours, interrupted)
+
+    def _warn_of_costs(self, schedule: Schedule) -> None:
+        for message in overruns(self._feedable.members, schedule, self._options):
+            if message not in self._told:
+                self._told.add(message)
+                warnings.warn(message, DataWarning, stacklevel=4)
 
     def _warn_if_unmarked(self, batch: Any) -> None:
         if not self._usage.was_warned and not has_valid(batch):

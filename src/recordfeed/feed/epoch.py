@@ -94,7 +94,12 @@ class Epoch:
 
     def _tasks(self) -> Iterator[_Task | None]:
         schedule, assembler, first = self._schedule, self._assembler, 0
-        plan = EpochPlan(self._number, schedule.lanes, schedule.needs, self._ahead, assembler.meter)
+        members, lanes = assembler.feedable.members, schedule.lanes
+        open_bytes = schedule.lanes_read * sum(member.open_bytes(lanes) for member in members)
+        readers = schedule.lanes_read * len(members)
+        plan = EpochPlan(
+            self._number, lanes, schedule.needs, self._ahead, assembler.meter, readers, open_bytes
+        )
         with closing(assembler.feedable.open(plan)) as reader:
             while first < len(schedule):
                 fitting = int(self._share_bytes / self._backlog.step_bytes)

@@ -63,6 +63,7 @@ class Feed(BaseFeed):
         self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
         for member in feedable.members:
             member.warn_if_poorly_mixed(self._progress().lanes)
+        self._warn_of_costs(self._remaining())
 
     def __copy__(self) -> Feed:
         """A feed that stands where this one does, and moves on its own."""

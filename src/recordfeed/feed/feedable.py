@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -15,15 +16,20 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import derive_key, digest
+from recordfeed.core.lazy import lazy
 from recordfeed.core.meter import Meter
+from recordfeed.core.progress import size_text
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.order import Order, cut_strands
+from recordfeed.feed.order import Order, cut_strands, most_tracks
 from recordfeed.feed.windows import LaneReader
+from recordfeed.source.budget import ALONE, OPEN_BYTES, Budget, Scale
 from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
 from recordfeed.storage.files import costs_of
 
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15
+# A window may weigh half as much again as planned, and all windows together this much more.
+_OVERWEIGHT_BYTES = 32 << 20
 
 
 class Fetched(NamedTuple):
@@ -37,13 +43,18 @@ Fetch: TypeAlias = Callable[[], Fetched]
 
 
 class EpochPlan(NamedTuple):
-    """How an epoch will be read. See `LaneReader` for `needs`, here in positions, and the rest."""
+    """How an epoch will be read. See `LaneReader` for `needs`, here in positions, and `in_flight`.
+
+    The rank has `readers`, one for each lane and source, whose open spans need `open_bytes`.
+    """
 
     epoch: int
     lanes: int
     needs: Callable[[range], Bools | None]
     in_flight: int
     meter: Meter
+    readers: int
+    open_bytes: int
 
 
 class EpochReader(Protocol):
@@ -84,16 +95,17 @@ class SingleSource:
         self.source = source
         self._projection = projection
         self._options = options
-        self._window_bytes = options.window_bytes
+        self.window_bytes = options.window_bytes
         if not options.shuffle:  # a window is then only a unit of I/O
-            self._window_bytes = min(options.window_bytes, costs_of(source.files).load_bytes)
-        self._strands = strands = cut_strands(source.layout(), self._window_bytes)
+            self.window_bytes = min(options.window_bytes, costs_of(source.files).load_bytes)
+        self.strands = strands = cut_strands(source.layout(), self.window_bytes)
         self.total = source.layout().total
-        self._nbytes = int(strands.nbytes.sum())
-        self.fits_window = self._nbytes <= options.window_bytes
+        self.nbytes = int(strands.nbytes.sum())
+        self.fits_window = self.nbytes <= options.window_bytes
         weighted = (strands.nbytes / strands.counts * strands.nbytes).sum()
-        self.record_bytes = float(weighted / self._nbytes) if self.total else 1.0
+        self.record_bytes = float(weighted / self.nbytes) if self.total else 1.0
         self._fingerprint = ""
+        self._was_overweight = False
 
     @property
     def members(self) -> list[SingleSource]:
@@ -107,7 +119,7 @@ class SingleSource:
         layout = self.source.layout()
         grains = (layout.rounded_grain, layout.grain - 1, layout.grain + 1) if layout.grain else ()
         near = (replace(layout, grain=grain) for grain in grains)
-        same = (n for n in near if cut_strands(n, self._window_bytes).runs == self._strands.runs)
+        same = (n for n in near if cut_strands(n, self.window_bytes).runs == self.strands.runs)
         return list(dict.fromkeys([*map(self._digest, same), self.fingerprint()]))
 
     def _digest(self, layout: Layout) -> str:
@@ -118,8 +130,58 @@ class SingleSource:
     def key(self, epoch: int) -> int | None:
         return derive_key("order", self._options.seed, epoch) if self._options.shuffle else None
 
-    def reader(self, meter: Meter, random: bool = False) -> Reader:
-        reader = meter.run(self.source.reader, self._projection, random)
+    @lazy
+    def cursor_bytes(self) -> int:
+        return self.source.cursor_bytes(self._projection.schema)
+
+    @lazy
+    def _all_cursor_bytes(self) -> int:
+        return self.source.cursor_bytes(None)  # the order does not depend on the chosen columns
+
+    def tracks(self, lanes: int, order: int | None = None, shrink: int = 1) -> int:
+        """About how many spans a lane has open; or would, in that order with smaller windows."""
+        strands, window_bytes = self.strands, self.window_bytes // shrink
+        is_windowed = self._options.shuffle is True and self.nbytes > lanes * window_bytes
+        if not is_windowed or strands.are_short(window_bytes):
+            return 1
+        in_lane = -(-len(strands) // lanes) + (lanes > 1)
+        return min(strands.runs, in_lane, self._most_tracks(order, window_bytes))
+
+    def _most_tracks(self, order: int | None, window_bytes: int) -> int:
+        order = order or self._options.order
+        return most_tracks(window_bytes, 0 if order == 1 else self._all_cursor_bytes)
+
+    def open_bytes(self, lanes: int) -> int:
+        """What one lane needs for its open spans. Never zero, so that it can be a share."""
+        return self.tracks(lanes) * self.cursor_bytes or 1
+
+    def budget(self, plan: EpochPlan, spans: int = 1) -> Budget:
+        return Budget(spans, OPEN_BYTES * self.open_bytes(plan.lanes) // plan.open_bytes)
+
+    def scale(self, plan: EpochPlan, can_split: bool) -> Scale:
+        planned = max(self._options.window_bytes, self.record_bytes)
+        limit = int(1.5 * planned) + _OVERWEIGHT_BYTES // plan.readers
+        return Scale(limit, None if can_split else partial(self._warn_overweight, limit))
+
+    def _warn_overweight(self, limit: int) -> None:
+        if not self._was_overweight:
+            self._was_overweight = True
+            warnings.warn(
+                f"{self.source.files[0].path}: some records are far larger than the mean, so a "
+                f"window planned at {size_text(self._options.window_bytes)} is about to take more "
+                f"than {size_text(limit)}. To stay within window_bytes, store this data set as "
+                'uncompressed TFRecord with rf.write(ds, "NAME.tfrecord"), and feed that.',
+                DataWarning,
+                stacklevel=2,
+            )
+
+    def load_all(self, plan: EpochPlan) -> Block:
+        scale = self.scale(plan, can_split=False)
+        reader = self.reader(plan.meter, budget=self.budget(plan)._replace(weigh=scale.weigh))
+        return scale.fitted(lambda count: reader.load(np.arange(count)), self.total)
+
+    def reader(self, meter: Meter, random: bool = False, budget: Budget = ALONE) -> Reader:
+        reader = meter.run(self.source.reader, self._projection, random, budget)
 
         def load(records: Ints) -> Block:
             started = time.perf_counter()
@@ -132,16 +194,19 @@ class SingleSource:
     def open(self, plan: EpochPlan) -> EpochReader:
         key = self.key(plan.epoch)
         if key is not None and self._options.shuffle == "global":
-            return _GlobalReader(self, key, plan.meter)
-        order = Order(self._strands, plan.lanes, self._window_bytes, key)
-        return _WindowReader(self, order, plan if key else plan._replace(in_flight=0))
+            return _GlobalReader(self, key, plan)
+        tracks = self._most_tracks(None, self.window_bytes)
+        order = Order(self.strands, plan.lanes, self.window_bytes, key, tracks)
+        # Each part of a shuffled window would read its forward-only spans from their start.
+        can_split = key is None or bool(self.source.layout().seekable.all())
+        return _WindowReader(self, order, plan if key else plan._replace(in_flight=0), can_split)
 
     def warn_if_poorly_mixed(self, lanes: int) -> None:
-        if self._options.shuffle is not True or self._nbytes <= lanes * self._window_bytes:
+        if self._options.shuffle is not True or self.nbytes <= lanes * self.window_bytes:
             return
         source, layout = self.source, self.source.layout()
         long = ~layout.seekable & (layout.counts > 1)
-        shares = layout.nbytes[long] / self._nbytes
+        shares = layout.nbytes[long] / self.nbytes
         if (shares**2).sum() * _SPANS_TO_MIX_WELL > 1:
             warnings.warn(
                 f"{source.files[0].path}: the shuffle will mix poorly, because {shares.max():.0%} "
@@ -156,9 +221,9 @@ class SingleSource:
 class _GlobalReader:
     """One permutation of all records, read by random access."""
 
-    def __init__(self, data: SingleSource, key: int, meter: Meter) -> None:
+    def __init__(self, data: SingleSource, key: int, plan: EpochPlan) -> None:
         self._data = data
-        self._reader = data.reader(meter, random=True)
+        self._reader = data.reader(plan.meter, random=True, budget=data.budget(plan))
         self._key = key
 
     def read(self, positions: Ints) -> Fetch:
@@ -175,7 +240,8 @@ class _GlobalReader:
 class _WindowReader:
     """Lanes, each opened when it is first read."""
 
-    def __init__(self, data: SingleSource, order: Order, plan: EpochPlan) -> None:
+    def __init__(self, data: SingleSource, order: Order, plan: EpochPlan, can_split: bool) -> None:
+        self._can_split = can_split
         self._data = data
         self._order = order
         self._plan = plan
@@ -210,9 +276,12 @@ class _WindowReader:
     def _lane(self, lane: int) -> LaneReader:
         if lane not in self._lanes:
             lanes, needs = self._order.lanes, self._plan.needs
+            windows, scale = self._order.lane(lane), self._data.scale(self._plan, self._can_split)
+            budget = self._data.budget(self._plan, windows.tracks)._replace(weigh=scale.weigh)
             self._lanes[lane] = LaneReader(
-                self._order.lane(lane),
-                self._data.reader(self._plan.meter),
+                windows,
+                self._data.reader(self._plan.meter, budget=budget),
+                scale,
                 lambda start, stop: needs(range(start * lanes + lane, stop * lanes, lanes)),
                 self._plan.in_flight,
             )

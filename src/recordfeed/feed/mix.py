@@ -167,13 +167,13 @@ class _SmallStream:
 
     def __init__(self, member: SingleSource, plan: EpochPlan) -> None:
         self._member = member
-        self._meter = plan.meter
+        self._plan = plan
         self._block: Block | None = None
 
     def read(self, numbers: Ints) -> list[Fetch]:
         member = self._member
         if self._block is None:
-            self._block = member.reader(self._meter).load(np.arange(member.total))
+            self._block = member.load_all(self._plan)
         block = self._block
         cycles, records = np.divmod(numbers, member.total)
         for cycle, run in runs(cycles):

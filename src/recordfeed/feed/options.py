@@ -11,9 +11,10 @@ import numpy as np
 
 from recordfeed.collate.ragged import Pad
 from recordfeed.core.options import check_choice, check_count
+from recordfeed.feed.order import VERSIONS
 from recordfeed.feed.rank import checked, rank_in
 
-_COUNTS = {"batch_size": 1, "seed": 0, "window_bytes": 1, "prefetch_bytes": 0}
+_COUNTS = {"batch_size": 1, "seed": 0, "window_bytes": 1, "prefetch_bytes": 0, "order": 1}
 _OPTIONAL_COUNTS = {"rank": 0, "world_size": 1, "lanes": 1}
 
 
@@ -36,6 +37,7 @@ class FeedOptions:
     lanes: int | None = None
     window_bytes: int = 256 << 20
     prefetch_bytes: int = 512 << 20
+    order: int = 1
     # A process group does not pickle, so only this process's place in it is kept.
     group: InitVar[Any] = None
 
@@ -55,6 +57,7 @@ class FeedOptions:
         check_choice("shuffle", self.shuffle, (False, True, "global"))
         if self.shuffle != "global":
             object.__setattr__(self, "shuffle", bool(self.shuffle))
+        check_choice("order", self.order, VERSIONS)
         check_choice("tail", self.tail, (None, "keep", "pad", "drop"))
         for name in ("transform", "random_transform"):
             if (value := getattr(self, name)) is not None and not callable(value):

@@ -6,7 +6,9 @@ count. A lane is divided into *tracks* on strand boundaries, and its w-th window
 share of the bytes of every track. So a forward-only span is only ever read forward, a window
 draws on many at once, and any window can be found without computing those before it.
 
-Saved states depend on every number and rounding here: a change needs a new `VERSION`.
+Order 2 differs only in having no more tracks than a reader can keep open (`most_tracks`).
+
+Saved states depend on every number and rounding here: a change needs a new entry in `VERSIONS`.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.keys import derive_key
 from recordfeed.source.protocol import Layout
 
-VERSION = 1
+VERSIONS = (1, 2)
 
 _RUNS_PER_WINDOW = 256
 # Where reads are coarse, runs grow to match, but not so far that a window has fewer than this.
@@ -34,6 +36,15 @@ _SHORT_STRAND_RUNS = 4
 _MAX_STRANDS = 1 << 20
 # Holding a record costs at least its bookkeeping, however small its columns are.
 _MIN_RECORD_BYTES = 16
+# Order 2 plans for three quarters of the budget for open spans, since they differ in size.
+_OPEN_BYTES = 384 << 20
+
+
+def most_tracks(window_bytes: int, cursor_bytes: int) -> int:
+    """Order 2's limit. It goes with the window, so that the sources of a mix share one budget."""
+    if not cursor_bytes:
+        return _RUNS_PER_WINDOW
+    return max(1, min(3 * window_bytes // 2, _OPEN_BYTES) // cursor_bytes)
 
 
 def lane_start(total: int | Ints, lanes: int, lane: int | Ints) -> Ints:
@@ -55,6 +66,10 @@ class Strands:
 
     def __getitem__(self, which: Ints | slice) -> Strands:
         return Strands(self.starts[which], self.counts[which], self.nbytes[which], self.runs)
+
+    def are_short(self, window_bytes: int) -> bool:
+        """Whether a window takes them whole, and so needs only one track."""
+        return int(self.nbytes.max(initial=0)) * self.runs <= _SHORT_STRAND_RUNS * window_bytes
 
 
 def cut_strands(layout: Layout, window_bytes: int) -> Strands:
@@ -105,13 +120,21 @@ class Order:
     whatever was asked for, which makes it one permutation of all records.
     """
 
-    def __init__(self, strands: Strands, lanes: int, window_bytes: int, key: int | None) -> None:
+    def __init__(
+        self,
+        strands: Strands,
+        lanes: int,
+        window_bytes: int,
+        key: int | None,
+        tracks: int = _RUNS_PER_WINDOW,
+    ) -> None:
         whole = key is not None and strands.nbytes.sum() <= window_bytes
         self.lanes = 1 if whole else lanes
         self._strands = strands if key is None else strands[_native.shuffled(len(strands), key)]
         self._bounds = bounds_of(self._strands.counts)
         self._window_bytes = window_bytes
         self._key = key
+        self._tracks = tracks
 
     def lane(self, number: int) -> Lane:
         """One of the lanes that hold a record."""
@@ -129,13 +152,13 @@ class Order:
             whole.runs,
         )
         key = None if self._key is None else derive_key(self._key, "lane", number)
-        return Lane(strands, self._window_bytes, key)
+        return Lane(strands, self._window_bytes, key, self._tracks)
 
 
 class Lane:
     """A lane's windows. A *place* counts records along the lane's strands, laid end to end."""
 
-    def __init__(self, strands: Strands, window_bytes: int, key: int | None) -> None:
+    def __init__(self, strands: Strands, window_bytes: int, key: int | None, most: int) -> None:
         self._strands = strands
         self._key = key
         self._places = bounds_of(strands.counts)
@@ -144,8 +167,8 @@ class Lane:
         nbytes = int(self._bytes[-1])
         record_bytes = nbytes / self.size
 
-        self._tracks = self._cut_tracks(window_bytes, record_bytes)
-        tracks = len(self._tracks) - 1
+        self._tracks = self._cut_tracks(window_bytes, record_bytes, most)
+        self.tracks = tracks = len(self._tracks) - 1
         # Tracks round to whole records at different points, so that their errors cancel.
         self._dither = (_native.shuffled(tracks, key or 0) + 0.5) / tracks
         room = max(window_bytes - math.sqrt(tracks) * record_bytes, record_bytes)
@@ -161,13 +184,12 @@ class Lane:
             rows = _native.shuffled(len(records), derive_key(self._key, "window", number))
         return Window(self._first_index(number), records, rows)
 
-    def _cut_tracks(self, window_bytes: int, record_bytes: float) -> Ints:
+    def _cut_tracks(self, window_bytes: int, record_bytes: float, most: int) -> Ints:
         """The number of each track's first strand, and then the number of strands."""
         strands, runs = len(self._strands), self._strands.runs
-        longest = int(self._strands.nbytes.max())
-        if self._key is None or longest * runs <= _SHORT_STRAND_RUNS * window_bytes:
+        if self._key is None or self._strands.are_short(window_bytes):
             return np.array([0, strands])
-        tracks = max(1, min(runs, int(window_bytes / record_bytes)))
+        tracks = max(1, min(runs, most, int(window_bytes / record_bytes)))
         if strands <= tracks:
             return np.arange(strands + 1)
         shares = np.arange(tracks) * (int(self._bytes[-1]) // tracks)

@@ -43,6 +43,12 @@ class Schedule:
     def stride(self) -> int:
         return self.batch_size * self.world_size
 
+    @property
+    def lanes_read(self) -> int:
+        """From how many lanes this rank takes its records."""
+        first = self.rank * self.lanes // self.world_size
+        return -(-(self.rank + 1) * self.lanes // self.world_size) - first
+
     @lazy
     def _full_steps(self) -> int:
         return (self.total - self.start) // self.stride

@@ -21,7 +21,7 @@ _FRESH_START = "To start an epoch afresh instead, call set_epoch()."
 def save(progress: Progress, feedable: Feedable, options: FeedOptions) -> dict[str, Any]:
     return {
         "version": VERSION,
-        "order": order.VERSION,
+        "order": options.order,
         **progress._asdict(),
         "settings": _settings(options),
         "records": feedable.total,
@@ -34,15 +34,16 @@ def restore(state: Any, feedable: Feedable, options: FeedOptions) -> tuple[Feeda
     """What to feed after a saved state, and from where. It must fit the data and the settings."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise StateError(f"Expected the dict that state_dict() returned, not {state!r:.200}.")
-    if (state["version"], state.get("order")) != (VERSION, order.VERSION):
+    if state["version"] != VERSION or state.get("order") not in order.VERSIONS:
         raise StateError(
             f"The state has version {state['version']!r} and order {state.get('order')!r}, but "
-            f"this release of recordfeed reads version {VERSION} and order {order.VERSION}. "
+            f"this release of recordfeed reads version {VERSION} and orders {order.VERSIONS}. "
             f"Resume with the release that saved it. {_FRESH_START}"
         )
     saved = state.get("settings")
-    for name, value in _settings(options).items():
-        if (was := saved.get(name) if isinstance(saved, Mapping) else None) != value:
+    saved = {**(saved if isinstance(saved, Mapping) else {}), "order": state["order"]}
+    for name, value in {**_settings(options), "order": options.order}.items():
+        if (was := saved.get(name)) != value:
             raise StateError(
                 f"The state was saved with {name}={was!r}, but this feed has {name}={value!r}, "
                 f"which gives another order. Pass the saved value. {_FRESH_START}"

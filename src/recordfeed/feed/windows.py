@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordfeed.core.arrays import Bools, Ints
+from recordfeed.core.arrays import Array, Bools, Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.feed.order import Lane
+from recordfeed.source.budget import Scale
 from recordfeed.source.protocol import Block, Reader
 
 
 class _Loaded(NamedTuple):
-    """A window in memory: index `start + i` is row `rows[i]` of the block, if that was needed."""
+    """A window or part of one: index `start + i` is row `rows[i]` of the block, if needed."""
 
     start: int
-    rows: Ints
+    rows: Array
     block: Block | None
 
     @property
@@ -40,13 +41,20 @@ class LaneReader:
     before it loads the next. By then the old one is freed, and a lane never holds three.
 
     `needs(start, stop)` says which of those indexes this rank will ask for; None means all.
+    A window that proves too heavy for `scale` is loaded a stretch of indexes at a time.
     """
 
     def __init__(
-        self, lane: Lane, reader: Reader, needs: Callable[[int, int], Bools | None], in_flight: int
+        self,
+        lane: Lane,
+        reader: Reader,
+        scale: Scale,
+        needs: Callable[[int, int], Bools | None],
+        in_flight: int,
     ) -> None:
         self._lane = lane
         self._reader = reader
+        self._scale = scale
         self._needs = needs
         self._in_flight = in_flight
         self._window = _NOTHING
@@ -60,7 +68,8 @@ class LaneReader:
                 self._move_to(int(indexes[0]))
             count = np.searchsorted(indexes, self._window.stop)
             assert self._window.block is not None
-            yield self._window.block, self._window.rows[indexes[:count] - self._window.start]
+            rows = self._window.rows[indexes[:count] - self._window.start]
+            yield self._window.block, rows.astype(np.int64)
             indexes = indexes[count:]
         if self._calls_until_load == 0 and self._window.stop < self._lane.size:
             self._next = self._load_ahead(self._window.stop)
@@ -87,10 +96,20 @@ class LaneReader:
 
     def _load(self, index: int) -> _Loaded:
         start, records, rows = self._lane.window_at(index)
+        rows = rows.astype(np.min_scalar_type(len(rows)))  # tiny records take little more
+
+        def load(count: int) -> _Loaded:
+            skipped = 0 if count == len(rows) else index - start
+            return self._load_rows(start + skipped, records, rows[skipped : skipped + count])
+
+        return self._scale.fitted(load, len(rows))
+
+    def _load_rows(self, start: int, records: Ints, rows: Array) -> _Loaded:
         wanted = self._needs(start, start + len(rows))
+        needed = rows if wanted is None else rows[wanted]
         # Picking records out costs more than it saves when most of them are wanted.
-        if wanted is not None and 2 * np.count_nonzero(wanted) <= len(rows):
+        if len(rows) < len(records) or 2 * len(needed) <= len(rows):
             kept = np.zeros(len(records), bool)
-            kept[rows[wanted]] = True
-            records, rows = records[kept], (np.cumsum(kept) - 1)[rows]
+            kept[needed] = True
+            records, rows = records[kept], (np.cumsum(kept) - 1)[rows].astype(rows.dtype)
         return _Loaded(start, rows, self._reader.load(records) if len(records) else None)

@@ -22,6 +22,8 @@ FRAMING = 16  # a frame's header and footer
 # A ref is a piece's number above these bits, and the frame's offset in that piece within them.
 _PIECE_SHIFT = 40
 _OFFSET_MASK = (1 << _PIECE_SHIFT) - 1
+# Below this mean size, and above this count, three numbers a frame are worth saving.
+_SMALL_FRAME, _MANY_FRAMES = 256, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,22 @@ class Piece:
     def head(self, count: int) -> Piece:
         end = self.starts[count] if count < len(self.starts) else None
         return self._with(slice(count), self.data[:end], self.starts[:count])
+
+    def outline(self) -> Piece:
+        """The same data, listing only the frames that do not follow from the one before."""
+        is_head = np.diff(self.offsets - self.starts) != 0
+        if self.numbers is not None:
+            is_head |= np.diff(self.numbers) != 1
+        heads = np.flatnonzero(np.append(True, is_head))
+        return self._with(heads, self.data, self.starts[heads])
+
+    def following(self, row: int, start: int) -> Piece:
+        """The frame at `start` alone, which an outline leaves out after its frame `row`."""
+        head, rows = int(self.starts[row]), slice(row, row + 1)
+        between = len(_native.walk(self.data[:start], head, False)[0])
+        numbers = None if self.numbers is None else self.numbers[rows] + between
+        offsets = self.offsets[rows] + start - head
+        return Piece(self.path, self.data, np.array([start]), offsets, numbers)
 
     def _with(self, rows: Ints | slice, data: Bytes, starts: Ints) -> Piece:
         numbers, stops = (None if a is None else a[rows] for a in (self.numbers, self.stops))
@@ -111,6 +129,15 @@ class Frames(Block):
     @classmethod
     def of(cls, piece: Piece, payload: Payload) -> Self:
         return cls([piece], piece.starts, payload, len(piece.data) / len(piece.starts))
+
+    @classmethod
+    def to_hold(cls, piece: Piece, payload: Payload) -> Self:
+        """As `of`, in less memory where the frames are small: `pieces` may then be outlines."""
+        block = cls.of(piece, payload)
+        is_plain = piece.stops is None and not piece.error
+        if is_plain and len(block) > _MANY_FRAMES and block._row_bytes < _SMALL_FRAME:
+            block.pieces = [piece.outline()]
+        return block
 
     def __len__(self) -> int:
         return len(self.refs)
@@ -176,5 +203,8 @@ class Frames(Block):
 
     def _find(self, row: int) -> tuple[Piece, int]:
         ref = int(self.refs[row])
-        piece = self.pieces[ref >> _PIECE_SHIFT]
-        return piece, int(np.searchsorted(piece.starts, ref & _OFFSET_MASK))
+        piece, start = self.pieces[ref >> _PIECE_SHIFT], ref & _OFFSET_MASK
+        row = int(np.searchsorted(piece.starts, start))
+        if row < len(piece.starts) and piece.starts[row] == start:
+            return piece, row
+        return piece.following(row - 1, start), 0

@@ -51,7 +51,8 @@ class ArrowPiece:
         content = self.content
         if not isinstance(content, Error):
             content = take(content, numbers - own[0])
-        return ArrowPiece.of(content, Origin(home, numbers))
+        run = range(numbers[0], numbers[-1] + 1)
+        return ArrowPiece.of(content, Origin(home, run if len(run) == len(numbers) else numbers))
 
     def slice(self, start: int, stop: int) -> ArrowPiece:
         if stop - start == self.count:

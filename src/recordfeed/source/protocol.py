@@ -23,6 +23,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
 from recordfeed.core.types import conflict_of
+from recordfeed.source.budget import ALONE, Budget, Scale
 from recordfeed.storage.files import File, costs_of
 
 if TYPE_CHECKING:
@@ -37,11 +38,12 @@ SAMPLED = 'The schema came from a sample: open with schema="exact", or pass a sc
 
 _FIRST_LOAD_BYTES = 512 << 10  # small, to keep a peek cheap
 _TASK_BYTES = 2 << 20
+_OVERWEIGHT_BYTES = 128 << 20  # by how much a stream's load may pass its estimate
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A source's spans, in order. The feed's order depends on the data through this alone.
+    """A source's spans, in order. The feed's order 1 depends on the data through this alone.
 
     Attributes:
         counts: The records in each span; may be zero.
@@ -251,12 +253,14 @@ class Source(ABC):
         """The spans. This may build the index; later calls are free."""
 
     @abstractmethod
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
+    def reader(
+        self, projection: Projection, random: bool = False, budget: Budget = ALONE
+    ) -> Reader:
         """A reader of records by their number in `layout`.
 
         By default it serves one thread at a time and remembers where it stopped in each
         forward-only span, so that going on from there is cheap. With `random` it is thread-safe
-        and unpacks long forward-only spans into the cache.
+        and unpacks long forward-only spans into the cache. Either kind keeps to `budget`.
         """
 
     @abstractmethod
@@ -281,6 +285,13 @@ class Source(ABC):
     def prepare(self, run: Map | None = None) -> None:  # noqa: B027
         """Do the scan that `layout` needs, if any, mapped by `run`. It reports no damage."""
 
+    def cursor_bytes(self, schema: pa.Schema | None) -> int:
+        """About what a reader of these columns holds for each span that it has begun.
+
+        The figure for all stored columns (None) is part of a feed's order 2, and must not change.
+        """
+        return 0
+
     def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
         """Partitions for an engine, whose driver should not read a great deal to plan them."""
         return self.partitions(task_bytes, exact)
@@ -294,17 +305,25 @@ class Source(ABC):
         layout = self.layout()
         if not layout.total:
             return
-        reader, load_bytes = self.reader(projection), costs_of(self.files).load_bytes
+        load_bytes = costs_of(self.files).load_bytes
+        scale = Scale(load_bytes + _OVERWEIGHT_BYTES)
+        reader = self.reader(projection, budget=Budget(weigh=scale.weigh))
         sizes = bounds_of(np.maximum(layout.nbytes, layout.counts))
         start, reach, step = 0, 0, _FIRST_LOAD_BYTES
+
+        def load(count: int) -> Block:
+            return reader.load(np.arange(start, min(start + count, stop)))
+
         while start < layout.total:
             reach, step = reach + step, min(2 * step, load_bytes)
-            if (stop := int(np.interp(reach, sizes, layout.bounds))) > start:
-                block = reader.load(np.arange(start, stop))
+            stop = int(np.interp(reach, sizes, layout.bounds))
+            planned = stop - start
+            while start < stop:
+                block = scale.fitted(load, planned)
                 rows = max(len(block) * _TASK_BYTES // max(block.nbytes, _TASK_BYTES), 1)
                 for row in range(0, len(block), rows):
                     yield block.slice(row, min(row + rows, len(block)))
-                start = stop
+                start += len(block)
 
     def describe(self) -> str:
         """A line for `repr`. It reads nothing, and is the same in every process."""

@@ -55,8 +55,9 @@ def long_groups(monkeypatch):
     """Makes a few thousand rows count as a huge row group."""
     for module, name in [
         *((module, "PIECE_BYTES") for module in (groups, scan, reader)),
-        *((groups, "_BUFFER_BYTES"), (scan, "_WHOLE_BYTES"), (reader, "_SHORT_BYTES")),
+        *((groups, "BUFFER_BYTES"), (scan, "_WHOLE_BYTES"), (reader, "_SHORT_BYTES")),
         *((reader, "_CURSOR_PIECE_BYTES"), (reader, "_MEMORY_BYTES")),
+        *((module, "BUFFER_BYTES") for module in (scan, reader)),
     ]:
         monkeypatch.setattr(module, name, 4000)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordfeed.core.arrays import Bools, Ints
+from recordfeed.core.arrow import is_binary, leaf_type
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.parquet.ranges import FileBytes
-from recordfeed.formats.parquet.sizes import decoded_sizes, statistics_of
+from recordfeed.formats.parquet.sizes import decoded_sizes, page_sizes, statistics_of
 from recordfeed.storage.files import File
 
 MAGIC = b"PAR1"
@@ -108,21 +110,39 @@ class Footer:
         starts = starts.clip(0, self.file.size)
         return ColumnChunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
 
-    def statistics(self, group: int, name: str) -> Any:
-        """pyarrow's statistics of a column with one leaf, or None."""
-        leaf = self.leaves[name][0]
-        return statistics_of(self._groups[group].column(leaf), self._columns[leaf].physical_type)
+    def leaves_of(self, schema: pa.Schema) -> list[int]:
+        return sorted(leaf for name in schema.names for leaf in self.leaves.get(name, ()))
+
+    def page_bytes(self, leaves: list[int]) -> Ints:
+        """For each row group, what reading these leaf columns forward holds between pieces."""
+        decoded, writer = self.chunks.decoded[:, leaves], self.metadata.created_by
+        return page_sizes(decoded, self.counts, self.is_bytes[leaves], writer)
+
+    @lazy
+    def is_bytes(self) -> Bools:
+        return np.array([column.physical_type == "BYTE_ARRAY" for column in self._columns], bool)
+
+    def chunk(self, group: int, leaf: int) -> Any:
+        return self._groups[group].column(leaf)
+
+    def statistics(self, group: int, leaf: int) -> Any:
+        """pyarrow's statistics of a leaf column, or None."""
+        return statistics_of(self.chunk(group, leaf), self._columns[leaf].physical_type)
 
     def nulls(self) -> dict[str, Bools]:
         """For the columns whose statistics show a null, the row groups that have one."""
         found = {}
         for field in self.schema:
-            if pa.types.is_null(field.type):
-                found[field.name] = self.counts > 0
-            elif field.nullable and not pa.types.is_nested(field.type):  # a leaf counts [] as null
-                every = (self.statistics(group, field.name) for group in range(len(self.counts)))
-                found[field.name] = np.array([bool(s and s.null_count) for s in every], bool)
-        return {name: groups for name, groups in found.items() if groups.any()}
+            telling = zip(self.leaves[field.name], _tell_of_nulls(field.type), strict=False)
+            leaves = [leaf for leaf, tells in telling if tells]
+            groups = self.counts * pa.types.is_null(field.type) > 0
+            for leaf in leaves:
+                if self._columns[leaf].max_definition_level:
+                    every = (self.statistics(group, leaf) for group in range(len(self.counts)))
+                    groups |= np.array([bool(s and s.null_count) for s in every], bool)
+            if groups.any():
+                found[field.name] = groups
+        return found
 
     def lost(self, group: int, start: int, cause: str) -> CorruptRecordError:
         """The error for a row group that cannot be read from its row `start` on."""
@@ -135,6 +155,23 @@ class Footer:
             f"{self.counts[group] - start} records are lost"
         )
         return corrupt(place, int(chunks.stops[group].max()), reason)
+
+
+def _tell_of_nulls(kind: pa.DataType, is_inner: bool = False) -> Iterator[bool]:
+    """For each leaf, whether the nulls that it counts are what the hint means by a null column.
+
+    Under a variable list it counts an empty list too. Null bytes inside a value are just None.
+    """
+    kind = getattr(kind, "storage_type", kind)
+    if kind.num_fields:
+        is_dense = pa.types.is_struct(kind) or getattr(kind, "list_size", 0) > 0
+        for child in range(kind.num_fields):
+            yield from (
+                is_dense and tells for tells in _tell_of_nulls(kind.field(child).type, True)
+            )
+    else:
+        kind = leaf_type(kind)
+        yield not (is_inner and (is_binary(kind) or pa.types.is_null(kind)))
 
 
 def first_line(error: BaseException) -> str:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import FormatError
+from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import checkpoint
+from recordfeed.formats.parquet.dictionaries import expanded, risky_leaves
 from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.ranges import FileBytes
@@ -18,14 +24,21 @@ from recordfeed.source.arrow_block import ArrowPiece, Origin
 from recordfeed.source.partitions import pack
 
 PIECE_BYTES = 8 << 20
-_BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
-_LEAST_BUFFER = 64 << 10
-_PAGES_BYTES = 2 << 20  # a page and a dictionary, as writers make them by default
+BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
+_LEAST_BUFFER = 16 << 10
 _LOST_ROWS = 1 << 16
 
 
 class _Damaged(Exception):
     pass
+
+
+class _Stored(NamedTuple):
+    """Rows as pyarrow gives them, from number `first` on. Some columns may be left as codes."""
+
+    first: int
+    batch: pa.RecordBatch
+    is_coded: bool
 
 
 class RowGroups:
@@ -36,7 +49,7 @@ class RowGroups:
         self.schema = schema
         self._values = values
         self._check_crc = check_crc
-        self._leaves = sorted(leaf for name in schema.names for leaf in footer.leaves.get(name, ()))
+        self._leaves = footer.leaves_of(schema)
         added = [name for name in schema.names if name not in footer.leaves]
         per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
         self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts
@@ -45,27 +58,41 @@ class RowGroups:
         """The groups in runs to read at once. A long group is a run of its own."""
         return pack(((group, int(self.sizes[group]) or 1) for group in groups), PIECE_BYTES)
 
-    def read(self, groups: Sequence[int], threads: bool = False) -> list[ArrowPiece]:
-        """Ascending row groups whole, fetched at once. Damage costs only the group that has it."""
+    @lazy
+    def page_bytes(self) -> Ints:
+        return self.footer.page_bytes(self._leaves)
+
+    def read(self, groups: Sequence[int], threads: bool = False) -> Iterator[ArrowPiece]:
+        """Ascending row groups whole, fetched at once. Damage costs only the group that has it.
+
+        They are decoded now, but for what lies far beyond the size that the footer implies.
+        """
+        pieces = (p for group in groups for p in self.forward(group, PIECE_BYTES, None, threads))
         if len(groups) > 1:
             with suppress(_Damaged):
-                return list(self._pieces(groups, PIECE_BYTES, threads, whole=True))
-        return [
-            p for group in groups for p in self.forward(group, PIECE_BYTES, threads, whole=True)
-        ]
+                stored = list(self._stored(groups, PIECE_BYTES, None, threads))
+                pieces = (p for each in stored for p in self._pieces(each, PIECE_BYTES))
+        ready, room = deque[ArrowPiece](), 2 * self.sizes[list(groups)].sum() + PIECE_BYTES
+        while room > 0 and (piece := next(pieces, None)):
+            ready.append(piece)
+            room -= piece.nbytes
+        return chain((ready.popleft() for _ in range(len(ready))), pieces)
 
     def forward(
-        self, group: int, piece_bytes: int, threads: bool, whole: bool = False
+        self, group: int, piece_bytes: int, buffer_bytes: int | None, threads: bool = False
     ) -> Iterator[ArrowPiece]:
-        """One row group in pieces, in bounded memory. Rows from any damage on come as lost."""
+        """One row group in pieces, in bounded memory. Rows from any damage on come as lost.
+
+        With no `buffer_bytes`, all its stored bytes are fetched at once.
+        """
         file, first = self.footer.file, int(self.footer.firsts[group])
         done = first
         for _ in file.tries():
             try:
-                for piece in self._pieces([group], piece_bytes, threads, whole):
-                    if piece.stop > done:
-                        done = piece.stop
-                        yield piece
+                for stored in self._stored([group], piece_bytes, buffer_bytes, threads):
+                    if (stop := stored.first + stored.batch.num_rows) > done:
+                        done = stop
+                        yield from self._pieces(stored, piece_bytes)
                 return
             except _Damaged as damage:
                 cause = str(damage)
@@ -74,45 +101,45 @@ class RowGroups:
         for at in range(0, len(numbers), _LOST_ROWS):
             yield ArrowPiece.of(error, Origin(file.path, numbers[at : at + _LOST_ROWS]))
 
-    def footprint(self, group: int) -> int:
-        """About how much memory `forward` holds between pieces."""
-        chunks = self.footer.chunks
-        stored = (chunks.stops[group] - chunks.starts[group])[self._leaves].sum()
-        pages = np.minimum(chunks.decoded[group, self._leaves], _PAGES_BYTES).sum()
-        return int(min(stored, _BUFFER_BYTES) + pages)
+    def _pieces(self, stored: _Stored, piece_bytes: int) -> Iterator[ArrowPiece]:
+        path, (at, whole, is_coded) = self.footer.file.path, stored
+        for batch in expanded(whole, self.footer.schema, piece_bytes) if is_coded else [whole]:
+            origin = Origin(path, range(at, at := at + batch.num_rows))
+            yield ArrowPiece.of(conform(batch, self.schema, self._values, path), origin)
 
-    def _pieces(
-        self, groups: Sequence[int], piece_bytes: int, threads: bool, whole: bool
-    ) -> Iterator[ArrowPiece]:
-        footer, path = self.footer, self.footer.file.path
-        chosen = np.ix_(groups, self._leaves)
+    def _stored(
+        self, groups: Sequence[int], piece_bytes: int, buffer_bytes: int | None, threads: bool
+    ) -> Iterator[_Stored]:
+        footer, chosen = self.footer, np.ix_(groups, self._leaves)
         starts, stops = footer.chunks.starts[chosen].ravel(), footer.chunks.stops[chosen].ravel()
-        whole = whole or (stops - starts).sum() <= _BUFFER_BYTES
-        source = FileBytes(footer.file, starts, stops) if whole else FileBytes(footer.file)
-        buffer_size = 0 if whole else max(_BUFFER_BYTES // len(starts), _LEAST_BUFFER)
-        for run in np.split(groups, np.flatnonzero(np.diff(groups) != 1) + 1):
+        if buffer_bytes is None or (stops - starts).sum() <= buffer_bytes:
+            source, buffer_size = FileBytes(footer.file, starts, stops), 0
+        else:
+            source = FileBytes(footer.file)
+            buffer_size = max(buffer_bytes // len(starts), _LEAST_BUFFER)
+        coded = risky_leaves(footer, source, groups, self._leaves)
+        # pyarrow cannot carry a nested column's dictionary from one row group into the next.
+        for run in np.split(groups, np.flatnonzero((np.diff(groups) != 1) | bool(coded)) + 1):
             at, count = int(footer.firsts[run[0]]), int(footer.counts[run].sum())
             rows, stop = _piece_rows(count, int(self.sizes[run].sum()), piece_bytes), at + count
-            for batch in self._batches(source, run.tolist(), rows, buffer_size, threads):
+            options = {"buffer_size": buffer_size, "read_dictionary": coded}
+            for batch in self._batches(source, run.tolist(), rows, threads, **options):
                 if at + batch.num_rows > stop:
                     raise _Damaged("it holds more rows than the footer says")
-                origin = Origin(path, range(at, at + batch.num_rows))
+                yield _Stored(at, batch, bool(coded))
                 at += batch.num_rows
-                yield ArrowPiece.of(conform(batch, self.schema, self._values, path), origin)
                 checkpoint()
             if at < stop:
                 raise _Damaged("it holds fewer rows than the footer says")
 
     def _batches(
-        self, source: FileBytes, groups: list[int], rows: int, buffer_size: int, threads: bool
+        self, source: FileBytes, groups: list[int], rows: int, threads: bool, **options: Any
     ) -> Iterator[pa.RecordBatch]:
         if not rows:
             return
         try:
             reader = self.footer.open(
-                pa.PythonFile(source, "r"),
-                buffer_size=buffer_size,
-                page_checksum_verification=self._check_crc,
+                pa.PythonFile(source, "r"), page_checksum_verification=self._check_crc, **options
             )
             for batch in reader.iter_batches(rows, groups, self._leaves, threads):
                 if batch.num_rows:

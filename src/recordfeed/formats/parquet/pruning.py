@@ -91,7 +91,9 @@ def _equals(field: pa.Field, value: pa.Scalar) -> pc.Expression:
 def _cases(footer: Footer, group: int, name: str, field: pa.Field) -> list[pc.Expression]:
     """Conditions of which every row of the group meets one; none if nothing is known."""
     stored = footer.schema.field(name).type
-    if not _keeps_order(stored, field.type) or not (stats := footer.statistics(group, name)):
+    if not _keeps_order(stored, field.type):
+        return []
+    if not (stats := footer.statistics(group, footer.leaves[name][0])):
         return []
     column = pc.field(field.name)
     if stats.has_null_count and stats.null_count == footer.counts[group]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from heapq import nlargest
 from itertools import chain, groupby
-from operator import call
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -19,15 +19,16 @@ from recordfeed.core.keys import digest
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog
-from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups
+from recordfeed.formats.parquet.groups import BUFFER_BYTES, PIECE_BYTES, RowGroups
 from recordfeed.formats.parquet.scan import ReadPlan, Task
+from recordfeed.formats.parquet.sizes import CURSOR_BYTES
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin, joined
+from recordfeed.source.budget import Budget
 from recordfeed.source.protocol import Layout, Reader
 from recordfeed.storage.cache import Cache, Cached, Uncacheable
 
-_SHORT_BYTES = 512 << 10  # a row group that is cheaper to decode again than to keep a place in
+_SHORT_BYTES = 512 << 10  # a row group that is far cheaper to decode with its neighbours
 _CURSOR_PIECE_BYTES = 2 << 20
-_CURSORS_BYTES = 512 << 20
 _MEMORY_BYTES = 256 << 20
 _MAPPING_COST = 64 << 10  # the least that a mapped file counts as, which bounds how many there are
 
@@ -41,10 +42,12 @@ class _Wanted(NamedTuple):
     part: int
     group: int
     rows: Ints
+    rest: float  # the share of the row group that lies after them
 
 
 class _ByGroup(Reader):
-    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan) -> None:
+    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan, budget: Budget) -> None:
+        self._budget = budget
         self._catalog = catalog
         self._layout = layout
         self._columns = columns
@@ -53,15 +56,23 @@ class _ByGroup(Reader):
 
     def load(self, records: Ints) -> ArrowBlock:
         bounds = self._layout.bounds
-        spans = np.searchsorted(bounds, records, "right") - 1
         wanted = []
-        for start, stop in runs_of(spans):
-            span = spans[start]
+        for start, stop in runs_of(np.searchsorted(bounds, records, "right")):
+            span = np.searchsorted(bounds, records[start], "right") - 1
             rows = records[start:stop] - bounds[span]
-            wanted.append(_Wanted(int(self._parts[span]), int(self._groups[span]), rows))
+            rest = 1 - (rows[-1] + 1) / self._layout.counts[span]
+            wanted.append(_Wanted(int(self._parts[span]), int(self._groups[span]), rows, rest))
         threads = min(self._catalog.threads, len(wanted))
-        with closing(ordered_map(call, self._tasks(wanted), threads if threads > 1 else 0)) as done:
+        done = ordered_map(self._run, self._tasks(wanted), threads if threads > 1 else 0)
+        with closing(done):
             return ArrowBlock(self._columns.schema, list(joined(chain.from_iterable(done))))
+
+    def _run(self, task: Task) -> list[ArrowPiece]:
+        pieces = []
+        for piece in task():
+            self._budget.weigh(piece.nbytes)
+            pieces.append(piece)
+        return pieces
 
     @abstractmethod
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]: ...
@@ -71,83 +82,102 @@ class _ByGroup(Reader):
         return self._columns.open(part, self._catalog.footer(part.file))
 
 
-def _picked(pieces: list[ArrowPiece], numbers: Ints) -> list[ArrowPiece]:
+def _picked(pieces: Iterable[ArrowPiece], numbers: Ints) -> Iterator[ArrowPiece]:
     """The rows with these numbers in their file, from pieces that between them hold all."""
-    cuts = np.searchsorted(numbers, [piece.stop for piece in pieces]).tolist()
-    runs = zip(pieces, [0, *cuts], cuts, strict=False)
-    return [piece.pick(numbers[start:stop]) for piece, start, stop in runs if stop > start]
+    for piece in pieces:
+        if cut := np.searchsorted(numbers, piece.stop):
+            yield piece.pick(numbers[:cut])
+            if not len(numbers := numbers[cut:]):
+                return
 
 
 class _GroupCursor:
-    """A place in a row group."""
+    """A place in a row group. It holds about `nbytes`: within `room`, if it can do with that."""
 
-    def __init__(self, groups: RowGroups, group: int, threads: bool) -> None:
-        self.footprint = groups.footprint(group) + min(groups.sizes[group], _CURSOR_PIECE_BYTES)
+    def __init__(self, groups: RowGroups, group: int, room: int, threads: bool = False) -> None:
+        pages, size = int(groups.page_bytes[group]), int(groups.sizes[group])
         self._first = int(groups.footer.firsts[group])
-        self._pieces = groups.forward(group, _CURSOR_PIECE_BYTES, threads)
         self._current: ArrowPiece | None = None
+        self._pieces: Iterator[ArrowPiece]
+        if max(size, room) < pages:  # the rows take less, so they are kept, from the first read on
+            self.nbytes = size
+            self._pieces = chain.from_iterable(map(groups.read, [[group]], [threads]))
+        else:
+            # Half of any room to spare goes into longer reads, which a remote store needs.
+            spare = min(max(room - pages, 0) // 2, size, BUFFER_BYTES + _CURSOR_PIECE_BYTES)
+            own, self.nbytes = CURSOR_BYTES + spare, pages + spare
+            piece_bytes = min(own // 4, _CURSOR_PIECE_BYTES)
+            buffer_bytes = min(own - piece_bytes, BUFFER_BYTES)
+            self._pieces = groups.forward(group, piece_bytes, buffer_bytes, threads)
 
     def reaches(self, row: int) -> bool:
         current = self._current
         return current is not None and self._first + row >= current.stop - current.count
 
-    def read(self, rows: Ints) -> list[ArrowPiece]:
-        numbers, found = rows + self._first, []
-        piece, self._current = self._current, None  # after an exception, it reaches nothing
+    def read(self, rows: Ints) -> Iterator[ArrowPiece]:
+        numbers = rows + self._first
+        piece, self._current = self._current, None  # if left midway, it reaches nothing
         while len(numbers):
             while piece is None or piece.stop <= numbers[0]:
                 piece = next(self._pieces)
             cut = np.searchsorted(numbers, piece.stop)
-            found.append(piece.pick(numbers[:cut]))
+            yield piece.pick(numbers[:cut])
             numbers = numbers[cut:]
         self._current = piece
-        return found
 
 
 class ForwardReader(_ByGroup):
-    """Keeps its place in the row groups that it has not finished, as far as memory allows."""
+    """Keeps its place in the row groups that it has not finished, as far as its budget allows."""
 
-    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan) -> None:
-        super().__init__(catalog, layout, columns)
+    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan, budget: Budget) -> None:
+        super().__init__(catalog, layout, columns, budget)
         self._cursors: dict[tuple[int, int], _GroupCursor] = {}
         self._held = 0
 
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
-        threads = len(wanted) < self._options.workers
+        threads, spans = len(wanted) < self._options.workers, self._budget.spans
+        # A view may skip a row group's last rows, so those with the most left count as unfinished.
+        ranked = nlargest(spans + 1, wanted, lambda want: want.rest)
+        unfinished = {want[:2] for want in ranked if want.rest}
         in_use = {want[:2] for want in wanted}
         idle = [key for key in reversed(self._cursors) if key not in in_use]
+        ending = {key: self._release(key) for key in in_use - unfinished if key in self._cursors}
+        apart = unfinished | ending.keys()
         for part, wants in groupby(wanted, lambda want: want.part):
             groups, rows = self._open(part), {want.group: want.rows for want in wants}
-            for is_short, run in groupby(rows, (groups.sizes <= _SHORT_BYTES).__getitem__):
+            short = {g for g in rows if groups.sizes[g] <= _SHORT_BYTES and (part, g) not in apart}
+            for is_short, run in groupby(rows, short.__contains__):
                 if is_short:
                     for some in groups.runs(run):
                         yield partial(_read_short, groups, {group: rows[group] for group in some})
                     continue
                 for group in run:
-                    cursor = self._release((part, group))
+                    cursor = ending.pop(key := (part, group), None) or self._release(key)
                     if cursor is None or not cursor.reaches(rows[group][0]):
-                        cursor = _GroupCursor(groups, group, threads)
-                    if rows[group][-1] + 1 < groups.footer.counts[group]:
-                        self._keep((part, group), cursor, idle)
+                        room = self._budget.open_bytes // spans
+                        cursor = _GroupCursor(groups, group, room, threads)
+                    if key in unfinished:
+                        self._keep(key, cursor, idle)
                     yield partial(cursor.read, rows[group])
 
     def _release(self, key: tuple[int, int]) -> _GroupCursor | None:
         cursor = self._cursors.pop(key, None)
-        self._held -= cursor.footprint if cursor else 0
+        self._held -= cursor.nbytes if cursor else 0
         return cursor
 
     def _keep(
         self, key: tuple[int, int], cursor: _GroupCursor, idle: list[tuple[int, int]]
     ) -> None:
         """Only idle cursors make room: dropping the oldest of a cycle would drop them all."""
-        while idle and self._held + cursor.footprint > _CURSORS_BYTES:
+        room, most = self._budget.open_bytes - cursor.nbytes, 2 * self._budget.spans
+        while idle and (self._held > room or len(self._cursors) > most):
             self._release(idle.pop())
-        if not self._cursors or self._held + cursor.footprint <= _CURSORS_BYTES:
+        if not self._cursors or self._held <= room:
             self._cursors[key] = cursor
-            self._held += cursor.footprint
+            self._held += cursor.nbytes
 
 
-def _read_short(groups: RowGroups, rows: dict[int, Ints]) -> list[ArrowPiece]:
+def _read_short(groups: RowGroups, rows: dict[int, Ints]) -> Iterator[ArrowPiece]:
     numbers = np.concatenate([own + groups.footer.firsts[group] for group, own in rows.items()])
     return _picked(groups.read(list(rows)), numbers)
 
@@ -155,27 +185,35 @@ def _read_short(groups: RowGroups, rows: dict[int, Ints]) -> list[ArrowPiece]:
 class RandomReader(_ByGroup):
     """Keeps decoded row groups: in memory if all fit or they are short, else in the cache."""
 
-    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan) -> None:
-        super().__init__(catalog, layout, columns)
-        self._fits = self._layout.nbytes.sum() <= _MEMORY_BYTES // 2
-        self._decoded: LRU[_Decoded] = LRU(_MEMORY_BYTES)
+    def __init__(self, catalog: Catalog, layout: Layout, columns: ReadPlan, budget: Budget) -> None:
+        super().__init__(catalog, layout, columns, budget)
+        self._memory_bytes = min(_MEMORY_BYTES, budget.open_bytes)
+        self._fits = self._layout.nbytes.sum() <= self._memory_bytes // 2
+        self._decoded: LRU[_Decoded] = LRU(self._memory_bytes)
 
     def _tasks(self, wanted: list[_Wanted]) -> Iterator[Task]:
         return (partial(self._read, want) for want in wanted)
 
-    def _read(self, want: _Wanted) -> list[ArrowPiece]:
+    def _read(self, want: _Wanted) -> Iterator[ArrowPiece]:
         pieces, entry = self._decoded.get(want[:2], partial(self._decode, want.part, want.group))
         if entry and entry.was_altered():
             self._decoded.pop(want[:2])
         elif pieces:
             return _picked(pieces, want.rows + (pieces[0].stop - pieces[0].count))
-        return _GroupCursor(self._open(want.part), want.group, threads=False).read(want.rows)
+        return _GroupCursor(self._open(want.part), want.group, self._budget.open_bytes).read(
+            want.rows
+        )
 
     def _decode(self, part: int, group: int) -> tuple[_Decoded, int]:
         groups = self._open(part)
         if self._fits or groups.sizes[group] <= _SHORT_BYTES:
-            pieces = groups.read([group])
-            return (pieces, None), sum(piece.nbytes for piece in pieces) + 1024
+            pieces, nbytes = [], 0
+            for piece in groups.read([group]):
+                pieces.append(piece)
+                if (nbytes := nbytes + piece.nbytes) > 2 * groups.sizes[group] + PIECE_BYTES:
+                    break  # the footer misled
+            else:
+                return (pieces, None), nbytes + 1024
         schema, file = self._columns.schema.serialize().to_pybytes(), groups.footer.file
         values = self._catalog.parts[part].values
         key = digest(file.key, group, schema, values, self._options.check_crc)
@@ -189,13 +227,13 @@ class RandomReader(_ByGroup):
             numbers = range(start, start := start + batch.num_rows)
             pieces.append(ArrowPiece.of(batch, Origin(file.path, numbers)))
         # A mapping keeps an evicted entry on the disk, so no more is mapped than the cache holds.
-        share = _MEMORY_BYTES * entry.data.size // cache.limit_bytes
+        share = self._memory_bytes * entry.data.size // cache.limit_bytes
         return (pieces, entry), max(share, _MAPPING_COST)
 
 
 def _unpack(groups: RowGroups, group: int, sink: BinaryIO) -> None:
     with pa.ipc.new_stream(sink, groups.schema) as writer:
-        for piece in groups.forward(group, PIECE_BYTES, threads=False):
+        for piece in groups.forward(group, PIECE_BYTES, BUFFER_BYTES):
             if isinstance(piece.content, CorruptRecordError):
                 raise Uncacheable  # the cause may not last
             writer.write_batch(piece.content)

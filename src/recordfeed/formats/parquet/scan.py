@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from operator import call
@@ -14,13 +14,13 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import PIECE_BYTES, RowGroups
+from recordfeed.formats.parquet.groups import BUFFER_BYTES, PIECE_BYTES, RowGroups
 from recordfeed.source.arrow_block import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
 _WHOLE_BYTES = 64 << 20
 
-Task = Callable[[], list[ArrowPiece]]
+Task = Callable[[], Iterable[ArrowPiece]]
 
 
 class ReadPlan(NamedTuple):
@@ -35,9 +35,7 @@ def scan(catalog: Catalog, columns: ReadPlan) -> Generator[ArrowPiece, None, Non
     tasks, threads = _tasks(catalog, columns), catalog.threads
     with closing(ordered_map(call, tasks, threads, threads + 2)) as results:
         for pieces in results:
-            pieces.reverse()
-            while pieces:
-                yield pieces.pop()
+            yield from pieces
 
 
 def _tasks(catalog: Catalog, columns: ReadPlan) -> Iterator[Task]:
@@ -53,5 +51,6 @@ def _tasks(catalog: Catalog, columns: ReadPlan) -> Iterator[Task]:
                 if groups.sizes[run[0]] <= _WHOLE_BYTES:
                     yield partial(groups.read, run)
                 else:
-                    for piece in groups.forward(run[0], PIECE_BYTES, catalog.options.workers > 1):
+                    threads = catalog.options.workers > 1
+                    for piece in groups.forward(run[0], PIECE_BYTES, BUFFER_BYTES, threads):
                         yield partial(list, [piece])

@@ -9,7 +9,7 @@ from recordfeed.core.errors import CorruptRecordError, SchemaError
 from recordfeed.core.types import holds_text, text_type, with_strings
 from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import RowGroups
+from recordfeed.formats.parquet.groups import BUFFER_BYTES, RowGroups
 from recordfeed.formats.parquet.hive import partition_schema
 from recordfeed.formats.parquet.unify import unify
 from recordfeed.formats.petastorm.store import as_declared
@@ -83,7 +83,7 @@ def _texts(catalog: Catalog, stored: pa.Schema) -> list[str]:
             schema = pa.schema(field.with_nullable(True) for field in binary)
             groups = RowGroups(footer, schema, {}, catalog.options.check_crc)
             first = int(np.flatnonzero(footer.counts)[0])
-            batch = next(groups.forward(first, _TEXT_SAMPLE_BYTES, threads=False)).content
+            batch = next(groups.forward(first, _TEXT_SAMPLE_BYTES, BUFFER_BYTES)).content
             if isinstance(batch, pa.RecordBatch):
                 names = [name for name in names if holds_text(batch[name])]
     return names

@@ -1,4 +1,4 @@
-"""Estimates how much memory a column takes once decoded, which a footer does not say.
+"""Estimates how much memory a column takes, decoded or half read, which a footer does not say.
 
 The guesses are frozen. They size a shuffle's windows, so changing any constant or rule here changes
 the order of a feed, and stops saved states from loading.
@@ -9,12 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.storage.files import File
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
 _OFFSET_BYTES = 4
 _MOST = 1 << 44  # keeps the sums of a damaged footer's sizes inside int64
 _SHORT_ENTRY = 64  # not worth a read to learn more exactly
+HEADER_BYTES = 64
+_PAGE_BYTES = 1 << 20
+CURSOR_BYTES = 1 << 20  # a cursor's buffers and its rows in hand, beside the pages
 
 
 def decoded_sizes(file: File, column: Any, chunks: Sequence[Any]) -> list[int]:
@@ -28,6 +34,17 @@ def decoded_sizes(file: File, column: Any, chunks: Sequence[Any]) -> list[int]:
         width = _OFFSET_BYTES + (_typical_length(file, largest) if largest else 0)
         sizes = [max(chunk.total_uncompressed_size, _present(chunk) * width) for chunk in chunks]
     return [min(max(size, 0), _MOST) for size in sizes]
+
+
+def page_sizes(decoded: Ints, counts: Ints, is_bytes: Bools, created_by: str) -> Ints:
+    """What each row group holds while it is half read, given the sizes of its chunks.
+
+    pyarrow holds three pages of a column: the dictionary, and one both packed and unpacked. Writers
+    look at a page's size only every so many rows, so long values make long pages.
+    """
+    rows = 100 if created_by.startswith("parquet-mr") else 1024
+    pages = np.maximum(decoded // np.maximum(counts, 1)[:, None] * rows * is_bytes, _PAGE_BYTES)
+    return np.asarray(np.minimum(3 * pages, 2 * decoded).sum(axis=1) + CURSOR_BYTES)
 
 
 def statistics_of(chunk: Any, physical_type: str) -> Any:
@@ -51,7 +68,8 @@ def _typical_length(file: File, chunk: Any) -> int:
         chunk, chunk.data_page_offset - start, guess
     ):
         return guess
-    return _mean_entry(file.read(start, min(start + 64, file.size))) or guess
+    nbytes, entries = dictionary_size(file.read(start, min(start + HEADER_BYTES, file.size)))
+    return (entries and nbytes // entries - 4) or guess
 
 
 def _entries_are_short(chunk: Any, dictionary_bytes: int, bound_length: int) -> bool:
@@ -63,8 +81,8 @@ def _entries_are_short(chunk: Any, dictionary_bytes: int, bound_length: int) -> 
     return bool(dictionary_bytes > 0 and unpacked <= _SHORT_ENTRY * entries)
 
 
-def _mean_entry(header: bytes) -> int | None:
-    """The mean length of a dictionary page's values, from its Thrift header.
+def dictionary_size(header: bytes) -> tuple[int, int]:
+    """A dictionary page's unpacked bytes and entries, from its Thrift header; or else zeros.
 
     That is a few integer fields (type, size, compressed size, maybe a checksum) and then a
     struct whose first field counts the entries.
@@ -75,10 +93,10 @@ def _mean_entry(header: bytes) -> int | None:
             numbers.append(_zigzag(stream))
         elif tag & 0xF == 12 and next(stream, None) == 0x15 and numbers[:1] == [2]:
             entries = _zigzag(stream)
-            return numbers[1] // entries - 4 if entries > 0 and len(numbers) > 1 else None
+            return (numbers[1], entries) if entries > 0 and len(numbers) > 1 else (0, 0)
         else:
             break
-    return None
+    return 0, 0
 
 
 def _zigzag(stream: Iterator[int]) -> int:

@@ -30,12 +30,15 @@ from recordfeed.formats.parquet.unify import check_covers, partition_value
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
 from recordfeed.source.arrow_block import ArrowBlock
+from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
 from recordfeed.storage.files import File
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
+
+_SAMPLED_GROUPS = 16  # frozen, as `sizes.py` is
 
 
 class RowGroup(NamedTuple):
@@ -169,9 +172,28 @@ class ParquetSource(Source):
             for piece in pieces:
                 yield ArrowBlock(projection.schema, [piece])
 
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
+    def reader(
+        self, projection: Projection, random: bool = False, budget: Budget = ALONE
+    ) -> Reader:
         kind = RandomReader if random else ForwardReader
-        return kind(self._catalog, self.layout(), self._columns(projection))
+        return kind(self._catalog, self.layout(), self._columns(projection), budget)
+
+    def cursor_bytes(self, schema: pa.Schema | None) -> int:
+        """The mean of the row groups that lie at even steps through the data's bytes."""
+        ends = np.cumsum(self.layout().nbytes)
+        if not ends.any():
+            return 0
+        steps = (2 * np.arange(_SAMPLED_GROUPS) + 1) * (ends[-1] // (2 * _SAMPLED_GROUPS))
+        spans = np.searchsorted(ends, steps, "right")
+        parts, groups = (numbers[spans] for numbers in self._catalog.spans())
+
+        def total(part: int) -> int:
+            footer = self._catalog.footer(self._catalog.parts[part].file)
+            leaves = footer.leaves_of(footer.schema if schema is None else schema)
+            least = np.minimum(footer.page_bytes(leaves), footer.chunks.decoded[:, leaves].sum(1))
+            return int(least[groups[parts == part]].sum())
+
+        return sum(self._catalog.each(total, sorted(set(parts.tolist())))) // _SAMPLED_GROUPS
 
     def _columns(self, projection: Projection) -> ReadPlan:
         schema, check_crc = projection.schema, self.options.check_crc

@@ -16,7 +16,7 @@ from recordfeed.storage.compression import Member
 from recordfeed.storage.files import File
 
 # Reads a few megabytes. Its pieces have a row for each record that was asked for, lost or not.
-Job: TypeAlias = Callable[[], Sequence[Piece]]
+Job: TypeAlias = Callable[[], Iterable[Piece]]
 # Given a part's number and ascending record numbers in it: jobs, which may run side by side.
 Loader: TypeAlias = Callable[[int, Ints], Iterable[Job]]
 

@@ -215,5 +215,5 @@ class _IndexLoader:
                     shards.damage.report(note.error(part.file.path))
             if entry.records > (count := part.count or 0):
                 [job] = load(at, np.array([count]))
-                shards.damage.report(shards.surplus(part, int(job()[0].offsets[0])))
+                shards.damage.report(shards.surplus(part, int(next(iter(job())).offsets[0])))
         self._indexed |= {first + at: (index, load, at) for at in range(len(shards.parts))}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from operator import call
 
 import numpy as np
 
@@ -15,36 +14,55 @@ from recordfeed.formats.frames import Frames, Payload
 from recordfeed.formats.records.catalog import confirm
 from recordfeed.formats.records.container import Container, Job, Loader, Part
 from recordfeed.formats.records.index import Index
+from recordfeed.source.budget import Budget
 from recordfeed.source.protocol import Reader
 
 _FEW_RECORDS = 4096
+# Planning takes several numbers a record, which is more than a tiny record does.
+_PLANNED_RECORDS = 1 << 19
 
 
 class PartReader(Reader):
     """`bounds` has each part's first record. With `is_quick`, a read takes only microseconds."""
 
     def __init__(
-        self, loader: Loader, bounds: Ints, payload: Payload, threads: int, is_quick: bool
+        self,
+        loader: Loader,
+        bounds: Ints,
+        payload: Payload,
+        threads: int,
+        is_quick: bool,
+        budget: Budget,
     ) -> None:
         self._loader = loader
         self._bounds = bounds
         self._payload = payload
         self._threads = threads
         self._is_quick = is_quick
+        self._weigh = budget.weigh
 
     def load(self, records: Ints) -> Frames:
         if len(records) == 1:
-            done = [
-                job() for job in self._jobs(bisect_right(self._bounds, records[0]) - 1, records)
-            ]
-        else:
-            parts = self._bounds.searchsorted(records, "right") - 1
-            # A few short reads cost less than starting threads.
-            threads = 1 if self._is_quick and len(records) < _FEW_RECORDS else self._threads
-            shares = [(int(parts[start]), records[start:stop]) for start, stop in runs_of(parts)]
-            plans = map_all(lambda share: self._jobs(*share), shares, threads)
-            done = map_all(call, [job for jobs in plans for job in jobs], threads)
-        return Frames.concat([Frames.of(piece, self._payload) for job in done for piece in job])
+            jobs = self._jobs(bisect_right(self._bounds, records[0]) - 1, records)
+            return Frames.concat([Frames.of(p, self._payload) for job in jobs for p in job()])
+        starts = range(0, len(records), _PLANNED_RECORDS)
+        done = (self._load(records[at : at + _PLANNED_RECORDS]) for at in starts)
+        return Frames.concat([block for jobs in done for job in jobs for block in job])
+
+    def _load(self, records: Ints) -> list[list[Frames]]:
+        parts = self._bounds.searchsorted(records, "right") - 1
+        # A few short reads cost less than starting threads.
+        threads = 1 if self._is_quick and len(records) < _FEW_RECORDS else self._threads
+        shares = [(int(parts[start]), records[start:stop]) for start, stop in runs_of(parts)]
+        plans = map_all(lambda share: self._jobs(*share), shares, threads)
+        return map_all(self._run, [job for jobs in plans for job in jobs], threads)
+
+    def _run(self, job: Job) -> list[Frames]:
+        blocks = []
+        for piece in job():
+            self._weigh(len(piece.data))
+            blocks.append(Frames.to_hold(piece, self._payload))
+        return blocks
 
     def _jobs(self, part: int, records: Ints) -> list[Job]:
         return list(self._loader(part, records - self._bounds[part]))

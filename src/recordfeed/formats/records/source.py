@@ -28,6 +28,7 @@ from recordfeed.formats.records.container import Container, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
 from recordfeed.formats.records.reader import PartReader, indexed_loader
+from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import is_cheap, pack
 from recordfeed.source.protocol import (
     NO_HINTS,
@@ -199,10 +200,12 @@ class RecordSource(Source):
         pieces = self.container.scan_all(self.parts, self.options)
         return (Frames.of(piece, decoding) for piece in pieces)
 
-    def reader(self, projection: Projection, random: bool = False) -> PartReader:
+    def reader(
+        self, projection: Projection, random: bool = False, budget: Budget = ALONE
+    ) -> PartReader:
         (loader, bounds), costs = self._loader(random), costs_of(self.files[:1])
         threads, is_quick = costs.threads(self.options), random and costs is LOCAL
-        return PartReader(loader, bounds, self._decoding(projection), threads, is_quick)
+        return PartReader(loader, bounds, self._decoding(projection), threads, is_quick, budget)
 
     def _loader(self, random: bool) -> tuple[Loader, Ints]:
         """It comes with the number of each part's first record."""

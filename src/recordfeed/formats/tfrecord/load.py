@@ -94,8 +94,8 @@ class MarkLoader:
             job.append(_Request(part, marks, records[start:stop], intervals[start:stop]))
         yield job
 
-    def _load(self, job: list[_Request]) -> list[Piece]:
-        return [piece for request in job for piece in self._serve(request)]
+    def _load(self, job: list[_Request]) -> Iterator[Piece]:
+        return (piece for request in job for piece in self._serve(request))
 
     def _serve(self, request: _Request) -> list[Piece]:
         checkpoint()

@@ -46,6 +46,9 @@ class View(Source):
     def prepare(self, run: Map | None = None) -> None:
         self.parent.prepare(run)
 
+    def cursor_bytes(self, schema: pa.Schema | None) -> int:
+        return self.parent.cursor_bytes(schema)
+
     def describe(self) -> str:
         return self.parent.describe()
 
@@ -64,6 +67,9 @@ class Derived(View):
         """What to read from the parent for these columns, which may be the `whole` view."""
         inputs = {each.name: each for field in schema for each in self.inputs(field)}
         return Projection(pa.schema(inputs.values()))
+
+    def cursor_bytes(self, schema: pa.Schema | None) -> int:
+        return self.parent.cursor_bytes(None if schema is None else self.stored(schema).schema)
 
     def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
         found = self.parent.hints.nulls(self.stored(schema).schema)

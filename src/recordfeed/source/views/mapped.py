@@ -12,6 +12,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import batch_of
 from recordfeed.core.damage import Place
+from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.protocol import (
     NO_HINTS,
     Block,
@@ -75,9 +76,11 @@ class Mapped(Derived):
         blocks = self.parent.stream(self.stored(schema, projection.whole))
         return (_Block(block, schema, function) for block in blocks)
 
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
+    def reader(
+        self, projection: Projection, random: bool = False, budget: Budget = ALONE
+    ) -> Reader:
         schema, function = projection.schema, self.function(projection.schema)
-        inner = self.parent.reader(self.stored(schema, projection.whole), random)
+        inner = self.parent.reader(self.stored(schema, projection.whole), random, budget)
         return ReaderOf(lambda records: _Block(inner.load(records), schema, function))
 
 

@@ -11,7 +11,7 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from recordfeed.core.damage import Place
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import map_all
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece
+from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.protocol import (
     NO_HINTS,
     Block,
@@ -41,7 +42,6 @@ from recordfeed.source.views.jobs import by_span, in_groups
 from recordfeed.source.views.subset import sliced
 from recordfeed.storage.files import costs_of
 
-_MOST_CURSORS = 512
 # Making a batch costs a call for each piece that it draws on, so small ones are joined.
 _PIECE_BYTES = 4 << 20
 
@@ -105,8 +105,10 @@ class Regrouped(Derived):
             raw=NO_HINTS.raw,
         )
 
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
-        return _Reader(self, projection.schema, random)
+    def reader(
+        self, projection: Projection, random: bool = False, budget: Budget = ALONE
+    ) -> Reader:
+        return _Reader(self, projection.schema, random, budget)
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         """A row may reach across the parent's partitions. It goes with its first record."""
@@ -135,12 +137,16 @@ class _Reader(Reader):
     into the next span does not cost another job its place there.
     """
 
-    def __init__(self, plan: Regrouped, schema: pa.Schema, random: bool) -> None:
+    def __init__(self, plan: Regrouped, schema: pa.Schema, random: bool, budget: Budget) -> None:
         self.plan, self.schema, self._random = plan, schema, random
         self._stored, self._layout = plan.stored(schema), plan.layout()
         self._forward = not (random or self._layout.seekable.all())
-        self._shared = None if self._forward else plan.parent.reader(self._stored, random=True)
-        self._cursors: LRU[Cursor] = LRU(_MOST_CURSORS)
+        self._weigh = budget.weigh  # the values that are picked, and not the records that pass
+        self._each = Budget(1, budget.open_bytes // budget.spans)
+        self._shared = None if self._forward else plan.parent.reader(self._stored, True, self._each)
+        cursor_bytes = plan.cursor_bytes(schema) if self._forward else 0
+        self._most = min(max(budget.open_bytes // (cursor_bytes or 1), 1), 2 * budget.spans)
+        self._cursors: LRU[Cursor] = LRU(self._most)
 
     def load(self, records: Ints) -> _Block:
         jobs = by_span(records, self._layout) if self._forward else self._groups(records)
@@ -148,6 +154,7 @@ class _Reader(Reader):
         cursors = [self._cursors.pop(self._place(rows[0])) for rows in resumable]
         threads = costs_of(self.plan.files).threads(self.plan.options)
         each = max(threads // len(jobs), 1) if self._forward else 1
+        kept = count()
 
         def run(number: int) -> tuple[list[_Block], Cursor | None]:
             rows, is_last = jobs[number], number == len(jobs) - 1
@@ -156,7 +163,7 @@ class _Reader(Reader):
             groups = self._groups(rows) if self._forward else [rows]
             goes_on = self._goes_on(rows, is_last)
             blocks = [self._read(cursor, g, goes_on or g is not groups[-1], each) for g in groups]
-            return blocks, cursor if goes_on else None
+            return blocks, cursor if goes_on and next(kept) < self._most else None
 
         done = map_all(run, range(len(jobs)), threads)
         for rows, (_, cursor) in zip(jobs, done, strict=True):
@@ -184,7 +191,7 @@ class _Reader(Reader):
         return is_last and bool(4 * (stops[1] - starts[1]) > stops[1] - starts[0])
 
     def _parent(self) -> Reader:
-        return self._shared or self.plan.parent.reader(self._stored)
+        return self._shared or self.plan.parent.reader(self._stored, budget=self._each)
 
     def _read(self, cursor: Cursor, rows: Ints, keeps: bool, threads: int) -> _Block:
         starts, stops, _ = self.plan.ranges(rows)
@@ -204,6 +211,7 @@ class _Reader(Reader):
                 at = len(batch) + next_fault
                 at[is_good] = good_firsts
                 piece = ArrowPiece(batch, len(batch), batch.get_total_buffer_size())
+                self._weigh(piece.nbytes)
                 firsts.append(ArrowBlock(batch.schema, [piece, *errors], at))
             if self.plan.damage.skip:  # a row has room for one error, and may have lost several
                 told = {lost[number].error for number in set(next_fault[~is_good].tolist())}

@@ -11,6 +11,7 @@ from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
+from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.protocol import (
     Block,
     Hints,
@@ -72,8 +73,11 @@ class Subset(View):
     def layout(self) -> Layout:
         return self._layout
 
-    def reader(self, projection: Projection, random: bool = False) -> Reader:
-        inner, selection = self.parent.reader(projection, random or self._backwards), self.selection
+    def reader(
+        self, projection: Projection, random: bool = False, budget: Budget = ALONE
+    ) -> Reader:
+        inner = self.parent.reader(projection, random or self._backwards, budget)
+        selection = self.selection
 
         def load(records: Ints) -> Block:
             if not self._backwards:
