@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from recordfeed.core.errors import DataWarning
+from recordfeed.core.options import ReadOptions
+from recordfeed.formats.finding.rule import find_files
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import list_files
 from recordfeed.storage.stores import stat
@@ -50,7 +52,7 @@ def test_existing_name_is_not_a_pattern():
 def test_gap_in_shards_is_named():
     make("t-00000-of-00002.x")
     with pytest.warns(DataWarning, match="t-00001-of-00002"):
-        paths("t-*")
+        find_files("t-*", ReadOptions())
     with pytest.raises(FileNotFoundError, match="t-00001-of-00002"):
         paths("t@2.x")
 

@@ -9,7 +9,14 @@ import click
 
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
-from recordfeed.cli.printing import damage_line, say, say_done, say_json
+from recordfeed.cli.printing import (
+    damage_line,
+    left_out_json,
+    say,
+    say_done,
+    say_json,
+    say_left_out,
+)
 from recordfeed.core.pool import Map
 from recordfeed.core.progress import counted, size_text
 from recordfeed.dataset.target import Target
@@ -28,8 +35,8 @@ if TYPE_CHECKING:
 def verify(reading: Reading, deep: bool, run: Map | None, as_json: bool) -> None:
     """Check every checksum and report all damage. Exits with 1 if there is any.
 
-    It also finds missing shards. Only a count, from --index or from TFDS metadata, reveals a file
-    that was cut exactly between two records.
+    It also finds missing shards, and says which files were left out and why. Only a count, from
+    --index or from TFDS metadata, reveals a file that was cut exactly between two records.
 
     \b
     Example:
@@ -61,10 +68,12 @@ def _report_json(report: Report) -> dict[str, Any]:
         "missing": report.missing,
         "problems": report.problems,
         "files": [{"path": f.path, "bytes": f.size, "records": f.records} for f in report.files],
+        "left_out": left_out_json(report.left_out),
     }
 
 
 def _say_report(report: Report) -> None:
+    say_left_out(report.left_out)
     missing = (f"{path} is missing." for path in report.missing)
     for line in (*map(damage_line, report.damage), *missing, *report.problems):
         say(line)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ import click
 
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
-from recordfeed.cli.printing import say, say_json, say_table, tree
+from recordfeed.cli.printing import left_out_json, say, say_json, say_left_out, say_table, tree
 from recordfeed.collate.json import json_lines
 from recordfeed.core.progress import counted
 from recordfeed.tools.text import percent, shortened
@@ -98,23 +99,27 @@ def _json_lines(reading: Reading, count: int | None) -> None:
 @options.sources
 @options.columns
 def schema(reading: Reading, as_json: bool) -> None:
-    """Show each column and its type, from all the records.
+    """Show each column and its type, from all the records, and which files were left out.
 
     \b
     Example:
       recordfeed schema tensorflow_datasets/mnist --split train
     """
     from recordfeed.tools.describe import describe, type_text
+    from recordfeed.tools.verify import inventory
 
     found = describe(reading.open())
+    with warnings.catch_warnings(action="ignore"):  # opening gave them
+        left_out = inventory(reading.sources, reading.options).left_out
     if as_json:
-        return say_json(found.as_json())
+        return say_json(found.as_json() | {"left_out": left_out_json(left_out)})
     if found.title:
         splits = (f"{name} ({count:,})" for name, count in found.splits.items())
         say(f"{found.title}: {', '.join(splits)}" if found.splits else found.title)
     columns = found.columns.values()
     rows = [[c.name, type_text(c.type), c.declared or "", _remarks(c)] for c in columns]
     say_table(list(tree(rows)) if found.nested else rows)
+    say_left_out(left_out)
 
 
 def _remarks(column: Column) -> str:

@@ -83,7 +83,7 @@ def _read_options() -> list[click.Parameter]:
         return {"type": click.IntRange(least), "metavar": "N"}
 
     return [
-        option("--split", "A TFDS split, such as 'train[:90%]'.", metavar="SPLIT"),
+        option("--split", "Such as train; for TFDS, also 'train[:90%]'.", metavar="SPLIT"),
         option("--format", "Default: told from content.", type=choice(*OPENED)),
         option(
             "--compression",

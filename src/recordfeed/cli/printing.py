@@ -10,6 +10,8 @@ from recordfeed.collate.json import json_line
 from recordfeed.core.damage import Damage
 from recordfeed.core.progress import counted
 from recordfeed.dataset.write import Written
+from recordfeed.formats.finding.found import by_reason, some
+from recordfeed.storage.leftovers import LeftOut
 from recordfeed.storage.urls import redact
 from recordfeed.tools.text import printable
 
@@ -46,6 +48,16 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
     for row in cells:
         padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         print("  ".join(filter(None, padded)).rstrip())
+
+
+def say_left_out(left_out: Sequence[LeftOut]) -> None:
+    """A line for each reason, however many files there are."""
+    for reason, paths in by_reason(left_out).items():
+        say(f"Left out {some(paths)}: {reason}.")
+
+
+def left_out_json(left_out: Sequence[LeftOut]) -> list[dict[str, str]]:
+    return [{"path": entry.path, "reason": entry.reason} for entry in left_out]
 
 
 def tree(rows: Sequence[Sequence[str]], indent: str | None = None) -> Iterator[list[str]]:

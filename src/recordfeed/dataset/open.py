@@ -47,8 +47,10 @@ def open(
         strings: The bytes features to read as text; or "auto", for all that hold text.
         decode: For each column, what turns its bytes into arrays in rows and feeds. None keeps
             the bytes where the data's own metadata would have them decoded.
-        split: For a TFDS folder, the split, such as "train[:90%]".
-        format: "tfrecord", "bagz", "parquet" or "tfds". By default the files show it.
+        split: A split of a TFDS folder, such as "train[:90%]"; or of other data, the files that
+            are named after it, such as "train" or "train+test".
+        format: "tfrecord", "bagz", "parquet" or "tfds". By default the files show it. In a
+            folder with several formats, it chooses among them.
         compression: "none", "gzip" or "zlib". By default it is told from the content.
         index: An index written by `recordfeed index --out`, to use in place of the local cache.
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.

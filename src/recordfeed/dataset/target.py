@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 from recordfeed.core.options import check_choice, check_count, codec_named
@@ -11,7 +12,11 @@ from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.shards import shard_names
 from recordfeed.storage.urls import redact
 
-_OTHER_FORMATS = {"arrow", "avro", "csv", "feather", "h5", "json", "npy", "npz", "orc", "tsv"}
+_OTHER_FORMATS = re.compile(
+    r"array_?record|riegeli|tar|tgz|arrows?|feather|ipc|avro|orc|lance|mds|beton|lmdb|mcap|zarr"
+    r"|[ct]sv|xlsx?|json|ndjson|xml|msgpack|sqlite3?|duckdb|h5|hdf5?|np[yz]|pkl|pickle|pth?"
+    r"|safetensors|7z|rar"
+)
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,11 @@ class Target(WriteOptions):
     def file_format(self) -> WriteFormat:
         if self.format:
             return WRITTEN[self.format]
-        if (suffix := suffixes_of(self.path)[0]) in _OTHER_FORMATS:
+        if _OTHER_FORMATS.fullmatch(suffix := suffixes_of(self.path)[0]):
             known = ", ".join(f".{format.suffixes[0]}" for format in WRITTEN.values())
             raise ValueError(
                 f"{redact(self.path)}: .{suffix} is not a format that recordfeed writes. "
-                f"End the name in one of {known}, or pass format=."
+                f"End the name in one of {known}."
             )
         return named_by(self.path, WRITTEN) or DEFAULT
 

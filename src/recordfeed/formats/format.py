@@ -15,6 +15,7 @@ from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
+from recordfeed.storage.leftovers import LeftOut
 from recordfeed.storage.output import Output
 
 # What can be written: many rows, one row, or one payload.
@@ -42,6 +43,7 @@ class Inventory:
     missing: list[str] = field(default_factory=list)
     expected: dict[str, Expected] = field(default_factory=dict)
     changed: dict[str, str] = field(default_factory=dict)
+    left_out: list[LeftOut] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class ReadFormat(Format, ABC):
     @abstractmethod
     def open_stored(self, file: File, options: ReadOptions, damage: DamageLog) -> Source:
         """All that one file stores and nothing else, for `verify`. It uses no index."""
+
+    def companions(self, files: Sequence[File]) -> set[str]:
+        """The paths of files that would be read as a part of one of these, and not alone."""
+        return set()
 
     def count_if_whole(self, file: File, options: ReadOptions, advance: Advance) -> int | None:
         """The number of records, if the file can be shown to be whole faster than it streams."""

@@ -19,6 +19,7 @@ from recordfeed.formats.frames import Frames
 from recordfeed.source.protocol import Block, Fault
 from recordfeed.source.stream import projection_of
 from recordfeed.storage.files import File
+from recordfeed.storage.leftovers import LeftOut
 
 # Below this, handing a file's blocks to other threads costs more than it saves.
 _SHARED_BYTES = 8 << 20
@@ -59,6 +60,7 @@ class Report:
     missing: list[str]
     problems: list[str]
     examples: bool | None
+    left_out: list[LeftOut]
 
     @classmethod
     def of(
@@ -79,7 +81,7 @@ class Report:
             for file in files:
                 file.records -= file.parsed.survey.foreign
                 file.damage = sorted(file.damage + file.parsed.strangers, key=lambda n: n.start)
-        return cls(format, files, found.missing, problems, examples)
+        return cls(format, files, found.missing, problems, examples, found.left_out)
 
     @property
     def records(self) -> int:

@@ -16,6 +16,10 @@ from recordfeed.storage.urls import is_url
 
 Buffer: TypeAlias = bytearray | memoryview | npt.NDArray[np.uint8]
 
+# Whether a listing takes an entry, given its folder as `File.path` spells it with a final slash,
+# its name, and whether it is a folder.
+Keep: TypeAlias = Callable[[str, str, bool], bool]
+
 HEAD_BYTES = 1024
 
 
@@ -163,8 +167,8 @@ class Store(Protocol):
     def stat(self, location: str) -> File:
         """Raises FileNotFoundError, or IsADirectoryError for a folder."""
 
-    def children(self, folder: str, keep: Callable[[str], bool]) -> tuple[list[File], list[str]]:
+    def children(self, folder: str, keep: Keep) -> tuple[list[File], list[str]]:
         """The files, and the names of the folders, directly in a folder and passing `keep`."""
 
-    def walk(self, folder: str, keep: Callable[[str], bool]) -> list[File]:
+    def walk(self, folder: str, keep: Keep) -> list[File]:
         """The files at any depth, where every name on the way down passes `keep`."""

@@ -5,12 +5,11 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Callable
 
 from recordfeed import _native
 from recordfeed.core import meter
 from recordfeed.core.arrays import Ints
-from recordfeed.storage.files import Buffer, ByteStream, File
+from recordfeed.storage.files import Buffer, ByteStream, File, Keep
 from recordfeed.storage.urls import absolute, beside
 
 # Streams keep their descriptor, which network mounts need in order to read ahead. A shuffle
@@ -119,24 +118,24 @@ class LocalStore:
     def stat(self, location: str) -> File:
         return LocalFile(location, absolute(location), os.stat(location))
 
-    def children(self, folder: str, keep: Callable[[str], bool]) -> tuple[list[File], list[str]]:
+    def children(self, folder: str, keep: Keep) -> tuple[list[File], list[str]]:
         shown, real = os.path.join(folder, ""), os.path.join(absolute(folder), "")
         files: list[File] = []
         folders = []
         with os.scandir(real) as entries:
             for entry in entries:
-                if not keep(entry.name):
+                # is_dir() raises for a link that cannot be followed, which may not be wanted.
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                if not keep(shown, entry.name, is_folder):
                     continue
-                if entry.is_dir():
+                if is_folder:
                     folders.append(entry.name)
                 else:
                     path = entry.path if shown == real else shown + entry.name
                     files.append(LocalFile(path, entry.path, _status(entry, path)))
         return files, folders
 
-    def walk(
-        self, folder: str, keep: Callable[[str], bool], above: tuple[str, ...] = ()
-    ) -> list[File]:
+    def walk(self, folder: str, keep: Keep, above: tuple[str, ...] = ()) -> list[File]:
         real = os.path.realpath(folder)
         if real in above:  # a symbolic link that leads back up
             return []

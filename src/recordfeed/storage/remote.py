@@ -6,7 +6,7 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,7 +20,7 @@ from recordfeed.core.pool import map_all, raise_budget
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import Cache
 from recordfeed.storage.client import Client, version_of
-from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File
+from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File, Keep
 from recordfeed.storage.http import HttpClient
 from recordfeed.storage.urls import beside, is_http, join, redact, split_query
 
@@ -30,6 +30,9 @@ _GAP = 256 << 10
 _REQUESTS = 16  # for one read
 _ALL_REQUESTS = 128  # for all the reads of one job: more than a client has connections
 _uncached: LRU[pa.Buffer] = LRU(1 << 30)  # whole downloads that the cache could not keep
+# These list all that lies under a prefix at once, and fail as a whole.
+_FLAT = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "hf")
+_Entries = list[tuple[str, Mapping[str, Any]]]  # what a listing finds, by its name below the folder
 
 
 class RemoteFile(File):
@@ -172,38 +175,63 @@ class RemoteStore:
             raise IsADirectoryError(f"{redact(location)} is a folder, and a file was expected.")
         return self._file(location, info)
 
-    def children(self, folder: str, keep: Callable[[str], bool]) -> tuple[list[File], list[str]]:
-        entries = self._list(folder, lambda fs, path: fs.ls(path, detail=True))
-        if not entries:
+    def children(self, folder: str, keep: Keep) -> tuple[list[File], list[str]]:
+        if not (entries := self._list(folder, lambda fs, path: fs.ls(path, detail=True))):
             raise FileNotFoundError(f"{redact(folder)} is not a folder.")
-        kept = {name: info for name, info in entries.items() if keep(name)}
-        folders = [name for name, info in kept.items() if info["type"] == "directory"]
-        files = {name: info for name, info in kept.items() if info["type"] != "directory"}
-        return [self._file(join(folder, name), info) for name, info in files.items()], folders
+        return self._kept(folder, entries, keep)
 
-    def walk(self, folder: str, keep: Callable[[str], bool]) -> list[File]:
-        entries = self._list(folder, lambda fs, path: fs.find(path, detail=True).values())
+    def walk(self, folder: str, keep: Keep) -> list[File]:
+        if folder.partition("://")[0].lower() in _FLAT:
+            entries = self._list(folder, lambda fs, path: fs.find(path, detail=True).values())
+            return self._kept(folder, entries, keep)[0]
+        # Elsewhere fsspec's find() passes in silence over a folder that fails to list.
+        entries = self._list(folder, lambda fs, path: fs.ls(path, detail=True))
+        files, names = self._kept(folder, entries, keep)
+
+        def below(name: str) -> list[File]:
+            try:
+                return self.walk(join(folder, name), keep)
+            except FileNotFoundError:  # which would pass for the whole folder's not existing
+                raise OSError(
+                    f"{redact(join(folder, name))} is gone since it was listed."
+                ) from None
+
+        return files + [file for group in map_all(below, names, _REQUESTS) for file in group]
+
+    def _kept(self, folder: str, entries: _Entries, keep: Keep) -> tuple[list[File], list[str]]:
+        """The files and the folders among the entries that pass `keep`, as their folders do."""
+        shown = redact(join(folder, ""))
+
+        @cache
+        def is_kept(name: str, is_folder: bool) -> bool:
+            above, slash, own = name.rpartition("/")
+            return (not slash or is_kept(above, True)) and keep(
+                shown + above + slash, own, is_folder
+            )
+
+        folders = {name for name, info in entries if info["type"] == "directory"}
         # Consoles and Hadoop mark a folder with an empty object of the same name.
-        folders = {name.rpartition("/")[0] for name in entries}
-        return [
+        marked = folders | {name.rpartition("/")[0] for name, _ in entries}
+        files = [
             self._file(join(folder, name), info)
-            for name, info in entries.items()
+            for name, info in entries
             if info["type"] != "directory"
-            and (info["size"] or not (name in folders or info["name"].endswith("/")))
-            and all(map(keep, name.split("/")))
+            and (info["size"] or not (name in marked or info["name"].endswith("/")))
+            and is_kept(name, False)
         ]
+        return files, [name for name in sorted(folders) if is_kept(name, True)]
 
     def _list(
         self, folder: str, listing: Callable[[Any, str], Iterable[Mapping[str, Any]]]
-    ) -> dict[str, Mapping[str, Any]]:
-        """What a listing finds, by its name below the folder."""
-
-        def run(fs: Any, path: str) -> dict[str, Mapping[str, Any]]:
+    ) -> _Entries:
+        def run(fs: Any, path: str) -> _Entries:
             prefix = (path.strip("/") + "/").lstrip("/")
-            named = ((info["name"].strip("/"), info) for info in listing(fs, path))
-            return {n[len(prefix) :]: info for n, info in named if n and n.startswith(prefix)}
+            found = {(info["name"].strip("/"), info["type"]): info for info in listing(fs, path)}
+            return [
+                (n[len(prefix) :], i) for (n, _), i in found.items() if n and n.startswith(prefix)
+            ]
 
-        return {} if is_http(folder) else Client(folder, self._options).call("list", run)
+        return [] if is_http(folder) else Client(folder, self._options).call("list", run)
 
     def _file(self, url: str, info: Mapping[str, Any]) -> File:
         if info.get("size") is None:

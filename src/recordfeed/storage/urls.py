@@ -76,6 +76,11 @@ def join(folder: PathLike, *names: str) -> str:
     return base + query
 
 
+def shared_start(paths: list[str]) -> str:
+    """What all the paths begin with. It may end inside a name."""
+    return os.path.commonprefix(paths)  # noqa: RUF071
+
+
 def hidden_name(name: str) -> str:
     """A unique name that readers of the folder leave out, short enough for any file system."""
     return f".{name[:48]}.{os.urandom(6).hex()}.tmp"

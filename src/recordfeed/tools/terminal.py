@@ -24,7 +24,6 @@ BAD_USAGE = 2
 _FLAGS = {
     'open with on_damage="skip"': "pass --on-damage skip",
     "pass compression=": "pass --out-compression",
-    "or pass format=": "or pass --to",
     'on_damage="skip"': "--on-damage skip",
     "; see Dataset.damage": "",
     "max_damage=": "--max-damage ",

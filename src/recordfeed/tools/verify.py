@@ -12,14 +12,15 @@ from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress
-from recordfeed.formats.detect import folder_formats, open_source
+from recordfeed.formats.detect import folder_formats
+from recordfeed.formats.finding.doubts import MissingFilesWarning
+from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.format import Inventory
 from recordfeed.formats.registry import READ
 from recordfeed.formats.verify import Check, FileReport, Report, check_file
 from recordfeed.storage.files import File, costs_at
-from recordfeed.storage.patterns import MissingShardsWarning
+from recordfeed.storage.patterns import find_file
 from recordfeed.storage.shards import missing_shards, shard_names
-from recordfeed.storage.stores import stat
 from recordfeed.storage.urls import locate, redact
 
 
@@ -31,7 +32,7 @@ def verify(
     `run` maps `check_file` over the files; by default that is done on threads.
     """
     options = replace(options, on_damage="skip", max_damage=None, check_crc=True, cache_bytes=None)
-    found = _inventory(sources, options)
+    found = inventory(sources, replace(options, split=options.split or "all"))
     format = READ[found.format]
     if options.index:
         format.compare_with_index(found, options.index, options)
@@ -40,34 +41,28 @@ def verify(
     return Report.of(format, found, run(check_file, checks) if run else _on_threads(checks), deep)
 
 
-def _inventory(sources: Sequence[str], options: ReadOptions) -> Inventory:
-    """A missing shard is listed, not raised, so that the others still get checked."""
-    for format in folder_formats(options) if len(sources) == 1 else ():
-        if found := format.inventory(sources[0], options):
-            return found
+def inventory(sources: Sequence[str], options: ReadOptions) -> Inventory:
+    """The files to read and those left out. A missing one is listed, not raised."""
+    for folder_format in folder_formats(options) if len(sources) == 1 else ():
+        if described := folder_format.inventory(sources[0], options):
+            return described
     named = [name for source in sources for name in _present(source, options)]
-    with warnings.catch_warnings(action="ignore", category=MissingShardsWarning):
-        opened = open_source(named, options, DamageLog(skip=True, quiet=True))
-    found = Inventory(opened.stored_as, list(opened.files))
+    with warnings.catch_warnings(action="ignore", category=MissingFilesWarning):
+        format, found = find_files(named, options)
+    format.open(found.files, options, DamageLog(skip=True, quiet=True))  # for what it warns of
     # One shard that was named by itself is not a claim that the set is there.
     if len(found.files) > 1 or found.files[0].path != redact(locate(sources[0])):
-        found.missing = missing_shards(file.path for file in found.files)
-    return found
+        found.missing += missing_shards(file.path for file in found.files)
+    return Inventory(format.name, found.files, found.missing, left_out=found.left_out)
 
 
 def _present(source: str, options: ReadOptions) -> Sequence[str | File]:
     """The shards of `name@N` that exist; any other source as it is."""
-
-    def look(name: str) -> File | None:
-        try:
-            return stat(name, options)
-        except FileNotFoundError:
-            return None
-
     names = shard_names(source)
     if len(names) == 1 or os.path.exists(source):
         return [source]
-    return [file for file in map_all(look, names, costs_at(source).requests) if file] or [source]
+    files = map_all(lambda name: find_file(name, options), names, costs_at(source).requests)
+    return list(filter(None, files)) or [source]
 
 
 def _on_threads(checks: list[Check]) -> Iterator[FileReport]:

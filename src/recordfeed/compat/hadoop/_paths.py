@@ -7,8 +7,9 @@ import re
 
 from recordfeed.compat.hadoop._conf import INPUT, Conf, flag
 from recordfeed.core.options import ReadOptions
+from recordfeed.formats.finding.rule import find_files_by_name
 from recordfeed.storage.files import File
-from recordfeed.storage.patterns import list_files, list_folder
+from recordfeed.storage.patterns import list_folder
 from recordfeed.storage.urls import redact
 
 # A comma ends a path unless it is escaped or lies between braces.
@@ -38,17 +39,23 @@ def input_files(conf: Conf, options: ReadOptions) -> list[File]:
 def _matches(path: str, options: ReadOptions) -> list[File]:
     pattern = _ESCAPE.sub(lambda m: f"[{m[1]}]" if m[1] in "*?[" else m[1], path)
     try:
-        files = list_files(pattern.replace("[^", "[!"), options)
+        files = find_files_by_name(pattern.replace("[^", "[!"), options)
     except FileNotFoundError:
         if list_folder(pattern, options) is not None:
             return []
         files = []
-    if files := [file for file in files if not _is_hidden(file.root or file.path)]:
+    if files := [file for file in files if not any(map(_is_hidden, _names(file)))]:
         return files
     if _GLOB.search(path):
         raise FileNotFoundError(f"Input Pattern {redact(path)} matches 0 files")
     hint = ' (names that start with "_" or "." are hidden)' if _is_hidden(path) else ""
     raise FileNotFoundError(f"Input path does not exist: {redact(path)}{hint}")
+
+
+def _names(file: File) -> list[str]:
+    """What matched, and each name below it. To Hadoop, a folder such as `_day=1` is hidden too."""
+    matched = file.root or file.path
+    return [matched, *file.path.removeprefix(matched).split("/")]
 
 
 def _is_hidden(path: str) -> bool:

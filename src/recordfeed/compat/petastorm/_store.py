@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +21,10 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.options import ReadOptions
+from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.parquet.source import open_parquet
 from recordfeed.formats.petastorm.store import DescriptionError
 from recordfeed.source.protocol import Projection
-from recordfeed.storage.patterns import list_files
 
 
 class Rows(NamedTuple):
@@ -66,7 +67,8 @@ class OpenStore:
         self._cache = cache
         # Each row group is read by one thread: the readers run several row groups at once.
         options = ReadOptions(format="parquet", threads=1, storage_options=storage_options)
-        files = sorted(list_files(urls, options), key=lambda file: file.path)
+        _, found = find_files(urls, replace(options, split="all"))  # Petastorm knows no splits
+        files = sorted(found.files, key=lambda file: file.path)
         declared = None if unischema is None else describe(unischema)
         try:
             self.source = open_parquet(files, options, DamageLog(), declared)

@@ -12,7 +12,6 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import bytes_and_offsets
-from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions, check_choice
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.bagz.bag import LIMITS_AT_ONCE, Bag
@@ -21,7 +20,6 @@ from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import Index
-from recordfeed.source.protocol import Source
 from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
@@ -39,9 +37,8 @@ class Bagz(RecordFormat):
         is_packed = suffixes_of(file.path)[0] == "bagz" and options.compression != "none"
         return "zstd" if is_packed else "none"
 
-    def open(self, files: Sequence[File], options: ReadOptions, damage: DamageLog) -> Source:
-        limits = {beside(file.path, f"limits.{file.name}") for file in files}
-        return super().open([file for file in files if file.path not in limits], options, damage)
+    def companions(self, files: Sequence[File]) -> set[str]:
+        return {beside(file.path, f"limits.{file.name}") for file in files}
 
     def scan(self, part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
         bag, first = self._bag(part, options), part.first or 0

@@ -22,7 +22,7 @@ from recordfeed.formats.petastorm.unischema import (
     read_schema,
 )
 from recordfeed.storage.files import File
-from recordfeed.storage.stores import stat
+from recordfeed.storage.patterns import find_file
 
 SCHEMA_KEY = b"dataset-toolkit.unischema.v1"
 COUNTS_KEY = b"dataset-toolkit.num_row_groups_per_file.v1"
@@ -65,9 +65,7 @@ def find_store(
     if not files or (files[0].remote and not files[0].listed):
         return None  # a URL that was named may be all that we are allowed to read
     folder = base_folder(files[0])
-    try:
-        metadata = stat(folder + "_common_metadata", options)
-    except FileNotFoundError:
+    if not (metadata := find_file(folder + "_common_metadata", options)):
         return None
     try:
         keys = Footer(metadata).keys

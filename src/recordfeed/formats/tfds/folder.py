@@ -11,8 +11,7 @@ from typing import Any
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.storage.files import File
-from recordfeed.storage.patterns import join, list_folder
-from recordfeed.storage.stores import stat
+from recordfeed.storage.patterns import find_file, join, list_folder
 from recordfeed.storage.urls import is_http, locate, redact, split_query
 
 INFO = "dataset_info.json"
@@ -40,10 +39,10 @@ class Folder:
     def file(self, name: str) -> File | None:
         if self._files is not None and "/" not in name:
             return self._files.get(name)
-        try:
-            return stat(join(self._location, *name.split("/")), self._options)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return find_file(join(self._location, *name.split("/")), self._options)
+
+    def names(self) -> list[str]:
+        return sorted(self._files or ())
 
     def text(self, name: str) -> str | None:
         file = self.file(name)
@@ -76,15 +75,14 @@ def find_folder(source: Any, options: ReadOptions) -> Folder | None:
     if _name(path) == INFO:
         location = (path.removesuffix(INFO) or ".") + query
     is_meant = options.format == "tfds" or options.split is not None or _name(path) == INFO
+    is_likely = is_meant or path.endswith("/") or _VERSION.fullmatch(_name(path))
+    unlisted = Folder(location, None, options) if is_likely else None
     if is_http(location):
-        is_likely = is_meant or path.endswith("/") or _VERSION.fullmatch(_name(path))
-        return Folder(location, None, options) if is_likely else None
+        return unlisted
     try:
         found, is_complete = _search(location, options)
     except PermissionError:  # a file may be readable where nothing can be listed
-        if is_meant:
-            raise
-        return None
+        return unlisted
     if len(found) > 1 or (found and not is_complete):
         choices = ", ".join(folder.path for folder in found) + ("" if is_complete else ", ...")
         raise FormatError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from recordfeed.core.damage import DamageLog
@@ -13,7 +14,10 @@ from recordfeed.formats.tfds.info import find_info
 from recordfeed.formats.tfds.splits import parse_split
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import costs_at
+from recordfeed.storage.leftovers import LeftOut
 from recordfeed.storage.urls import join
+
+_METADATA = re.compile(r"(dataset_info|features)\.json|.*\.labels\.txt")
 
 
 class TFDS(FolderFormat):
@@ -33,7 +37,7 @@ class TFDS(FolderFormat):
         if not (info := find_info(source, options)):
             return None
         folder, slices = info.folder, parse_split(options.split or "all", info.shards)
-        counts = {name: count for name, count, _ in info.touched(slices)}
+        counts = {shard.name: shard.records for shard in info.touched(slices)}
         found = Inventory(info.container.name, [])
         files = map_all(folder.file, list(counts), costs_at(folder.path).requests)
         for name, file in zip(counts, files, strict=True):
@@ -42,4 +46,9 @@ class TFDS(FolderFormat):
             else:
                 found.files.append(file)
                 found.expected[file.path] = Expected(counts[name], INFO)
+        shards = {info.shard_name(s, n) for s, of in info.shards.items() for n in range(len(of))}
+        for name in folder.names():
+            if name not in counts and not _METADATA.fullmatch(name):
+                reason = "without a record of the split" if name in shards else f"not in {INFO}"
+                found.left_out.append(LeftOut(join(folder.path, name), reason))
         return found

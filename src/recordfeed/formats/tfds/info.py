@@ -5,18 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import map_all
-from recordfeed.formats.records.container import Container, Part
+from recordfeed.formats.records.container import Container
 from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
 from recordfeed.formats.tfds.splits import Slice
 from recordfeed.formats.tfrecord.format import TFRecord
-from recordfeed.storage.files import costs_at
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+
+class Shard(NamedTuple):
+    """`first` is the number in the split of its first record. `taken` counts from that one."""
+
+    name: str
+    split: str
+    first: int
+    records: int
+    taken: range
 
 
 @dataclass(frozen=True)
@@ -32,16 +40,16 @@ class Info:
     shards: dict[str, tuple[int, ...]]
     templates: dict[str, str]
 
-    def touched(self, slices: list[Slice]) -> Iterator[tuple[str, int, range]]:
-        """The name and record count of each shard in the slices, and which records they take."""
+    def touched(self, slices: list[Slice]) -> Iterator[Shard]:
+        """Each shard of which the slices take a record."""
         for split, start, stop in slices:
             first = 0
             for number, count in enumerate(self.shards[split]):
                 if taken := range(max(start - first, 0), min(stop - first, count)):
-                    yield self._shard_name(split, number), count, taken
+                    yield Shard(self.shard_name(split, number), split, first, count, taken)
                 first += count
 
-    def _shard_name(self, split: str, number: int) -> str:
+    def shard_name(self, split: str, number: int) -> str:
         total = len(self.shards[split])
         index, count = (str(n).zfill(max(5, len(str(total)))) for n in (number, total))
         values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": self.container.name}
@@ -74,28 +82,6 @@ def find_info(source: Any, options: ReadOptions) -> Info | None:
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise folder.malformed(INFO, error) from None
-
-
-def find_shards(info: Info, slices: list[Slice]) -> tuple[list[Part], list[range]]:
-    """The shards that the slices touch, and the slices as records of those shards end to end."""
-    folder, names, counts = info.folder, [], []
-    ranges: list[range] = []
-    total = 0
-    for name, count, taken in info.touched(slices):
-        names.append(name)
-        counts.append(count)
-        start, stop = total + taken.start, total + taken.stop
-        joins = bool(ranges) and ranges[-1].stop == start
-        ranges.append(range(ranges.pop().start if joins else start, stop))
-        total += count
-    files = map_all(folder.file, names, costs_at(folder.path).requests)
-    if missing := [name for name, file in zip(names, files, strict=True) if file is None]:
-        more = f" and {len(missing) - 1:,} more of its shards" if len(missing) > 1 else ""
-        raise FileNotFoundError(
-            f"{folder.path} lacks {missing[0]}{more}, which {INFO} lists. Finish the download, "
-            'or open the shards that are there, as with split="train[:4shard]".'
-        )
-    return [Part(file, count=n) for file, n in zip(files, counts, strict=True) if file], ranges
 
 
 def _counts(split: dict[str, Any]) -> tuple[int, ...]:

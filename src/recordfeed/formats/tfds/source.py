@@ -19,7 +19,8 @@ from recordfeed.formats.records.declared import DeclaredSource
 from recordfeed.formats.tfds.columns import FeatureColumn
 from recordfeed.formats.tfds.features import Feature, read_features
 from recordfeed.formats.tfds.folder import INFO
-from recordfeed.formats.tfds.info import Info, find_shards
+from recordfeed.formats.tfds.info import Info
+from recordfeed.formats.tfds.shards import find_shards
 from recordfeed.formats.tfds.splits import parse_split
 from recordfeed.source.metadata import ABOUT_KEY, AS_STORED
 from recordfeed.source.protocol import Hints, Source, length_of
@@ -33,7 +34,7 @@ _REMEDY = "That is not what features.json declares: leave it out with select(), 
 
 def open_tfds(info: Info, options: ReadOptions, damage: DamageLog) -> TFDSSource:
     folder = info.folder
-    parts, ranges = find_shards(info, parse_split(options.split, info.shards))
+    parts, ranges = find_shards(info, parse_split(options.split, info.shards), damage)
     features = read_features(folder)
     if unknown := [f"{f.name or 'all'} ({f.declared})" for f in features if f.leaf is None]:
         message = f"{folder.path}: these features are of unknown kinds, and come as stored:"

@@ -45,6 +45,7 @@ class SparkOptions:
         reading = ReadOptions(
             schema="exact" if "schema" in given else None,
             strings="auto" if strings == "auto" else _names(strings),
+            split=given.get("split"),
             format=container,
             index=given.get("index"),
             on_damage=given.get("onDamage", "raise"),

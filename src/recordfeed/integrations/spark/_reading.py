@@ -12,7 +12,7 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
-from recordfeed.formats.detect import find_files
+from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.parquet import hive
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.registry import DEFAULT
@@ -113,9 +113,9 @@ class Reader(DataSourceReader):  # type: ignore[misc]
 
 
 def _open(options: SparkOptions) -> RecordSource:
-    found, files = find_files(list(options.paths), options.reading)
-    format = found if found.holds_records else DEFAULT  # whose reader says what they are instead
-    source = format.open(files, options.reading, DamageLog(options.reading.skip))
+    told, found = find_files(list(options.paths), options.reading)
+    format = told if told.holds_records else DEFAULT  # whose reader says what they are instead
+    source = format.open(found.files, options.reading, DamageLog(options.reading.skip))
     assert isinstance(source, RecordSource)
     return source
 

@@ -14,9 +14,9 @@ from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.errors import DataWarning, Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.petastorm.store import COUNTS_KEY, INDEX_KEY, SCHEMA_KEY
-from recordfeed.storage.patterns import list_files
 
 __all__ = [
     "ROW_GROUPS_PER_FILE_KEY",
@@ -92,7 +92,7 @@ def _hadoop_settings(spark: Any, settings: Mapping[str, str]) -> Iterator[None]:
 
 def _add_metadata(url: str, schema: Unischema, pickled: bytes, storage: Any) -> None:
     try:
-        files = list_files(url, ReadOptions(storage_options=storage))
+        files = find_files(url, ReadOptions(split="all", storage_options=storage))[1].files
     except FileNotFoundError as error:
         raise PetastormMetadataGenerationError(f"Nothing was written: {error}") from None
     if (root := files[0].root) is None:

@@ -1,0 +1,1 @@
+"""Which files are the data. `rule.py` is the way in."""
