@@ -8,7 +8,7 @@ import wire
 from tfds_data import features, image, sequence, tensor, write
 
 import recordfeed as rf
-from recordfeed.source.views import regroup
+from recordfeed.source.views import jobs, regroup
 
 TREE = features(
     name=tensor("int64"),
@@ -43,7 +43,7 @@ def windows(dataset, name="id"):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(regroup, "_GROUP_BYTES", 2000)
+    monkeypatch.setattr(jobs, "_GROUP_BYTES", 2000)
     monkeypatch.setattr(regroup, "_PIECE_BYTES", 3000)
 
 

@@ -67,6 +67,14 @@ def test_a_view_of_parquet_is_a_source_too(engine, tmp_path):
     assert engine.read(view, columns=["id"]).take_all() == [{"id": i} for i in range(2990, 3000)]
 
 
+def test_steps_of_episodes_that_cross_files_are_made_in_the_tasks(engine, tmp_path):
+    rf.write([{"id": n, "episode": n // 70} for n in range(3000)], tmp_path / "a@4.parquet")
+    view = rf.open(tmp_path).steps(offsets={"id": range(3)}, episode="episode")
+    rows = engine.read(view, partition_bytes=1).take_all()
+    expected = [[min(n + k, n // 70 * 70 + 69, 2999) for k in range(3)] for n in range(3000)]
+    assert sorted(row["id"].tolist() for row in rows) == expected
+
+
 def test_prepared_records_are_made_in_the_tasks(engine, data):
     view = rf.open(data).rename({"id": "n"}).cast({"n": pa.int16()})
     view = view.map(lambda batch: {"count": batch["ids"].lengths}, columns=["ids"])

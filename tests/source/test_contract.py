@@ -143,6 +143,46 @@ def is_long(batch):
     return batch["frames"].lengths > 2
 
 
+def around(row, rows, at):
+    """With the `next` step's id and the step before's `frames`, if an episode is eight ids."""
+    before, after = (
+        rows[n] if 0 <= n < len(rows) and rows[n]["id"] // 8 == row["id"] // 8 else row
+        for n in (at - 1, at + 1)
+    )
+    masks = {"frames_mask": [before is not row], "next_mask": [after is not row]}
+    made = {"frames": [before["frames"]], "next": [after["id"]], "episode": row["id"] // 8}
+    return row | made | masks
+
+
+def with_episodes(batch):
+    return {"id": batch["id"], "next": batch["id"], "episode": batch["id"] // 8}
+
+
+def ends(batch):
+    """Each column's first step, but for the last of `next`."""
+    return {name: pc.list_element(batch[name], int(name == "next")) for name in batch.schema.names}
+
+
+def by_episode(ds, *length, **options):
+    ds = ds.map(with_episodes, columns=["id"], key="1")
+    return ds.steps(*length, episode="episode", **options)
+
+
+def at_offsets(rows):
+    for row in rows:
+        frames = row["frames"]
+        for at in range(len(frames)):
+            steps = [frames[min(max(at + n, 0), len(frames) - 1)] for n in (-1, 2)]
+            yield row | {"frames": steps, "frames_mask": [at > 0, at + 2 < len(frames)]}
+
+
+def made_from(row):
+    """The ids of the records that a row is lost with."""
+    if "next_mask" in row:
+        return {row["frames"][0][0] // 10, row["id"], *row["next"]}
+    return {row["id"], row.get("next")}
+
+
 ID, LABEL = pc.field("id"), pc.field("label")
 ODD = where(pc.bit_wise_and(ID, 1) == 1, lambda row: row["id"] % 2)
 RENAMED = View(
@@ -177,6 +217,25 @@ VIEWS = {
     "steps of a slice": then(alike(lambda rows: rows[40:2:-1]), steps(pad="end")),
     "steps of a filter": then(ODD, steps(pad="end")),
     "slice of steps": then(steps(pad=False), alike(lambda rows: rows[3:])),
+    "steps at offsets": View(
+        lambda ds: ds.select(SCHEMA.names).steps(offsets={"frames": [-1, 2]}),
+        lambda rows: [*at_offsets(rows)],
+        prunes=False,
+    ),
+    "steps by episode": View(
+        lambda ds: by_episode(ds, 2).map(ends, input="arrow"),
+        lambda rows: [
+            row | {"next": row["id"] + 1, "episode": row["id"] // 8}
+            for row in rows[:-1]
+            if row["id"] % 8 < 7
+        ],
+        prunes=False,
+    ),
+    "steps by episode at offsets": View(
+        lambda ds: by_episode(ds, offsets={"frames": [-1], "next": [1]}),
+        lambda rows: [around(row, rows, at) for at, row in enumerate(rows)],
+        prunes=False,
+    ),
     "rows across records": View(
         lambda ds: rf.Dataset(Pairs(ds._source)),
         lambda rows: [row | {"next": row["id"] + 1} for row in rows[:-1]],
@@ -278,7 +337,7 @@ def test_a_null_raises_before_the_first_batch_just_if_the_view_has_it(opener, na
 @pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].lost])
 def test_damage_loses_only_its_own_rows_and_is_told(opener, name, view):
     whole, lost = view.model(RECORDS), set(FORMATS[name].lost)
-    expected = [row for row in whole if not {row["id"], row.get("next")} & lost]
+    expected = [row for row in whole if not made_from(row) & lost]
     ds = view.make(opener(name, spoiled=True, on_damage="skip"))
     for way in ("stream", "blocks", "partitions", "random reader", "forward reader"):
         assert WAYS[way](ds) == expected, way

@@ -32,6 +32,8 @@ from recordfeed.source.views.predicate import ArrowPredicate, FunctionPredicate
 if TYPE_CHECKING:
     import pyarrow.compute as pc
 
+    from recordfeed.source.views.steps.plan import Steps
+
 
 class Dataset:
     """Records with a schema, from `rf.open`. Views of it are Datasets again.
@@ -229,19 +231,28 @@ class Dataset:
         *,
         stride: int = 1,
         pad: bool | Literal["start", "end"] = False,
+        offsets: Mapping[str, Iterable[int]] | None = None,
+        episode: str | None = None,
     ) -> Dataset:
-        """Windows of `length` consecutive steps of RLDS episodes or SequenceExample feature lists.
+        """A view whose rows are some steps of one episode: by default, `length` consecutive ones.
 
-        No window crosses an episode. With `pad`, windows may reach past its edges, and `_mask`
-        marks the real steps. A per-episode column that is selected comes with each window.
+            ds.steps(offsets={"observation": range(-1, 1), "action": range(8)})
+
+        A record is an RLDS episode, or has its steps in feature lists. A per-episode column that
+        is selected comes with each row.
+
+        Args:
+            stride: How many steps apart the rows are.
+            pad: Lets windows reach past an episode's edges. `_mask` marks the real steps.
+            offsets: A row for each step, with the steps at these distances from it, by column or
+                prefix. `<key>_mask` marks the real ones. Other columns give the step itself.
+            episode: For data with one record a step. An episode is then consecutive records with
+                one value in this column.
         """
-        from recordfeed.source.views.steps.columns import step_columns
-        from recordfeed.source.views.steps.view import EpisodeSteps, StepOptions
+        from recordfeed.source.views.steps.options import StepOptions
+        from recordfeed.source.views.steps.view import steps_of
 
-        options = StepOptions(length, stride, pad)
-        columns = step_columns(self._source, self._columns, self._decoders, masked=bool(pad))
-        view = EpisodeSteps(self._source, columns, options)
-        return Dataset(view, columns.names, columns.decoders)
+        return self._edited(steps_of, StepOptions(length, stride, pad, offsets, episode))
 
     def feed(
         self,
@@ -324,7 +335,7 @@ class Dataset:
     def _raw(self) -> Dataset:
         return Dataset(self._source.hints.raw())
 
-    def _edited(self, kind: Callable[..., Edited], *settings: Any) -> Dataset:
+    def _edited(self, kind: Callable[..., Edited | Steps], *settings: Any) -> Dataset:
         view = kind(self._source, self._columns, self._decoders, *settings)
         return Dataset(view, view.names, view.decoders())
 

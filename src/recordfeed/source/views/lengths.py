@@ -68,6 +68,8 @@ def measured(
                 advance(nbytes)
 
     result = functools.cache(lambda: combine(scan()))
+    if not source.cacheable:
+        return result()
 
     def fill(file: BinaryIO) -> None:
         numbers = result()

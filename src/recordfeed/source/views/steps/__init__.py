@@ -1,1 +1,1 @@
-"""The view whose rows are consecutive steps of records that are episodes."""
+"""The views whose rows are some steps of an episode."""

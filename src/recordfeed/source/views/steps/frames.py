@@ -1,0 +1,121 @@
+"""The plan of `Dataset.steps` where each record is a step, and a column tells episodes apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordfeed.core.arrays import Bools, Ints, bounds_of
+from recordfeed.core.arrow import plain, take, to_numpy
+from recordfeed.core.lazy import lazy
+from recordfeed.source.protocol import Decoded, Layout, Projection, Source, length_of
+from recordfeed.source.stream import good_rows
+from recordfeed.source.views.base import UnfitRowError
+from recordfeed.source.views.lengths import measured
+from recordfeed.source.views.regroup import Ranges
+from recordfeed.source.views.steps.plan import Steps
+from recordfeed.source.views.subset import sliced
+
+VERSION = 1
+
+# A run of rows also reads the steps that its last row reaches. That is then at most a quarter more.
+_REACHES_IN_A_RUN = 4
+
+
+class FrameSteps(Steps):
+    """The spans are the parent's. A row is in that of its first step, so none looks back."""
+
+    @lazy
+    def _lengths(self) -> Ints:
+        schema = self._columns.measured
+        key = VERSION, schema.types
+        return measured(self.parent, schema, _find_changes, _lengths_between, "episodes", key)
+
+    def _step_type(self, stored: pa.Field) -> pa.DataType:
+        return stored.type
+
+    def stored(self, schema: pa.Schema, whole: bool = False) -> Projection:
+        """With the episode column always: if that is lost, so is the knowledge of the edges."""
+        fields = [*super().stored(schema).schema, *self._columns.measured]
+        return Projection(pa.schema({field.name: field for field in fields}.values()))
+
+    def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
+        """Each has the episodes that start in one of the parent's, and can measure them itself."""
+        parts = self.parent.partitions(partition_bytes, exact=True)
+        edges = self._step_bounds
+        cuts = np.unique(edges[np.searchsorted(edges, bounds_of(list(map(length_of, parts))))])
+        return [self.over(sliced(self.parent, range(*cut))) for cut in pairwise(cuts.tolist())]
+
+    def layout(self) -> Layout:
+        return self._layout
+
+    @lazy
+    def _layout(self) -> Layout:
+        whole, options = self.parent.layout(), self._step_options
+        episodes = np.searchsorted(self._step_bounds, whole.bounds, "right") - 1
+        inside = options.count_before(whole.bounds - self._step_bounds[episodes])
+        ends = self._row_bounds.take(episodes + 1, mode="clip")
+        counts = np.diff(np.minimum(self._row_bounds[episodes] + inside, ends))
+        overlap = (len(options.reach()) - 1) * int(whole.nbytes.sum()) // max(whole.total, 1)
+        grain = max(whole.grain, _REACHES_IN_A_RUN * overlap)
+        return replace(whole, counts=counts, grain=grain, rounded_grain=grain)
+
+    def ranges(self, rows: Ints) -> Ranges:
+        whole, reach = self.parent.layout(), self._step_options.reach()
+        starts, stops = self._between(rows, (reach[0], reach[-1]))
+        spans = np.searchsorted(whole.bounds, starts, "right") - 1
+        unshared = stops - np.maximum(starts, np.append(0, stops[:-1]))
+        return Ranges(starts, stops, unshared * whole.nbytes[spans] // whole.counts[spans])
+
+    def _take_steps(
+        self, fields: Sequence[pa.Field], records: Ints, batch: pa.RecordBatch, steps: Ints
+    ) -> list[pa.Array]:
+        chosen = batch.select([field.name for field in fields])
+        return list(take(chosen, np.searchsorted(records, steps)).columns)
+
+
+class _Changes(NamedTuple):
+    """A block's rows, those after its first that start an episode, and its first and last value."""
+
+    count: int
+    starts: Ints
+    first: object
+    last: object
+
+
+def _find_changes(decoded: Decoded) -> _Changes:
+    """No episode is taken to end at a damaged record. Every row across it is lost with it."""
+    values, rows = plain(decoded.batch.column(0)), good_rows(decoded)
+    count = len(rows) + len(decoded.faults)
+    if (missing := pc.index(pc.is_null(values, nan_is_null=True), True).as_py()) >= 0:
+        raise UnfitRowError(
+            missing,
+            f"has no value for {decoded.batch.schema.names[0]!r}, so it is in no episode. Leave "
+            "such records out with filter() before steps().",
+        )
+    if not len(rows):
+        return _Changes(count, rows, None, None)
+    starts = rows[1:][_differs(values) & (np.diff(rows) == 1)]
+    first, last = values[0] if rows[0] == 0 else None, values[-1] if rows[-1] == count - 1 else None
+    return _Changes(count, starts, first, last)
+
+
+def _lengths_between(blocks: Iterator[_Changes]) -> Ints:
+    starts, total, last = [np.zeros(1, np.int64)], 0, None
+    for block in blocks:
+        if last is not None and block.first is not None and last != block.first:
+            starts.append(np.array([total]))
+        starts.append(block.starts + total)
+        total, last = total + block.count, block.last
+    return np.diff(np.concatenate(starts), append=total)
+
+
+def _differs(values: pa.Array) -> Bools:
+    """For each value but the first, whether it is unlike the one before."""
+    return to_numpy(pc.not_equal(values[1:], values[:-1]))
