@@ -3,6 +3,7 @@
 import gzip
 import os
 import pickle
+import re
 import subprocess
 import sys
 import zlib
@@ -281,3 +282,18 @@ def test_the_queue_takes_a_list_of_components():
     with pytest.raises(ValueError, match="enqueue_many"):
         queue.enqueue(["d", "e"])
     assert [queue.dequeue() for _ in range(queue.size())] == [b"a", b"b", b"c"]
+
+
+def test_the_manual_names_each_of_tensorflows_record_names_that_is_missing():
+    def missing(theirs, own):
+        return {name for name in dir(theirs) if name[0] != "_" and not hasattr(own, name)}
+
+    v1 = tf.compat.v1
+    names = missing(v1.io, ours.io) | missing(v1.python_io, ours.io)
+    names = set(filter(re.compile("(?i)record|example|feature|queue|tensor$").search, names))
+    names |= {name for name in missing(tf.errors, ours.errors) if name.endswith("Error")}
+    for kind in v1.TFRecordReader, v1.io.TFRecordWriter, v1.io.TFRecordOptions, v1.errors.OpError:
+        names |= missing(kind, getattr(ours, kind.__name__))
+    page = (FIXTURES.parents[1] / "docs/migrating.md").read_text()
+    assert "RaggedFeature" in names
+    assert sorted(names - set(re.findall(r"(\w+)`", page))) == []

@@ -104,3 +104,27 @@ def test_empty_row_groups_keep_their_number_and_give_no_batch(tmp_path):
             writer.write_table(pa.table({"id": pa.array(group, pa.int64())}))
     reader = make_batch_reader(tmp_path, cur_shard=0, shard_count=2)
     assert [batch.id.tolist() for batch in reader] == [[2]]
+
+
+def test_a_pattern_that_only_begins_a_name_warns(tiny):
+    with pytest.warns(UserWarning, match=r"'ve' selects no field.*Add \.\*.*\['vec'\]"):
+        assert list(make_batch_reader(tiny, ["id", "ve"]).schema.fields) == ["id"]
+    assert list(make_batch_reader(tiny, ["id", "ve.*"]).schema.fields) == ["id", "vec"]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"num_epochs": "abc"}, {"cur_shard": "0", "shard_count": 1}, {"dataset_url_or_urls": None}],
+)
+def test_an_argument_of_the_wrong_type_is_a_value_error_and_a_type_error(tiny, wrong):
+    with pytest.raises(ValueError) as caught:
+        make_batch_reader(**{"dataset_url_or_urls": tiny, **wrong})
+    assert isinstance(caught.value, TypeError)
+
+
+def test_diagnostics_of_a_process_pool_count_row_groups(tiny):
+    reader = make_batch_reader(tiny, reader_pool_type="process")
+    assert set(reader.diagnostics.values()) == {0}
+    assert len(list(reader)) == 8
+    counts = {"items_consumed": 8, "items_produced": 8, "items_inprocess": 0}
+    assert reader.diagnostics == {"output_queue_size": 0, **counts}

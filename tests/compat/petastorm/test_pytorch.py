@@ -11,7 +11,13 @@ from recordfeed.compat.petastorm.pytorch import (
     BatchedDataLoader,
     DataLoader,
     InMemBatchedDataLoader,
+    decimal_friendly_collate,
 )
+from recordfeed.compat.petastorm.test_util.reader_mock import (
+    ReaderMock,
+    schema_data_generator_example,
+)
+from recordfeed.compat.petastorm.weighted_sampling_reader import WeightedSamplingReader
 from recordfeed.core.errors import DataWarning
 
 ALL = list(range(40))
@@ -104,3 +110,16 @@ def test_rows_that_do_not_fit_in_memory_are_not_dropped_silently(tiny):
     reader = make_reader(tiny, ["id"], shuffle_row_groups=False)
     with pytest.warns(DataWarning, match="first 39 rows"):
         assert ids(InMemBatchedDataLoader(reader, 16, rows_capacity=39)) == ALL[:39]
+
+
+@loaders
+def test_a_reader_of_your_own_needs_no_more_than_petastorm_asked(tiny, loader):
+    mock = ReaderMock(make_reader(tiny, ["id"]).schema, schema_data_generator_example)
+    for reader in mock, WeightedSamplingReader([mock, mock], [1, 1]):
+        with loader(reader, 2) as batches:
+            assert next(iter(batches))["id"].tolist() == [0, 0]
+
+
+def test_collation_leaves_decimals_and_strings_in_their_tuples():
+    collated = decimal_friendly_collate([[Decimal(1), "a"], [Decimal(2), "b"]])
+    assert collated == [(Decimal(1), Decimal(2)), ("a", "b")]

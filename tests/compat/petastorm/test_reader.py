@@ -55,7 +55,7 @@ def test_reading_imports_neither_spark_nor_a_framework(small):
 def test_fields_come_as_listed_and_then_regex_matches_in_schema_order(small):
     reader = make_reader(small, ["png_gray.*", TINY.id, "s_int8|id"])
     assert next(reader)._fields == ("id", "s_int8", "png_gray8", "png_gray16")
-    with pytest.raises(RuntimeError, match="matches none"):
+    with pytest.raises(RuntimeError, match="matches none"), pytest.warns(match="whole name"):
         make_reader(small, ["png"])
 
 

@@ -9,6 +9,11 @@ from petastorm_data import ids, small_row
 
 from recordfeed.compat.petastorm import TransformSpec, make_batch_reader, make_reader
 from recordfeed.compat.petastorm.ngram import NGram
+from recordfeed.compat.petastorm.spark import make_spark_converter
+from recordfeed.compat.petastorm.test_util.reader_mock import (
+    ReaderMock,
+    schema_data_generator_example,
+)
 from recordfeed.compat.petastorm.tf_utils import make_petastorm_dataset, tf_tensors
 from recordfeed.compat.petastorm.weighted_sampling_reader import WeightedSamplingReader
 
@@ -99,3 +104,24 @@ def test_tf_tensors_shuffles_through_a_queue(tiny):
         coordinator.request_stop()
         coordinator.join(threads)
     assert found != sorted(found) == ALL
+
+
+@pytest.mark.parametrize("make", [make_reader, make_batch_reader])
+def test_the_dataset_has_the_v1_methods_in_a_graph(tiny, make):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        dataset = make_petastorm_dataset(make(tiny, ["id"], shuffle_row_groups=False)).prefetch(1)
+        first = session.run(dataset.make_one_shot_iterator().get_next())
+    expected = ([], 0) if make is make_reader else ([None], ALL[:5])
+    assert (dataset.output_shapes.id.as_list(), first.id.tolist()) == expected
+
+
+def test_a_converters_dataset_has_them_too(tiny):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        converter = make_spark_converter(tiny)
+        with converter.make_tf_dataset(40, num_epochs=1) as dataset:
+            assert sorted(session.run(dataset.make_one_shot_iterator().get_next()).id) == ALL
+
+
+def test_a_mock_reader_makes_a_dataset(tiny):
+    reader = ReaderMock(make_reader(tiny).schema, schema_data_generator_example)
+    assert ids(make_petastorm_dataset(reader).take(2)) == [0, 0]

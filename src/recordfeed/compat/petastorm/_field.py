@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from recordfeed.core.errors import DataWarning
 
 
 class UnischemaField(NamedTuple):
@@ -26,3 +30,21 @@ class UnischemaField(NamedTuple):
 
 def _identity(field: UnischemaField) -> tuple[Any, ...]:
     return field.name, field.numpy_dtype, tuple(field.shape or ()), bool(field.nullable)
+
+
+class ExtraField(UnischemaField):
+    """A column of plain Parquet whose type made Petastorm leave it out.
+
+    A program written for Petastorm does not know that it is there, so it must not stop one.
+    """
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(UnischemaField(*self))
+
+
+def warn_unused(names: Sequence[str], reason: str) -> None:
+    if names:
+        message = f"The fields {names} {reason}. Leave them out with schema_fields."
+        warnings.warn(message, DataWarning, stacklevel=3)

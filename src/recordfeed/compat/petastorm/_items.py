@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
+from recordfeed.compat.petastorm._field import ExtraField, warn_unused
 from recordfeed.compat.petastorm._options import ReaderOptions
 from recordfeed.compat.petastorm._store import Rows
 from recordfeed.compat.petastorm._values import (
@@ -56,11 +59,11 @@ class Items:
             return [row_values(rows, field) for field in self.fields]
         results = [self._func(row) for row in row_dicts(rows, self.fields)]
         expected = self.schema.fields.keys()
-        for result in results:
+        for number, result in enumerate(results):
             if not hasattr(result, "keys"):
                 raise TypeError(f"The TransformSpec's func must return a dict, not {result!r}.")
             if result.keys() != expected:
-                self._check(result.keys())
+                results[number] = {**result, **dict.fromkeys(self._dropped(result.keys()))}
         return [[result[name] for result in results] for name in expected]
 
     def _batch(self, rows: Rows) -> list[Any]:
@@ -69,22 +72,30 @@ class Items:
             frame = self._func(to_frame(columns))
             if not hasattr(frame, "columns"):
                 raise TypeError(f"The TransformSpec's func must return a DataFrame: {frame!r}.")
-            self._check(frame.columns)
+            dropped = self._dropped(frame.columns)
             if not len(frame):
                 return []
-            columns = {name: from_series(frame[name]) for name in self.schema.fields}
+            columns = {
+                name: np.full(len(frame), None) if name in dropped else from_series(frame[name])
+                for name in self.schema.fields
+            }
         return [self.schema.make_namedtuple(**columns)]
 
-    def _check(self, names: Collection[str]) -> None:
+    def _dropped(self, names: Collection[str]) -> list[str]:
+        """The extra fields that the function's result lacks. Any other mismatch is an error."""
         assert self._spec
-        absent = [name for name in self.schema.fields if name not in names]
-        dropped = names if self._spec.selected_fields is not None else self._spec.removed_fields
-        extra = [name for name in names if name not in self.schema.fields and name not in dropped]
-        if absent or extra:
+        lacking = [field for name, field in self.schema.fields.items() if name not in names]
+        dropped = [field.name for field in lacking if isinstance(field, ExtraField)]
+        absent = [field.name for field in lacking if field.name not in dropped]
+        removed = names if self._spec.selected_fields is not None else self._spec.removed_fields
+        added = [name for name in names if name not in self.schema.fields and name not in removed]
+        if absent or added:
             raise ValueError(
-                f"What the TransformSpec's func returned lacks {absent} and adds {extra}. Declare "
+                f"What the TransformSpec's func returned lacks {absent} and adds {added}. Declare "
                 "new fields in edit_fields, and dropped ones in removed_fields."
             )
+        warn_unused(dropped, "are None, since the TransformSpec's func did not return them")
+        return dropped
 
     def _windows(self, ngram: NGram, columns: dict[str, Any]) -> list[Any]:
         starts = ngram._starts(list(columns[ngram._timestamp.name]))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from recordfeed.compat.petastorm.errors import ArgumentTypeError
 from recordfeed.compat.petastorm.ngram import NGram
 from recordfeed.compat.petastorm.predicates import PredicateBase
 from recordfeed.compat.petastorm.selectors import RowGroupSelectorBase
@@ -51,7 +52,10 @@ class ReaderOptions:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> ReaderOptions:
-        return cls(**{k: value for k, value in arguments.items() if k not in _WITHOUT_EFFECT})
+        try:
+            return cls(**{k: value for k, value in arguments.items() if k not in _WITHOUT_EFFECT})
+        except TypeError as error:
+            raise ArgumentTypeError(str(error)) from None
 
     def __post_init__(self) -> None:
         check_choice("reader_pool_type", self.reader_pool_type, ("thread", "process", "dummy"))

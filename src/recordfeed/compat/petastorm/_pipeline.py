@@ -7,7 +7,6 @@ depend on it, so a change needs a new state version.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -52,16 +51,16 @@ class Pipeline:
         self.selection = Selection(store, options)
         self._projection = store.projection(field.name for field in self.items.fields)
         self._item_is_row = not (options.ngram or options.is_batched_reader)
+        self.started = self.finished = 0  # pieces, for a reader's diagnostics
 
     def run(self, start: Position) -> Generator[tuple[Position, list[Any]], None, None]:
         """The items from `start` on, in lists, each with the position of its first."""
         options, fruitful = self._options, start.epoch
+        self.started = self.finished  # an earlier run's unfinished pieces were dropped
         loaders = options.threads(waiting=self._store.source.files[0].remote)
         with (
             closing(ordered_map(self._load, self._pieces(start), loaders, loaders)) as loaded,
-            closing(
-                ordered_map(self._decode, itertools.chain.from_iterable(loaded), options.threads())
-            ) as decoded,
+            closing(ordered_map(self._decode, self._tasks(loaded), options.threads())) as decoded,
         ):
             for position, items in decoded:
                 if items:
@@ -79,8 +78,14 @@ class Pipeline:
             for piece in range(start.piece, size):
                 group, part = divmod(int(order[piece]), slices)
                 item = start.item if piece == start.piece else 0
+                self.started += 1
                 yield start._replace(piece=piece, item=item), int(groups[group]), part
             start = Position(start.seed, start.resets, start.epoch + 1)
+
+    def _tasks(self, loaded: Iterator[list[_Task]]) -> Iterator[_Task]:
+        for tasks in loaded:
+            self.finished += 1
+            yield from tasks
 
     def _rows(self, start: Position, group: int, part: int) -> Ints:
         options, count = self._options, int(self._store.counts[group])

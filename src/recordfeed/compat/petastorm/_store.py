@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyarrow.fs import LocalFileSystem
 
 from recordfeed.compat.petastorm._description import describe, unischema_of
+from recordfeed.compat.petastorm.errors import ArgumentTypeError
 from recordfeed.compat.petastorm.etl import RowGroupIndexerBase
 from recordfeed.compat.petastorm.etl.rowgroup_indexers import (
     FieldNotNullIndexer,
@@ -21,6 +23,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.core.options import ReadOptions
+from recordfeed.dataset.dataset import Dataset
 from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.parquet.source import open_parquet
 from recordfeed.formats.petastorm.store import DescriptionError
@@ -67,7 +70,10 @@ class OpenStore:
         self._cache = cache
         # Each row group is read by one thread: the readers run several row groups at once.
         options = ReadOptions(format="parquet", threads=1, storage_options=storage_options)
-        _, found = find_files(urls, replace(options, split="all"))  # Petastorm knows no splits
+        try:
+            _, found = find_files(urls, replace(options, split="all"))  # Petastorm knows no splits
+        except TypeError as error:
+            raise ArgumentTypeError(str(error)) from None
         files = sorted(found.files, key=lambda file: file.path)
         declared = None if unischema is None else describe(unischema)
         try:
@@ -79,6 +85,18 @@ class OpenStore:
         self.partition_columns = self.source.partition_columns
         self.arrow_schema = self.source.schema()
         self.schema = unischema or self._own_schema()
+
+    @classmethod
+    def of(cls, dataset: Any) -> OpenStore:
+        """The store behind a reader's `dataset`, or behind a local pyarrow `ParquetDataset`."""
+        if isinstance(dataset, Dataset):
+            return cls(list(dataset._source.files), dataset._source.options.storage_options)
+        if not isinstance(getattr(dataset, "filesystem", None), LocalFileSystem):
+            raise TypeError(
+                "Expected a reader's dataset or a local ParquetDataset. For a URL, pass "
+                "make_batch_reader(url).dataset."
+            )
+        return cls(dataset.files)
 
     def _own_schema(self) -> Unischema:
         if self.source.declared:

@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from itertools import repeat
+from itertools import chain, compress, islice, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch.utils.data import default_collate
 
 from recordfeed.compat.petastorm import _batching
 from recordfeed.compat.petastorm._batching import Columns
+from recordfeed.compat.petastorm._field import ExtraField, warn_unused
 from recordfeed.core.arrays import objects
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
@@ -26,10 +27,10 @@ _REMEDY = "Change it in a TransformSpec, or leave it out with schema_fields."
 
 
 def decimal_friendly_collate(batch: Sequence[Any]) -> Any:
-    """PyTorch's default collation, except that Decimals, like strings, stay in a list."""
+    """PyTorch's default collation, except that Decimals, like strings, are left as they are."""
     first = batch[0]
     if isinstance(first, Decimal | str | bytes):
-        return list(batch)
+        return batch
     if isinstance(first, Mapping):
         return {key: decimal_friendly_collate([row[key] for row in batch]) for key in first}
     if isinstance(first, Sequence):
@@ -57,6 +58,7 @@ class _StreamingLoader(_Loader, ABC):
         check_count("shuffling_queue_capacity", shuffling_queue_capacity, 0)
         self.shuffling_queue_capacity = shuffling_queue_capacity
         self._pass: Iterator[Columns] | None = None
+        self._has_ended = False  # for a reader of the user's own, which need not say so
 
     @abstractmethod
     def _parts(self) -> Iterator[Columns]: ...
@@ -67,8 +69,9 @@ class _StreamingLoader(_Loader, ABC):
     def __iter__(self) -> Iterator[Any]:
         """Go on with an unfinished pass, whose buffer would else be lost, or start a new one."""
         if self._pass is None:
-            if self.reader.last_row_consumed:
+            if getattr(self.reader, "last_row_consumed", self._has_ended):
                 self.reader.reset()
+            self._has_ended = False
             capacity, key = self.shuffling_queue_capacity, _batching.key_of(self.reader)
             self._pass = _batching.rebatch(self._parts(), self.batch_size, capacity, key)
         try:
@@ -79,7 +82,7 @@ class _StreamingLoader(_Loader, ABC):
         except BaseException:
             self._pass = None
             raise
-        self._pass = None
+        self._pass, self._has_ended = None, True
 
 
 class DataLoader(_StreamingLoader):
@@ -104,11 +107,11 @@ class DataLoader(_StreamingLoader):
         self.collate_fn = collate_fn
 
     def _parts(self) -> Iterator[Columns]:
-        reader, names = self.reader, list(self.reader.schema.fields)
-        if reader.batched_output:
-            parts: Any = (zip(*map(_widened, batch), strict=True) for batch in reader)
+        names, items = _usable(self.reader, _has_null)
+        if self.reader.batched_output:
+            parts: Any = (zip(*map(_widened, batch), strict=True) for batch in items)
         else:
-            parts = _batching.take(reader, repeat(self.batch_size))
+            parts = _batching.take(items, repeat(self.batch_size))
         for part in parts:
             yield {"rows": objects([_as_dict(names, row) for row in part])}
 
@@ -182,12 +185,39 @@ class InMemBatchedDataLoader(_Loader):
 def _columns(reader: Any, size: int) -> Iterator[Columns]:
     if reader.ngram:
         raise TypeError("NGram windows need DataLoader.")
-    names = list(reader.schema.fields)
+    names, items = _usable(reader, _is_not_numbers)
     if reader.batched_output:
-        yield from (_as_dict(names, batch) for batch in reader)
+        yield from (_as_dict(names, batch) for batch in items)
         return
-    for rows in _batching.take(reader, repeat(size)):
+    for rows in _batching.take(items, repeat(size)):
         yield _as_dict(names, list(map(_stacked, names, zip(*rows, strict=True))))
+
+
+def _usable(reader: Any, is_unfit: Callable[[Any], bool]) -> tuple[list[str], Iterator[Any]]:
+    """The names and the items, without the extra fields that are unfit in the first item."""
+    fields = reader.schema.fields
+    is_extra = [isinstance(field, ExtraField) for field in fields.values()]
+    if not any(is_extra) or reader.ngram or not (head := list(islice(reader, 1))):
+        return list(fields), reader
+    keep = [not (extra and is_unfit(v)) for extra, v in zip(is_extra, head[0], strict=True)]
+    if all(keep) or not any(keep):
+        return list(fields), chain(head, reader)
+    names = list(compress(fields, keep))
+    unused = [name for name in fields if name not in names]
+    warn_unused(unused, "are not in the batches, since a tensor cannot hold them")
+    return names, (tuple(compress(item, keep)) for item in chain(head, reader))
+
+
+def _has_null(value: Any) -> bool:
+    is_objects = isinstance(value, np.ndarray) and value.dtype.hasobject
+    return any(cell is None for cell in (value.flat if is_objects else [value]))
+
+
+def _is_not_numbers(value: Any) -> bool:
+    try:
+        return np.asarray(value).dtype.kind not in "biufc"
+    except ValueError:  # lists of several lengths
+        return True
 
 
 def _stacked(name: str, cells: Sequence[Any]) -> Any:

@@ -21,7 +21,9 @@ from recordfeed.core.errors import DataWarning
 from recordfeed.core.lazy import lazy
 from recordfeed.dataset.dataset import Dataset
 
-__all__ = ["Reader", "make_batch_reader", "make_reader"]
+__all__ = ["LOCAL_DISK_CACHE", "NULL_CACHE", "Reader", "make_batch_reader", "make_reader"]
+
+LOCAL_DISK_CACHE, NULL_CACHE = "local-disk", "null"
 
 
 def make_reader(
@@ -142,6 +144,8 @@ class Reader:
         last_row_consumed: Whether iteration has ended since the last `reset`.
     """
 
+    batched_output: bool
+
     def __init__(
         self, pyarrow_filesystem: Any, dataset_path: Any, schema_fields: Any = None, **options: Any
     ) -> None:
@@ -239,7 +243,13 @@ class Reader:
 
     @property
     def diagnostics(self) -> dict[str, int]:
-        return {"output_queue_size": len(self._items) - self._taken}
+        """The items that wait and, for a "process" pool, the row groups started and finished."""
+        found = {"output_queue_size": len(self._items) - self._taken}
+        if self._options.reader_pool_type == "process":
+            finished, started = self._pipeline.finished, self._pipeline.started
+            found |= {"items_consumed": started, "items_produced": finished}
+            found |= {"items_inprocess": started - finished}
+        return found
 
     def stop(self) -> None:
         """End the threads and wait for them. The state can still be saved."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from recordfeed.compat.petastorm._batching import take
+from recordfeed.compat.petastorm._field import ExtraField, UnischemaField, warn_unused
 from recordfeed.compat.petastorm._tensors import Crossing
-from recordfeed.compat.petastorm.unischema import check_names
+from recordfeed.compat.petastorm.unischema import Unischema, check_names
 from recordfeed.core.arrays import Array
 
 __all__ = ["RANDOM_SHUFFLING_QUEUE_SIZE", "make_petastorm_dataset", "tf_tensors"]
@@ -30,6 +32,7 @@ def make_petastorm_dataset(reader: Any, *, ragged: Collection[str] = ()) -> Any:
     Shapes come from the schema, after a leading None for a batch reader. uint16 becomes int32,
     uint32 int64, a Decimal its text, and an array of times int64 nanoseconds. A null is an error.
     So is a second pass, as with `repeat`, unless the reader was reset: use `num_epochs`.
+    The dataset is a `tf.compat.v1.data.Dataset`, so it works both eagerly and in a session.
 
     Args:
         ragged: List columns of a batch reader to give as `tf.RaggedTensor`.
@@ -37,7 +40,7 @@ def make_petastorm_dataset(reader: Any, *, ragged: Collection[str] = ()) -> Any:
     layout = _Layout(reader, ragged)
     signature = [part for crossing in layout.crossings for part in crossing.signature]
     dtypes, shapes = zip(*signature, strict=True)
-    crossed = tf.data.Dataset.from_generator(
+    crossed = tf.compat.v1.data.Dataset.from_generator(
         lambda: _crossings(reader, layout),
         output_signature=tuple(map(tf.TensorSpec, shapes, dtypes)),
     )
@@ -49,13 +52,13 @@ def make_petastorm_dataset(reader: Any, *, ragged: Collection[str] = ()) -> Any:
 
 
 def _crossings(reader: Any, layout: _Layout) -> Iterator[tuple[Array, ...]]:
-    if reader.last_row_consumed:
+    if getattr(reader, "last_row_consumed", False):
         raise RuntimeError(
             "Multiple iterations over make_petastorm_dataset() are not supported. Pass num_epochs "
             "to the reader, use Dataset.cache() before repeat(), or call reader.reset() first."
         )
     if reader.batched_output:
-        yield from map(layout.pack, reader)
+        yield from (layout.pack(layout.kept(batch)) for batch in reader)
         return
     # Starting from one row and doubling, a peek at the dataset takes little from the reader.
     size = [1]
@@ -79,7 +82,7 @@ def tf_tensors(reader: Any, shuffling_queue_capacity: int = 0, min_after_dequeue
 
     def read() -> Sequence[Array]:
         if reader.batched_output:
-            return layout.pack(next(reader))
+            return layout.pack(layout.kept(next(reader)))
         pairs = zip(layout.crossings, layout.columns([next(reader)]), strict=True)
         packed = [(crossing.varies, crossing.pack(cells)) for crossing, cells in pairs]
         return [p[0].reshape(p[1][0]) if varies else p[0][0, ...] for varies, p in packed]
@@ -104,9 +107,20 @@ class _Layout:
         check_names(schema, ragged, "ragged")
         if ragged and not (batched and all(len(schema.fields[n].shape) == 1 for n in ragged)):
             raise ValueError("ragged is for columns of flat lists, read by make_batch_reader.")
-        self._steps = {0: schema}
+        steps = {0: schema}
         if ngram := self._ngram:
-            self._steps = {k: ngram.get_schema_at_timestep(schema, k) for k in ngram._offsets}
+            steps = {k: ngram.get_schema_at_timestep(schema, k) for k in ngram._offsets}
+        self._is_kept = [_crosses(field) for s in steps.values() for field in s.fields.values()]
+        self._steps = {
+            offset: Unischema(step._name, filter(_crosses, step.fields.values()))
+            for offset, step in steps.items()
+        }
+        unused = [name for name, field in schema.fields.items() if not _crosses(field)]
+        if not any(self._is_kept):
+            raise ValueError(
+                f"TensorFlow has no type for {unused}. Change them in a TransformSpec."
+            )
+        warn_unused(unused, "are not in the tensors, since TensorFlow has no type for them")
         self.crossings = [
             Crossing.of(field, batched, name in ragged)
             for step in self._steps.values()
@@ -115,7 +129,10 @@ class _Layout:
 
     def columns(self, items: list[Any]) -> list[tuple[Any, ...]]:
         steps = [[item[k] for item in items] for k in self._steps] if self._ngram else [items]
-        return [column for rows in steps for column in zip(*rows, strict=True)]
+        return self.kept(column for rows in steps for column in zip(*rows, strict=True))
+
+    def kept(self, columns: Iterable[Any]) -> list[Any]:
+        return list(itertools.compress(columns, self._is_kept))
 
     def pack(self, columns: Sequence[Any]) -> tuple[Array, ...]:
         pairs = zip(self.crossings, columns, strict=True)
@@ -150,6 +167,10 @@ class _Layout:
             for offset, schema in self._steps.items()
         }
         return steps if self._ngram else steps[0]
+
+
+def _crosses(field: UnischemaField) -> bool:
+    return not (isinstance(field, ExtraField) and field.numpy_dtype is np.object_)
 
 
 def _rows(values: Any, shapes: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import OrderedDict, namedtuple
 from collections.abc import Iterable, Mapping, MutableMapping
 from decimal import Decimal
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.compat.petastorm import spark_types
-from recordfeed.compat.petastorm._field import UnischemaField
+from recordfeed.compat.petastorm._field import ExtraField, UnischemaField
 from recordfeed.compat.petastorm.codecs import ScalarCodec
 from recordfeed.core.arrow import is_binary, is_list
 
@@ -39,6 +40,11 @@ _DEFAULT_STORAGE = {
     np.str_: spark_types.StringType,
     np.bytes_: spark_types.StringType,
 }
+
+# The Arrow types that Petastorm reads from plain Parquet, by themselves or in a list.
+_PETASTORMS_TYPES = (
+    r"(bool|int\d+|uint8|float|double|string|binary)$|decimal|fixed_size_binary|date|timestamp"
+)
 
 
 class Unischema:
@@ -107,8 +113,7 @@ class Unischema:
         No field is ever omitted: a type that NumPy lacks gives Python objects.
         """
         schema = getattr(parquet_dataset, "schema", parquet_dataset)
-        fields = [UnischemaField(f.name, *_numpy_form(f.type), None, f.nullable) for f in schema]
-        return cls("inferred_schema", fields)
+        return cls("inferred_schema", map(_inferred, schema))
 
 
 @cache
@@ -122,6 +127,13 @@ def _row_type(schema_name: str, names: tuple[str, ...]) -> Any:
 
 def _row(schema_name: str, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     return _row_type(schema_name, names)._make(values)
+
+
+def _inferred(field: pa.Field) -> UnischemaField:
+    kind = field.type.value_type if pa.types.is_list(field.type) else field.type
+    is_known = re.match(_PETASTORMS_TYPES, str(kind))
+    make = UnischemaField if is_known else ExtraField
+    return make(field.name, *_numpy_form(field.type), None, field.nullable)
 
 
 def _numpy_form(kind: pa.DataType) -> tuple[Any, tuple[int | None, ...]]:
@@ -154,6 +166,14 @@ def match_unischema_fields(
     patterns = [field_regex] if isinstance(field_regex, str) else list(field_regex or ())
     exact = set(patterns) & schema.fields.keys()  # a name such as "size (cm)" means itself
     compiled = [re.compile(p) for p in patterns if p not in exact]
+    for pattern in compiled:
+        begun = list(filter(pattern.match, schema.fields))
+        if begun and not any(map(pattern.fullmatch, begun)):
+            warnings.warn(
+                f"{pattern.pattern!r} selects no field, since it must match a whole name. "
+                f"Add .* to it to select {begun}.",
+                stacklevel=2,
+            )
     return [
         field
         for name, field in schema.fields.items()

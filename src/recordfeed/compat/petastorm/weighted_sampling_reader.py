@@ -71,7 +71,7 @@ class WeightedSamplingReader:
 
     @property
     def last_row_consumed(self) -> bool:
-        return any(reader.last_row_consumed for reader in self._readers)
+        return any(getattr(reader, "last_row_consumed", False) for reader in self._readers)
 
     def reset(self) -> None:
         """Once iteration has ended, start every reader again."""
@@ -106,14 +106,19 @@ class WeightedSamplingReader:
             reader.stop()
 
     def join(self) -> None:
-        """Nothing is left to wait for after `stop`."""
+        for reader in self._readers:
+            reader.join()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         for reader in self._readers:
-            reader.__exit__(*error)
+            if hasattr(reader, "__exit__"):
+                reader.__exit__(*error)
+            else:  # a reader of the user's own
+                reader.stop()
+                reader.join()
 
 
 def _form(reader: Reader) -> tuple[Any, ...]:

@@ -60,7 +60,8 @@ class FilenameQueue:
 
     def enqueue(self, name: Name | Sequence[Name]) -> None:
         """Add a name. Raises `CancelledError` if the queue is closed."""
-        self.enqueue_many([_component(name) if isinstance(name, list | tuple) else name])
+        given: Any = _component(name) if isinstance(name, list | tuple) else name
+        self.enqueue_many([given])
 
     def enqueue_many(self, names: Iterable[Name] | Sequence[Iterable[Name]]) -> None:
         """Add several names, with no other thread's in between."""

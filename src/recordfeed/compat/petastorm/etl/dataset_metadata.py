@@ -23,7 +23,9 @@ __all__ = [
     "UNISCHEMA_KEY",
     "PetastormMetadataError",
     "PetastormMetadataGenerationError",
+    "get_schema",
     "get_schema_from_dataset_url",
+    "infer_or_load_unischema",
     "materialize_dataset",
 ]
 
@@ -121,7 +123,21 @@ def get_schema_from_dataset_url(
     filesystem: Any = None,
 ) -> Unischema:
     """The Unischema that a store holds. Nothing in its pickle is imported or run."""
-    store = OpenStore(dataset_url_or_urls, storage_options_for(filesystem, storage_options))
+    storage = storage_options_for(filesystem, storage_options)
+    return _stored_schema(OpenStore(dataset_url_or_urls, storage))
+
+
+def get_schema(dataset: Any) -> Unischema:
+    """The Unischema of a reader's `dataset`, or of a local pyarrow `ParquetDataset`."""
+    return _stored_schema(OpenStore.of(dataset))
+
+
+def infer_or_load_unischema(dataset: Any) -> Unischema:
+    """As `get_schema`, but plain Parquet gives the schema of its columns."""
+    return OpenStore.of(dataset).schema
+
+
+def _stored_schema(store: OpenStore) -> Unischema:
     if store.source.declared is None:
         raise PetastormMetadataError(
             f"{store.source.files[0].path} is plain Parquet: no {_footer.NAME} gives it a "

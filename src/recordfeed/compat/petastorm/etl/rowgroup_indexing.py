@@ -9,7 +9,7 @@ from typing import Any
 
 from recordfeed.compat.petastorm._store import OpenStore
 from recordfeed.compat.petastorm._values import row_dicts
-from recordfeed.compat.petastorm.etl import _footer
+from recordfeed.compat.petastorm.etl import RowGroupIndexerBase, _footer
 from recordfeed.compat.petastorm.etl._pickles import pickled_indexes
 from recordfeed.compat.petastorm.etl.dataset_metadata import PetastormMetadataError
 from recordfeed.compat.petastorm.etl.rowgroup_indexers import (
@@ -23,7 +23,7 @@ from recordfeed.formats.petastorm.pickles import Refused
 from recordfeed.formats.petastorm.store import INDEX_KEY
 from recordfeed.formats.petastorm.unischema import RowGroupIndex, read_indexes
 
-__all__ = ["ROWGROUPS_INDEX_KEY", "build_rowgroup_index"]
+__all__ = ["ROWGROUPS_INDEX_KEY", "build_rowgroup_index", "get_row_group_indexes"]
 
 ROWGROUPS_INDEX_KEY = INDEX_KEY
 
@@ -60,6 +60,11 @@ def build_rowgroup_index(
     except Refused as refusal:
         raise ValueError(f"The index {refusal}. Index fewer values, or use filters.") from None
     _footer.write(dataset_url, stored, {**stored.metadata, INDEX_KEY: pickled}, storage_options)
+
+
+def get_row_group_indexes(dataset: Any) -> dict[str, RowGroupIndexerBase]:
+    """The indexes, by name, of a reader's `dataset` or of a local pyarrow `ParquetDataset`."""
+    return OpenStore.of(dataset).indexes()
 
 
 def _check(store: OpenStore, indexers: list[Any]) -> None:

@@ -62,7 +62,7 @@ class SparkDatasetConverter:
                 seed = petastorm_reader_kwargs.get("seed")
                 dataset = dataset.unbatch().shuffle(shuffling_queue_capacity, seed).batch(size)
             else:
-                dataset = dataset.rebatch(size)
+                dataset = dataset.apply(lambda rows: rows.rebatch(size))  # keeps the V1 methods
             yield dataset.prefetch(tf.data.AUTOTUNE if prefetch is None else prefetch)
 
     @contextmanager
