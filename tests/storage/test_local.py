@@ -1,7 +1,10 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -67,6 +70,22 @@ def test_file_survives_chdir_and_chmod_but_not_replacement(tmp_path):
     (tmp_path / "a").write_bytes(b"newer")
     with pytest.raises(OSError, match="replaced"):
         stream.readinto(bytearray(1))
+
+
+@pytest.mark.parametrize("how", [os.replace, shutil.copy2], ids=["renamed", "in place"])
+def test_replacement_with_the_same_size_and_mtime_is_noticed(how):
+    for name in "ab":
+        Path(name).write_bytes(name.encode() * 9)
+        os.utime(name, (1, 1))
+    file = stat("a")
+    assert file.read(0, 4) == b"aaaa"
+    time.sleep(0.02)  # for a clock that ticks slowly
+    os.link("a", "link")
+    assert file.read(4, 6) == b"aa"
+    time.sleep(0.02)
+    how("b", "a")
+    with pytest.raises(OSError, match="replaced"):
+        file.read(6, 9)
 
 
 def test_pipe_is_refused():

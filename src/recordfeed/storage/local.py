@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import zlib
 
 from recordfeed import _native
 from recordfeed.core import meter
@@ -16,10 +17,12 @@ from recordfeed.storage.urls import absolute, beside
 # opens hundreds of streams, so those past this many reopen their file for each read.
 _MAX_HELD = 64
 _held: set[int] = set()
+_HOST = os.uname().nodename
+_SAMPLE_BYTES = 4096
 
 
 class LocalFile(File):
-    __slots__ = ("_ctime", "_inode", "_location", "_mtime")
+    __slots__ = ("_ctime", "_host", "_inode", "_location", "_mtime", "_sample", "_touched")
 
     def __init__(self, path: str, location: str, status: os.stat_result) -> None:
         if stat.S_ISDIR(status.st_mode):
@@ -34,6 +37,9 @@ class LocalFile(File):
         self._mtime = status.st_mtime_ns
         self._ctime = status.st_ctime_ns
         self._inode = status.st_ino
+        self._host = _HOST
+        self._touched = self._ctime  # the latest ctime that was found harmless
+        self._sample: tuple[int, int, int] | None = None  # the start, size and CRC of a first read
 
     @property
     def version(self) -> str:
@@ -49,12 +55,15 @@ class LocalFile(File):
             file.seek(start)
             data = file.read(stop - start)
         self._check(len(data), stop - start)
+        self._note(start, memoryview(data))
         return data
 
     def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
         with open(self._location, "rb", buffering=0) as file:
             count = _native.read_ranges(file.fileno(), starts, stops, out)
         self._check(count, int((stops - starts).sum()))
+        if self._sample is None and count:
+            self._note(int(starts[0]), memoryview(out).cast("B")[: stops[0] - starts[0]])  # type: ignore[arg-type]
 
     def stream(self, start: int = 0, stop: int | None = None) -> ByteStream:
         return _LocalStream(self, *self._clip(start, stop))
@@ -68,12 +77,32 @@ class LocalFile(File):
 
     def _check(self, count: int, wanted: int) -> None:
         meter.count("bytes_read", count)
-        # Not the inode or ctime: a chmod, or another machine's mount, changes those alone.
         now = os.stat(self._location)
         if (now.st_size, now.st_mtime_ns) != (self.size, self._mtime):
             raise self.changed()
+        if now.st_ctime_ns != self._touched:
+            if self._is_another(now):
+                raise self.changed()
+            self._touched = now.st_ctime_ns
         if count != wanted:
             raise OSError(f"{self.path} gave fewer bytes than its size of {self.size} promises.")
+
+    def _note(self, start: int, data: memoryview) -> None:
+        if self._sample is None and (data := data[:_SAMPLE_BYTES]):
+            self._sample = start, len(data), zlib.crc32(data)
+
+    def _is_another(self, now: os.stat_result) -> bool:
+        """Whether a new ctime is from a copy that kept the size and mtime, as `rsync -t` does.
+
+        It may as well be from a chmod or a new link, or this may be another machine's own copy.
+        """
+        if now.st_ino != self._inode and self._host == _HOST:
+            return True
+        if self._sample is None:
+            return False
+        start, size, crc = self._sample
+        with open(self._location, "rb", buffering=0) as file:
+            return zlib.crc32(os.pread(file.fileno(), size, start)) != crc
 
 
 class _LocalStream:
@@ -100,6 +129,7 @@ class _LocalStream:
         except OSError as error:
             raise OSError(error.errno, error.strerror, self._file.path) from None
         self._file._check(done, len(target))
+        self._file._note(self.position, target)
         self.position += done
         if self.position == self._stop or len(_held) > _MAX_HELD:
             self.close()
