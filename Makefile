@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.cc native/*.h)
 BENCH ?= read
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 # Packages are installed uncompiled, so what the tests import is compiled once, on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -14,7 +15,7 @@ demo: .venv-demo/ready
 export DATA
 
 ## test: the linters, then every test. ARGS goes to pytest.
-test: lint .venv-petastorm/ready
+test: lint .venv-petastorm/ready $(if $(CONDA),.venv-s3/ready)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/built
@@ -61,6 +62,12 @@ clean:
 .venv-petastorm/ready: tests/requirements-petastorm.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --no-compile -r $<
+	@touch $@
+
+# A real S3 server. Without it one test skips, which fails in CI.
+.venv-s3/ready:
+	$(or $(CONDA),$(error The S3 server comes from conda-forge: install micromamba, mamba or conda)) \
+		create -q -y -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge 'rclone>=1.65'
 	@touch $@
 
 .venv-tfx/ready:
