@@ -6,7 +6,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[name]
 os.environ.update(
+    no_proxy="*",  # without any such variable, macOS would use the system's proxy
+    HF_HUB_DISABLE_IMPLICIT_TOKEN="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
     TF_CPP_MIN_LOG_LEVEL="3",
     JAX_PLATFORMS="cpu",
     NO_GCE_CHECK="true",

@@ -12,7 +12,9 @@ import struct
 import threading
 import time
 import uuid
+from contextlib import closing
 from functools import cache
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -54,7 +56,8 @@ class WebServer(ThreadingHTTPServer):
 
     `faults` is used up one a request: a status such as 503, "reset" (mid-body), "short" (a body
     that ends early) or "less" (a smaller range than asked for, stated as such). `flips` maps a
-    name to an offset whose byte is sent wrong once. `latency` is in seconds.
+    name to an offset whose byte is sent wrong once. `latency` is in seconds. `hook(request)` may
+    answer in the server's place, and then returns True.
     """
 
     daemon_threads = True
@@ -63,7 +66,8 @@ class WebServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.options = {}
+        self.options = {"retry_seconds": 10}
+        self.hook = lambda request: False
         self.objects, self.flips, self.faults, self.requests = {}, {}, [], []
         self.sent = self.latency = 0
         self.ranges = self.sizes = True
@@ -94,6 +98,8 @@ class _Handler(BaseHTTPRequestHandler):
             server.requests.append((name, self.headers["Range"]))
             fault = server.faults.pop(0) if server.faults else None
         time.sleep(server.latency)
+        if server.hook(self):
+            return None
         if isinstance(fault, int) or name not in server.objects:
             return self._start(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
         data, etag = server.objects[name]
@@ -108,6 +114,21 @@ class _Handler(BaseHTTPRequestHandler):
         headers |= {"Content-Length": stop - start} if server.sizes else {"Connection": "close"}
         self._start(206 if asked else 200, headers)
         self._send(name, memoryview(data)[start:stop], start, fault)
+
+    do_POST = do_CONNECT = do_GET
+
+    def reply(self, status, body=b"", headers=None):
+        self._start(status, {"Content-Length": len(body), **(headers or {})})
+        self.wfile.write(body)
+        return True
+
+    def serve(self, data, headers=None):
+        """Reply with the range of `data` that was asked for."""
+        start, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        part = data[start : last + 1]
+        self.server.sent += len(part)
+        stated = {"Content-Range": f"bytes {start}-{start + len(part) - 1}/{len(data)}"}
+        return self.reply(206, part, stated | (headers or {}))
 
     def _start(self, status, headers):
         self.send_response(status)
@@ -129,7 +150,51 @@ class _Handler(BaseHTTPRequestHandler):
             os.close(self.connection.detach())
 
 
-def _free_port():
+class Gateway(WebServer):
+    """Stands in front of an emulated bucket, so that it can fail. `options` lead through it.
+
+    `faults` is used up one a request, of those that `affects` picks: a status, "drop" (no reply),
+    or "late" (the store acts, and its reply is lost). `requests` has each method and path.
+    """
+
+    def __init__(self, bucket):
+        super().__init__()
+        self.RequestHandlerClass = _Forwarder
+        self.behind = bucket.options["endpoint_url"].removeprefix("http://")
+        self.options |= bucket.options | {"endpoint_url": self.url}
+        self.affects = lambda request: True
+        self.headers = {}  # for the faults
+
+
+class _Forwarder(_Handler):
+    def do_GET(self):
+        server = self.server
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        with server.lock:
+            server.requests.append((self.command, self.path))
+            fault = server.faults.pop(0) if server.faults and server.affects(self) else None
+        if isinstance(fault, int):
+            self.reply(fault, b"", server.headers)
+        elif fault == "drop":
+            self.close_connection = True
+        elif not server.hook(self):
+            self._forward(body, is_lost=fault == "late")
+
+    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
+
+    def _forward(self, body, is_lost):
+        with closing(HTTPConnection(self.server.behind)) as store:
+            store.request(self.command, self.path, body, dict(self.headers))
+            reply = store.getresponse()
+            data = reply.read()
+        self.close_connection = is_lost
+        if not is_lost:
+            own = ("Connection", "Date", "Server", "Transfer-Encoding")
+            headers = {k.title(): v for k, v in reply.getheaders() if k.title() not in own}
+            self.reply(reply.status, data, headers)
+
+
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
@@ -139,7 +204,7 @@ def _free_port():
 def _gcs_options():
     from gcp_storage_emulator.server import create_server
 
-    port = _free_port()
+    port = free_port()
     url = os.environ["STORAGE_EMULATOR_HOST"] = f"http://127.0.0.1:{port}"
     server = create_server("127.0.0.1", port, in_memory=True, default_bucket="bkt")
     server._api.daemon = True  # it serves until the tests end
@@ -153,7 +218,7 @@ def _s3_options():
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    port = _free_port()
+    port = free_port()
     ThreadedMotoServer("127.0.0.1", port, verbose=False).start()
     options = {"key": "test-key", "secret": "test-secret"}
     options["endpoint_url"] = f"http://127.0.0.1:{port}"
@@ -180,8 +245,7 @@ def s3():
 
 
 @pytest.fixture
-def web(monkeypatch):
-    monkeypatch.setattr("recordfeed.storage.client.FIRST_WAIT", 0.001)
+def web():
     with WebServer() as server:
         yield server
         server.shutdown()

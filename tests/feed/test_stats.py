@@ -12,7 +12,6 @@ from stores import web  # noqa: F401
 import recordfeed as rf
 from recordfeed.feed.backlog import Backlog, size_of
 from recordfeed.feed.stats import FeedStats, Usage
-from recordfeed.storage import client
 
 DATA = Path(__file__).parents[1] / "fixtures" / "order-v1"
 
@@ -40,10 +39,9 @@ def test_bytes_are_counted_in_every_format(name):
 
 
 @pytest.mark.parametrize("codec", ["plain", "gzip stream"])
-def test_remote_bytes_and_retries_are_counted(web, codec, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(client, "FIRST_WAIT", 0)
+def test_remote_bytes_and_retries_are_counted(web, codec, tmp_path):  # noqa: F811
     files = sorted(write_shards(tmp_path, [50] * 3, codec).iterdir())
-    ds = rf.open([web.put(file.name, file.read_bytes()) for file in files])
+    ds = rf.open([web.put(file.name, file.read_bytes()) for file in files], retry_seconds=5)
     feed, idle = ds.feed(10), ds.feed(10)
     web.reset_counts()
     web.faults += [503, 503]

@@ -5,14 +5,15 @@ import random
 import sys
 import traceback
 import uuid
+import zipfile
 
 import numpy as np
 import pytest
-from stores import Bucket, bucket, gcs_bucket, s3_bucket, web  # noqa: F401
+from stores import Bucket, bucket, free_port, gcs_bucket, s3_bucket, web  # noqa: F401
 
+from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import ReadOptions
 from recordfeed.storage.ahead import with_heads
-from recordfeed.storage.client import TRIES
 from recordfeed.storage.output import Output, move, remove
 from recordfeed.storage.patterns import list_files, list_folder
 from recordfeed.storage.stores import stat
@@ -66,7 +67,7 @@ def test_file_and_stream_go_on_after_fork(bucket):
     assert child.exitcode == 0
 
 
-@pytest.mark.parametrize("fault", [503, 429, "reset", "short", "less"])
+@pytest.mark.parametrize("fault", [503, 429, "reset", "short"])
 def test_passing_fault_is_retried_from_the_same_offset(web, fault):
     file = put(web)
     web.faults = [fault] * 2
@@ -74,25 +75,75 @@ def test_passing_fault_is_retried_from_the_same_offset(web, fault):
     assert web.requests[1:] == [("a", "bytes=10-4999")] * 3
 
 
-@pytest.mark.parametrize(("fault", "tries"), [(503, TRIES), ("short", TRIES), (403, 1), (404, 1)])
-def test_lasting_fault_is_an_oserror_without_credentials(web, fault, tries):
+def test_short_range_is_continued_from_its_end(web):
+    file = put(web)
+    web.faults = ["less"] * 2
+    assert file.read(0, 800) == DATA[:800]
+    assert [asked for _, asked in web.requests[1:]] == [f"bytes={n}-799" for n in (0, 400, 600)]
+
+
+@pytest.mark.parametrize("fault", [503, "short", 403, 404])
+def test_lasting_fault_is_an_oserror_without_credentials(web, fault):
     url = web.put("a", DATA).replace("//", "//me:sesame77@") + "?sig=sesame88"
-    file = stat(url, ReadOptions(storage_options={"headers": {"X-Token": "sesame99"}}))
-    web.faults = [fault] * 50
+    options = {"headers": {"X-Token": "sesame99"}, "retry_seconds": 0.2}
+    file = stat(url, ReadOptions(storage_options=options))
+    web.faults = [fault] * 999
     with pytest.raises(OSError, match=f"{web.url}/a") as caught:
         file.stream().readinto(bytearray(10))
-    assert len(web.requests) == 1 + tries
+    assert (len(web.requests) == 2) == (fault in (403, 404))
     assert caught.value.__context__ is None
     shown = "".join(traceback.format_exception(caught.value))
     assert "sesame" not in f"{shown} {file!r} {file.key} {file.version}"
 
 
+@pytest.mark.filterwarnings("ignore:.*states no length")
 @pytest.mark.parametrize("sizes", [True, False])
 def test_server_without_ranges_is_downloaded_once(web, sizes):
     web.ranges, web.sizes = False, sizes
     file = put(web)
     assert (file.size, drain(file.stream(9)), file.read(3, 8)) == (len(DATA), DATA[9:], DATA[3:8])
     assert len(web.requests) == 2
+
+
+def test_download_that_may_be_cut_brings_a_warning_and_is_not_kept(web):
+    web.ranges = web.sizes = False
+    url, web.faults = web.put("a", DATA), [None, "short"]
+    with pytest.warns(DataWarning, match="states no length"):
+        cut, whole = stat(url), stat(url)
+    assert (cut.size, whole.read(0, whole.size)) == (len(DATA) // 2, DATA)
+
+
+def test_signed_redirect_is_followed_byte_for_byte(web):
+    signed = "/a?name=filename*%3DUTF-8%27%27a&Credential=K%2F2026%2Fs3"
+    web.put("a", DATA)
+    web.hook = lambda request: (
+        request.path != signed and request.reply(302, headers={"Location": signed})
+    )
+    assert stat(f"{web.url}/link").read(0, 9) == DATA[:9]
+
+
+def test_proxy_of_the_environment_is_used(web, monkeypatch):
+    """`web` is the proxy, and nothing listens behind it."""
+    behind, asked = f"127.0.0.1:{free_port()}", []
+
+    def proxy(request):
+        asked.append(f"{request.command} {request.path}")
+        return request.serve(DATA) if request.command == "GET" else request.reply(502)
+
+    web.hook = proxy
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.setenv("HTTP_PROXY", web.url)
+    monkeypatch.setenv("HTTPS_PROXY", web.url)
+    options = ReadOptions(storage_options=web.options)
+    assert stat(f"http://{behind}/a", options).read(0, 9) == DATA[:9]
+    with pytest.raises(OSError, match=r"502.*Check the address"):
+        stat(f"https://{behind}/a", options)
+    assert set(asked) == {f"GET http://{behind}/a", f"CONNECT {behind}"}
+    asked.clear()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with pytest.raises(OSError, match="Check the address"):
+        stat(f"http://{behind}/a", ReadOptions(storage_options={"retry_seconds": 1}))
+    assert asked == []
 
 
 def test_block_cache_serves_again_until_forgotten(web):
@@ -142,6 +193,31 @@ def test_listing_follows_the_local_rules_and_is_never_stale(folder):
     assert list_folder(f"{folder.url}/a", ReadOptions(storage_options=folder.options)) is None
     with pytest.raises(FileNotFoundError, match="No file matches"):
         found("/z*")
+
+
+def test_name_may_hold_two_colons(folder):
+    with Output(f"{folder.url}/at=12::30/a", folder.options) as output:
+        output.write(b"1")
+    options = ReadOptions(storage_options=folder.options)
+    for source in (folder.url, f"{folder.url}/at=12::30", f"{folder.url}/at=12::30/a"):
+        assert [file.read(0, 9) for file in list_files(source, options)] == [b"1"]
+
+
+def test_chained_url_still_opens(tmp_path):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("a", DATA)
+    assert stat(f"zip://a::{tmp_path}/all.zip").read(5, 9) == DATA[5:9]
+
+
+@pytest.mark.parametrize("make", [gcs_bucket, s3_bucket])
+def test_empty_object_named_like_a_folder_does_not_hide_it(make):
+    store = make()
+    for name, data in {"d": b"", "d/e": b"", "d/e/f/a": b"1", "d/empty": b""}.items():
+        store.put(name, data)
+    options = ReadOptions(storage_options=store.options)
+    for pattern in ("", "/d", "/d/", "/*", "/d/*"):
+        assert [file.name for file in list_files(store.url + pattern, options)] == ["a", "empty"]
+    assert stat(f"{store.url}/d/empty", options).size == 0
 
 
 @pytest.mark.parametrize("copies", [0, 1, 12])

@@ -21,7 +21,7 @@ def ids_of(dataset):
 @pytest.mark.parametrize("fault", [503, "reset", "short", "flip"])
 def test_passing_fault_costs_no_record(web, fault, pack):
     data = pack(shard(range(2000)))
-    dataset = rf.open(web.put("a", data))
+    dataset = rf.open(web.put("a", data), retry_seconds=10)
     assert dataset.schema.names == ["id"]
     web.flips, web.faults = ({"a": len(data) // 2}, []) if fault == "flip" else ({}, [fault] * 3)
     assert ids_of(dataset) == list(range(2000))
@@ -29,13 +29,20 @@ def test_passing_fault_costs_no_record(web, fault, pack):
 
 
 def test_lasting_fault_and_replacement_are_never_skipped(web):
-    dataset = rf.open(web.put("a", shard(range(9))), on_damage="skip")
+    dataset = rf.open(web.put("a", shard(range(9))), on_damage="skip", retry_seconds=0.2)
     web.put("a", shard(range(1, 10)))
     with pytest.raises(OSError, match="replaced"):
         ids_of(dataset)
-    web.faults = [503] * 99
+    web.faults = [503] * 999
     with pytest.raises(OSError, match="503"):
         ids_of(dataset)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_indexing_a_small_file_costs_one_request(web, pack):
+    dataset = rf.open([web.put(str(i), pack(shard(range(2000)))) for i in range(20)])
+    web.reset_counts()
+    assert (len(dataset), len(web.requests)) == (40_000, 20)
 
 
 def test_shuffled_epoch_takes_few_requests_and_bytes(web, cache_folder):

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from recordfeed.core.errors import Error
-from recordfeed.core.options import ReadOptions
+from recordfeed.core.options import RETRY_SECONDS, ReadOptions, with_retry_seconds
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.target import Target
 from recordfeed.formats.detect import folder_formats, open_source
@@ -111,6 +111,12 @@ def _read_options() -> list[click.Parameter]:
             multiple=True,
             callback=_settings,
         ),
+        option(
+            "--retry-seconds",
+            f"How long to wait for a store that is down. Default: {RETRY_SECONDS}.",
+            type=click.FloatRange(0),
+            metavar="N",
+        ),
     ]
 
 
@@ -137,6 +143,8 @@ def command(function: Command) -> click.Command:
             shared["on_damage"] = "raise" if shared["max_damage"] is None else "skip"
         if shared["strings"] == ("auto",):
             shared["strings"] = "auto"
+        seconds = given.pop("retry_seconds")
+        shared["storage_options"] = with_retry_seconds(shared["storage_options"], seconds)
         function(Reading(sources, ReadOptions(**shared), columns), **given)
 
     made = click.command(cls=_Command)(callback)

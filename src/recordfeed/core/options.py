@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from recordfeed.core.cores import usable_cores
+
+RETRY_SECONDS = 120
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
@@ -26,6 +29,23 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 def codec_named(compression: Any) -> Any:
     """TensorFlow spells the codecs "GZIP", "ZLIB" and "", and Spark and pyarrow take any case."""
     return (compression.lower() or "none") if isinstance(compression, str) else compression
+
+
+def with_retry_seconds(
+    storage_options: Mapping[str, Any] | None, retry_seconds: Any
+) -> Mapping[str, Any] | None:
+    """It travels among the store's other settings, so that it reaches whatever they reach."""
+    if retry_seconds is None:
+        return storage_options
+    check_seconds(retry_seconds)
+    return {**(storage_options or {}), "retry_seconds": retry_seconds}
+
+
+def check_seconds(value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"retry_seconds must be a number, not {value!r}.")
+    if not float(value) >= 0:
+        raise ValueError(f"retry_seconds must be at least 0, not {value}.")
 
 
 @dataclass(frozen=True)

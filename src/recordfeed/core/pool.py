@@ -46,6 +46,10 @@ def raise_budget(threads: int) -> None:
         pool.budget.threads = max(pool.budget.threads, threads)
 
 
+def is_worker() -> bool:
+    return hasattr(_current, "pool")
+
+
 def checkpoint() -> None:
     """Call in long loops: abandons the work if this thread's pool, or one above it, has closed."""
     pool = getattr(_current, "pool", None)
@@ -199,7 +203,7 @@ def _inside(pool: _Pool[Any, Any]) -> bool:
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     # A daemon thread that is inside native code when the interpreter ends can abort the process.
     for pool in list(_running):
         pool.close()

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from recordfeed.core.options import ReadOptions
+from recordfeed.core.options import ReadOptions, with_retry_seconds
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.base import Decoder, as_decoder
 from recordfeed.formats.detect import open_source
@@ -34,6 +34,7 @@ def open(
     threads: int | None = None,
     cache_bytes: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    retry_seconds: float | None = None,
 ) -> Dataset:
     """Open TFRecord, Bagz, Parquet, Petastorm or TFDS data. This reads next to nothing.
 
@@ -60,6 +61,7 @@ def open(
         cache_bytes: The size of the whole local cache, by default 32 GiB. If it is given, remote
             files are kept there too, besides indexes and data unpacked for random access.
         storage_options: For fsspec: credentials, an endpoint and the like.
+        retry_seconds: How long to keep trying while a store is down. The default is 120.
     """
     if isinstance(strings, str) and strings != "auto":
         strings = [strings]
@@ -79,7 +81,7 @@ def open(
         check_crc=check_crc,
         threads=threads,
         cache_bytes=cache_bytes,
-        storage_options=storage_options,
+        storage_options=with_retry_seconds(storage_options, retry_seconds),
     )
     opened = open_source(source, options)
     return Dataset(opened, None, _decoders(opened, decode or {}))

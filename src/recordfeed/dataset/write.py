@@ -13,6 +13,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning
+from recordfeed.core.options import with_retry_seconds
 from recordfeed.dataset.inputs import Input, as_input, items_of, with_one_schema
 from recordfeed.dataset.shard_writer import ShardWriter
 from recordfeed.dataset.target import Target
@@ -42,6 +43,7 @@ def write(
     raw: bool | None = None,
     threads: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    retry_seconds: float | None = None,
 ) -> Written:
     """Write `data` in one of several formats. No file appears unless all are whole.
 
@@ -61,6 +63,7 @@ def write(
             not features. By default they do if that column is binary and named `record`.
         threads: How many threads encode and compress. The default is one for each usable core.
         storage_options: Passed to fsspec for a URL.
+        retry_seconds: How long to keep trying while a store is down. The default is 120.
 
     Raises:
         SchemaError: The format cannot hold some value.
@@ -70,7 +73,8 @@ def write(
         found = type(path).__name__
         raise TypeError(f"rf.write takes the data first, then the path, not a {found}.")
     name = os.fsdecode(path)
-    target = Target(name, format, compression, compression_level, raw, threads, storage_options)
+    storage = with_retry_seconds(storage_options, retry_seconds)
+    target = Target(name, format, compression, compression_level, raw, threads, storage)
     return write_to(target, as_input(data, target, counted=len(target.names) > 1))
 
 
@@ -113,9 +117,11 @@ class Writer:
         raw: bool | None = None,
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        retry_seconds: float | None = None,
     ) -> None:
         name = os.fsdecode(path)
-        target = Target(name, None, compression, compression_level, raw, threads, storage_options)
+        storage = with_retry_seconds(storage_options, retry_seconds)
+        target = Target(name, None, compression, compression_level, raw, threads, storage)
         self._path = redact(name)
         if not (format := target.file_format).holds_records:
             raise ValueError(f"{self._path}: rf.Writer cannot write {format.title}. Use rf.write.")

@@ -47,7 +47,7 @@ class FeedStats:
         batches: How many were handed out.
         records: Their rows, without those that are false in `_valid`.
         bytes_read: From files and stores, read-ahead included, but not from the cache.
-        retries: Requests that recordfeed made again. A store's client may retry more by itself.
+        retries: Requests to a store that failed and were made again.
         waiting: The share of the time inside loops that the consumer spent waiting for a batch.
         seconds: Spent on `read`, `decode` and `transform`, summed over threads and workers.
     """

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
-from recordfeed.core.meter import carried
+from recordfeed.core.tasks import Abandoned, Task, Threads, checkpoint
 from recordfeed.storage.files import REMOTE, Buffer, File
 
 T = TypeVar("T")
@@ -33,13 +33,13 @@ class _Shared:
     """
 
     def __init__(self) -> None:
+        self.threads = Threads(REMOTE.requests)
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.threads = ThreadPoolExecutor(REMOTE.requests, "recordfeed-fetch")
         self.streams: weakref.WeakSet[AheadStream] = weakref.WeakSet()
-        self.heads: dict[str, tuple[int, list[Future[bytes]]]] = {}
+        self.heads: dict[str, tuple[int, list[Task[bytes]]]] = {}
 
 
 _shared = _Shared()
@@ -53,7 +53,7 @@ class AheadStream:
         self._fetch = fetch
         self._stop = stop
         self._block = memoryview(b"")
-        self._coming: deque[Future[bytes]] = deque()
+        self._coming: deque[Task[bytes]] = deque()
         self._pid = os.getpid()
 
     def readinto(self, view: Buffer) -> int:
@@ -67,7 +67,8 @@ class AheadStream:
             while rest := target[self.position - start :]:
                 if not self._block:
                     self._plan(len(rest), start - self._start)
-                    self._block = memoryview(self._coming.popleft().result())
+                    self._block = memoryview(self._coming[0].result())
+                    self._coming.popleft()  # only now, so that an interrupted wait cancels it
                 count = min(len(rest), len(self._block))
                 rest[:count], self._block = self._block[:count], self._block[count:]
                 self.position += count
@@ -95,7 +96,7 @@ class AheadStream:
             not self._coming or self._planned + size <= self.position + reach
         ):
             stop = min(self._planned + size, self._stop)
-            self._coming.append(_shared.threads.submit(carried(self._fetch), self._planned, stop))
+            self._coming.append(_shared.threads.start(self._fetch, self._planned, stop))
             self._planned = stop
 
 
@@ -126,6 +127,16 @@ def with_heads(
             drop_head(key)
 
 
+@contextmanager
+def fetched_once(file: File) -> Iterator[None]:
+    """Serve all the reads of a small remote file from one request."""
+    key = _fetch_head(file, 0, None)[0] if file.size <= _MOST else ""
+    try:
+        yield
+    finally:
+        drop_head(key)
+
+
 def _fetch_head(file: File, start: int, stop: int | None) -> tuple[str, int]:
     from_store: Fetch | None = getattr(file, "from_store", None)
     if from_store is None or file.key in _shared.heads:
@@ -133,8 +144,7 @@ def _fetch_head(file: File, start: int, stop: int | None) -> tuple[str, int]:
     start, stop = file._clip(start, stop)
     stop = min(stop, start + _HEAD)
     blocks = pairwise([*range(start, stop, _MOST), stop])
-    fetch = carried(from_store)
-    _shared.heads[file.key] = start, [_shared.threads.submit(fetch, *b) for b in blocks]
+    _shared.heads[file.key] = start, [_shared.threads.start(from_store, *b) for b in blocks]
     return file.key, stop - start
 
 
@@ -145,11 +155,16 @@ def from_head(key: str, start: int, stop: int) -> bytes:
         return b""
     start, stop = start - first, stop - first
     numbers = range(len(blocks))[start // _MOST : -(-stop // _MOST)]
-    return b"".join(
-        memoryview(blocks[n].result())[max(start - n * _MOST, 0) : stop - n * _MOST]
-        for n in numbers
-    )
+    try:
+        return b"".join(
+            memoryview(blocks[n].result())[max(start - n * _MOST, 0) : stop - n * _MOST]
+            for n in numbers
+        )
+    except Abandoned:
+        checkpoint()  # if it is this thread's own work that is no longer wanted
+        return b""
 
 
 def drop_head(key: str) -> None:
-    _shared.heads.pop(key, None)
+    for block in _shared.heads.pop(key, (0, []))[1]:
+        block.cancel()

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from recordfeed.storage.client import Client, Transient, is_unknown
+from recordfeed.storage.client import Client, Entries, Reply, is_stated, range_of
+from recordfeed.storage.retry import Transient, check_passing
 
 T = TypeVar("T")
 
-_PASSING = (408, 429, 500, 502, 503, 504)
-_CONTENT_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+|\*)")
+_REFUSALS = {401: PermissionError, 403: PermissionError, 404: FileNotFoundError}
 
 
 class Probe(NamedTuple):
-    """`size` is None if the server does not say; `ranges` is whether it serves parts."""
+    """What a server says of an object, and how it serves it."""
 
     size: int | None
     version: str
     ranges: bool
+    is_framed: bool = True  # False if a body ends by closing, so that a cut one looks whole
 
 
 class HttpClient(Client):
@@ -28,99 +29,100 @@ class HttpClient(Client):
     def connect(self) -> tuple[Any, str]:
         import fsspec
 
-        return fsspec.filesystem("http", **self.options), self.url
+        options = {name: value for name, value in self.options.items() if name != "retry_seconds"}
+        # Requoting the target of a redirect would break its signature.
+        session = {"requote_redirect_url": False, **proxy_settings()}
+        options["client_kwargs"] = {**session, **(options.get("client_kwargs") or {})}
+        return fsspec.filesystem("http", **options), self.url
+
+    def entries(self, deep: bool = False) -> Entries:
+        return []
 
     def probe(self) -> Probe:
         """Ask for one byte. A signed URL allows GET alone, and HEAD says nothing of ranges."""
 
         async def look(response: Any) -> Probe:
             if response.status == 200:
-                return Probe(response.content_length, _version(response), False)
+                size = response.content_length
+                is_framed = size is not None or "Transfer-Encoding" in response.headers
+                return Probe(size, _version(response), False, is_framed)
             size = 0 if response.status == 416 else _range(response)[1]
             await response.read()  # so that the connection can be used again
             return Probe(size, _version(response), size is not None)
 
-        return self._get({"Range": "bytes=0-0"}, look)
-
-    def fetch(self, start: int, stop: int, size: int, version: str) -> bytes | None:
-        async def take(response: Any) -> bytes | None:
-            whole = response.status == 200
-            first, total = (0, response.content_length) if whole else _range(response)
-            if response.status == 416 or total not in (size, None) or _differs(response, version):
-                return None
-            if first != start or (whole and stop != size):
-                raise Transient(f"asked for the bytes at {start} and got another range")
-            data: bytes = await response.read()
-            if len(data) != stop - start:
-                raise Transient(f"asked for {stop - start} bytes at {start} and got {len(data)}")
-            return data
-
-        return self._get({"Range": f"bytes={start}-{stop - 1}"}, take)
+        return self.ask("read", partial(_get, {"Range": "bytes=0-0"}, look))
 
     def download(self, file: BinaryIO, size: int | None, version: str) -> bool:
         """Write the whole object. False if it is no longer of this size and version."""
 
         async def take(response: Any) -> bool:
             resized = size is not None and response.content_length not in (size, None)
-            if resized or _differs(response, version):
+            if resized or (is_stated(version) and _version(response) not in (version, "")):
                 return False
             file.seek(0)
             file.truncate()
             async for chunk in response.content.iter_any():
                 file.write(chunk)
-            if size is not None and file.tell() != size:
+            if size is not None and file.tell() < size:
                 raise Transient(f"expected {size} bytes and got {file.tell()}")
-            return True
+            return size in (None, file.tell())
 
-        return self._get({}, take)
+        return self.ask("read", partial(_get, {}, take), is_known=True)
 
-    def _get(self, headers: dict[str, str], handle: Callable[[Any], Awaitable[T]]) -> T:
-        async def request(fs: Any) -> T:
-            import aiohttp
-            import yarl
+    def _read(self, fs: Any, path: str, start: int, stop: int) -> Reply | None:
+        async def take(response: Any) -> Reply | None:
+            if response.status == 416:
+                return None
+            whole = response.status == 200
+            first, size = (0, response.content_length) if whole else _range(response)
+            # The whole object, in place of a part of it, may be far too large to take.
+            is_usable = first == start and not (whole and stop != size)
+            return Reply(
+                await response.read() if is_usable else b"", first, size, _version(response)
+            )
 
-            options = {"timeout": aiohttp.ClientTimeout(sock_connect=15, sock_read=60), **fs.kwargs}
-            options.pop("use_listings_cache", None)
-            # Offsets count stored bytes, so nothing may be packed or unpacked on the way.
-            own = {"Accept-Encoding": "identity", **headers}
-            options.update(headers={**options.get("headers", {}), **own}, auto_decompress=False)
-            url = yarl.URL(self.url, encoded="%" in self.url)  # requoting breaks a signature
-            try:
-                async with (await fs.set_session()).get(url, **options) as response:
-                    _check_status(response)
-                    return await handle(response)
-            except aiohttp.ClientSSLError:
-                raise
-            except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError) as error:
-                raise Transient(str(error) or "the connection was lost") from None
-
-        def run(fs: Any, url: str) -> Any:
-            from fsspec.asyn import sync
-
-            return sync(fs.loop, request, fs)
-
-        return self.call("read", run)  # type: ignore[no-any-return]
+        return _get({"Range": f"bytes={start}-{stop - 1}"}, take, fs, path)
 
 
-def _check_status(response: Any) -> None:
-    if response.status in (200, 206, 416):
-        return
-    kinds: dict[int, type[OSError]] = dict.fromkeys(_PASSING, Transient)
-    kinds |= {401: PermissionError, 403: PermissionError, 404: FileNotFoundError}
-    raise kinds.get(response.status, OSError)(f"the server answered {response.status}")
+def proxy_settings() -> dict[str, bool]:
+    """For an aiohttp session. Not always, since `trust_env` also looks for ~/.netrc each time."""
+    from urllib.request import getproxies
+
+    return {"trust_env": True} if getproxies().keys() & {"http", "https"} else {}
+
+
+def timeouts() -> Any:
+    import aiohttp
+
+    return aiohttp.ClientTimeout(sock_connect=15, sock_read=60)
+
+
+def _get(headers: dict[str, str], handle: Callable[[Any], Awaitable[T]], fs: Any, url: str) -> T:
+    import yarl
+    from fsspec.asyn import sync
+
+    options = {"timeout": timeouts(), **fs.kwargs}
+    options.pop("use_listings_cache", None)
+    # Offsets count stored bytes, so nothing may be packed or unpacked on the way.
+    own = {"Accept-Encoding": "identity", **headers}
+    options.update(headers={**options.get("headers", {}), **own}, auto_decompress=False)
+
+    async def request() -> T:
+        target = yarl.URL(url, encoded="%" in url)  # requoting breaks a signature
+        async with (await fs.set_session()).get(target, **options) as response:
+            check_passing(response.status, response.headers)
+            if response.status not in (200, 206, 416):
+                kind = _REFUSALS.get(response.status, OSError)
+                raise kind(f"the server answered {response.status}")
+            return await handle(response)
+
+    return sync(fs.loop, request)  # type: ignore[no-any-return]
 
 
 def _range(response: Any) -> tuple[int | None, int | None]:
-    """The first byte sent and the object's size, where stated."""
-    stated = _CONTENT_RANGE.match(response.headers.get("Content-Range", ""))
-    first, size = stated.groups("*") if stated else ("*", "*")
-    return None if first == "*" else int(first), None if size == "*" else int(size)
+    return range_of(response.headers.get("Content-Range", ""))
 
 
 def _version(response: Any) -> str:
     mark = response.headers.get("ETag") or response.headers.get("Last-Modified", "")
     return str(mark).removeprefix("W/").strip('"')
-
-
-def _differs(response: Any, version: str) -> bool:
-    return not is_unknown(version) and _version(response) not in (version, "")

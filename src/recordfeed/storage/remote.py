@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import io
 import os
-from collections.abc import Callable, Iterable, Mapping
+import re
+import warnings
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, BinaryIO
 
@@ -14,15 +16,17 @@ import pyarrow as pa
 
 from recordfeed.core import meter
 from recordfeed.core.arrays import Ints
+from recordfeed.core.errors import DataWarning
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, raise_budget
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import Cache
-from recordfeed.storage.client import Client, version_of
+from recordfeed.storage.client import Client, Entries, Info, version_of
 from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File, Keep
 from recordfeed.storage.http import HttpClient
-from recordfeed.storage.urls import beside, is_http, join, redact, split_query
+from recordfeed.storage.schemes import client_for
+from recordfeed.storage.urls import beside, join, redact, split_query
 
 _BLOCK = 4 << 20
 # Reading through a gap this small costs less than another request.
@@ -32,7 +36,6 @@ _ALL_REQUESTS = 128  # for all the reads of one job: more than a client has conn
 _uncached: LRU[pa.Buffer] = LRU(1 << 30)  # whole downloads that the cache could not keep
 # These list all that lies under a prefix at once, and fail as a whole.
 _FLAT = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "hf")
-_Entries = list[tuple[str, Mapping[str, Any]]]  # what a listing finds, by its name below the folder
 
 
 class RemoteFile(File):
@@ -168,39 +171,39 @@ class RemoteStore:
         self._cache_bytes = options.cache_bytes if options else None
 
     def stat(self, location: str) -> File:
-        if is_http(location):
-            return self._stat_http(HttpClient(location, self._options))
-        info = Client(location, self._options).call("open", lambda fs, path: fs.info(path))
+        client = client_for(location, self._options)
+        if isinstance(client, HttpClient):
+            return self._stat_http(client)
+        info = client.info()
         if info["type"] == "directory":
             raise IsADirectoryError(f"{redact(location)} is a folder, and a file was expected.")
-        return self._file(location, info)
+        return self._file(client, location, info)
 
     def children(self, folder: str, keep: Keep) -> tuple[list[File], list[str]]:
-        if not (entries := self._list(folder, lambda fs, path: fs.ls(path, detail=True))):
+        client = client_for(folder, self._options)
+        if not (entries := client.entries()):
             raise FileNotFoundError(f"{redact(folder)} is not a folder.")
-        return self._kept(folder, entries, keep)
+        return self._kept(client, entries, keep)
 
     def walk(self, folder: str, keep: Keep) -> list[File]:
+        client = client_for(folder, self._options)
         if folder.partition("://")[0].lower() in _FLAT:
-            entries = self._list(folder, lambda fs, path: fs.find(path, detail=True).values())
-            return self._kept(folder, entries, keep)[0]
+            return self._kept(client, client.entries(deep=True), keep)[0]
         # Elsewhere fsspec's find() passes in silence over a folder that fails to list.
-        entries = self._list(folder, lambda fs, path: fs.ls(path, detail=True))
-        files, names = self._kept(folder, entries, keep)
+        files, names = self._kept(client, client.entries(), keep)
 
         def below(name: str) -> list[File]:
+            inner = join(folder, name)
             try:
-                return self.walk(join(folder, name), keep)
+                return self.walk(inner, keep)
             except FileNotFoundError:  # which would pass for the whole folder's not existing
-                raise OSError(
-                    f"{redact(join(folder, name))} is gone since it was listed."
-                ) from None
+                raise OSError(f"{redact(inner)} is gone since it was listed.") from None
 
         return files + [file for group in map_all(below, names, _REQUESTS) for file in group]
 
-    def _kept(self, folder: str, entries: _Entries, keep: Keep) -> tuple[list[File], list[str]]:
+    def _kept(self, client: Client, entries: Entries, keep: Keep) -> tuple[list[File], list[str]]:
         """The files and the folders among the entries that pass `keep`, as their folders do."""
-        shown = redact(join(folder, ""))
+        shown = redact(join(client.url, ""))
 
         @cache
         def is_kept(name: str, is_folder: bool) -> bool:
@@ -211,9 +214,10 @@ class RemoteStore:
 
         folders = {name for name, info in entries if info["type"] == "directory"}
         # Consoles and Hadoop mark a folder with an empty object of the same name.
-        marked = folders | {name.rpartition("/")[0] for name, _ in entries}
+        parents = {name[: cut.start()] for name, _ in entries for cut in re.finditer("/", name)}
+        marked = folders | parents
         files = [
-            self._file(join(folder, name), info)
+            self._file(client, join(client.url, name), info)
             for name, info in entries
             if info["type"] != "directory"
             and (info["size"] or not (name in marked or info["name"].endswith("/")))
@@ -221,28 +225,23 @@ class RemoteStore:
         ]
         return files, [name for name in sorted(folders) if is_kept(name, True)]
 
-    def _list(
-        self, folder: str, listing: Callable[[Any, str], Iterable[Mapping[str, Any]]]
-    ) -> _Entries:
-        def run(fs: Any, path: str) -> _Entries:
-            prefix = (path.strip("/") + "/").lstrip("/")
-            found = {(info["name"].strip("/"), info["type"]): info for info in listing(fs, path)}
-            return [
-                (n[len(prefix) :], i) for (n, _), i in found.items() if n and n.startswith(prefix)
-            ]
-
-        return [] if is_http(folder) else Client(folder, self._options).call("list", run)
-
-    def _file(self, url: str, info: Mapping[str, Any]) -> File:
+    def _file(self, finder: Client, url: str, info: Info) -> File:
         if info.get("size") is None:
             raise OSError(f"The store gives no size for {redact(url)}. Copy it to a local file.")
-        client = Client(url, self._options)
+        client = finder.at(url, info)
         return RemoteFile(client, int(info["size"]), version_of(info), self._cache_bytes)
 
     def _stat_http(self, client: HttpClient) -> File:
-        size, version, ranges = client.probe()
+        size, version, ranges, is_framed = client.probe()
         if ranges or size == 0:
             return RemoteFile(client, size or 0, version, self._cache_bytes)
+        if not is_framed:
+            version = ""  # so that no later open takes this download for the whole
+            message = (
+                f"The server of {redact(client.url)} states no length, so a download that is cut "
+                "between two records would look whole. Check len() of the data."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
         file = _WholeFile(client, size or 0, version, self._cache_bytes)
         if size is None:
             file.size = file.download(None).size

@@ -21,6 +21,11 @@ def is_url(location: str) -> bool:
     return _SCHEME.match(location) is not None
 
 
+def scheme_of(url: str) -> str:
+    """In a chain such as `simplecache::s3://`, the first."""
+    return url.partition(":")[0].lower()
+
+
 def is_http(location: str) -> bool:
     return location[:8].lower().startswith(("http://", "https://"))
 
@@ -90,3 +95,7 @@ def beside(location: str, name: str) -> str:
     """The location of `name` in the same folder. A URL keeps its query."""
     base, query = split_query(location)
     return base.removesuffix(os.path.basename(base)) + name + query
+
+
+def hidden_beside(url: str) -> str:
+    return beside(url, hidden_name(os.path.basename(redact(url))))

@@ -31,6 +31,7 @@ _FLAGS = {
     'open with schema="exact", or pass a schema': "pass --schema exact",
     "leave it out with select()": "name the other features with --columns",
     "storage_options": "--storage-option",
+    "raise retry_seconds": "raise --retry-seconds",
     **{
         f"{name}= ": f"--{name} " for name in ("compression", "format", "index", "split", "strings")
     },

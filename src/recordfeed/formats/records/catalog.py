@@ -13,9 +13,11 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import progress, size_text
+from recordfeed.formats.format import Advance
 from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.records.index import VERSION, Entry, FileIndex, Index, write_index
 from recordfeed.formats.records.indexing import probe, version_of
+from recordfeed.storage.ahead import fetched_once
 from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.files import File
 from recordfeed.storage.stores import stat
@@ -83,9 +85,20 @@ def build_index(
     container: Container, parts: Sequence[Part], options: ReadOptions, run: Map | None = None
 ) -> Index:
     """`run` maps the indexing over the parts; by default that is done on threads."""
-    one = partial(container.index, options=options, threads=options.threads or 0)
+    one = partial(_index, container, options=options, threads=options.threads or 0)
     files = partial(run, one, parts) if run else partial(_each, container, parts, options)
     return _through_cache(_key(container, parts, options), options, files)
+
+
+def _index(
+    container: Container,
+    part: Part,
+    options: ReadOptions,
+    threads: int,
+    advance: Advance = lambda nbytes: None,
+) -> FileIndex:
+    with fetched_once(part.file):
+        return container.index(part, options, threads, advance)
 
 
 def _each(container: Container, parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
@@ -103,7 +116,7 @@ def _each(container: Container, parts: Sequence[Part], options: ReadOptions) -> 
 
     def one(part: Part) -> FileIndex:
         def scan() -> list[FileIndex]:
-            return [container.index(part, options, inner if inner > 1 else 0, advance)]
+            return [_index(container, part, options, inner if inner > 1 else 0, advance)]
 
         if len(parts) == 1 or part.size < _OWN_ENTRY_BYTES:
             return scan()[0]

@@ -10,7 +10,7 @@ from recordfeed import _native
 from recordfeed.core.arrays import as_bytes
 from recordfeed.core.damage import Damage, DamageLog
 from recordfeed.core.errors import FormatError
-from recordfeed.core.options import ReadOptions, check_count
+from recordfeed.core.options import ReadOptions, check_count, with_retry_seconds
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.tfrecord.scan import scan
@@ -39,13 +39,14 @@ class RecordReader:
         max_damage: int | None = None,
         check_crc: bool = True,
         storage_options: Mapping[str, Any] | None = None,
+        retry_seconds: float | None = None,
     ) -> None:
         self._options = ReadOptions(
             compression=compression,
             on_damage=on_damage,
             max_damage=max_damage,
             check_crc=check_crc,
-            storage_options=storage_options,
+            storage_options=with_retry_seconds(storage_options, retry_seconds),
         )
         self._damage = DamageLog(self._options.skip, max_damage)
         self._file = stat(path, self._options)

@@ -9,6 +9,7 @@ from typing import Any
 import ray.data
 from ray.data.block import BlockAccessor
 
+from recordfeed.core.options import with_retry_seconds
 from recordfeed.dataset.target import Target
 from recordfeed.integrations.staging import FolderJob, Staged
 from recordfeed.storage.urls import anchored
@@ -33,9 +34,11 @@ class Datasink(ray.data.Datasink):  # type: ignore[misc]
         compression_level: int | None = None,
         raw: bool | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        retry_seconds: float | None = None,
     ) -> None:
         folder = anchored(path)
-        target = Target(folder, format, compression, compression_level, raw, None, storage_options)
+        storage = with_retry_seconds(storage_options, retry_seconds)
+        target = Target(folder, format, compression, compression_level, raw, None, storage)
         self._job = FolderJob(target, overwrite)
 
     def get_name(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from recordfeed.compat.hadoop._conf import codec, flag, mapping, size
-from recordfeed.core.options import ReadOptions, check_choice, check_count
+from recordfeed.core.options import ReadOptions, check_choice, check_count, with_retry_seconds
 from recordfeed.formats.registry import DEFAULT, READ
 from recordfeed.storage.urls import anchored
 
@@ -42,6 +42,7 @@ class SparkOptions:
         paths += json.loads(given.get("paths", "[]"))
         check_choice("schema", given.get("schema"), (None, "exact"))
         strings, container = given.get("strings", ""), given.get("container")
+        seconds = float(given["retrySeconds"]) if "retrySeconds" in given else None
         reading = ReadOptions(
             schema="exact" if "schema" in given else None,
             strings="auto" if strings == "auto" else _names(strings),
@@ -50,7 +51,7 @@ class SparkOptions:
             index=given.get("index"),
             on_damage=given.get("onDamage", "raise"),
             check_crc=flag(given, "checkCrc", True),
-            storage_options=mapping(given, "storageOptions"),
+            storage_options=with_retry_seconds(mapping(given, "storageOptions"), seconds),
         )
         named = given.get("codec") or given.get("compression") or "none"
         return cls(
