@@ -16,6 +16,8 @@ __all__ = ["Break", "BrokenStream", "Inflater", "Member", "first_break"]
 # A decompressor returns fresh bytes from each call. This much stays in the allocator's heap and
 # in the core's cache, and still makes the turns at the GIL rare.
 _STEP = 1 << 20
+_CHUNKS_PER_READ = 16
+_ENGINE_BYTES = 96 << 10
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 
@@ -52,12 +54,14 @@ class Inflater:
         codec: str,
         member: Member = Member(0, 0),  # noqa: B008
         stop: int | None = None,
+        read_bytes: int = _CHUNKS_PER_READ * CHUNK,
     ) -> None:
+        """`read_bytes` is about how much will be read at a time. With less, it holds less."""
         self.position = member.unpacked
         self.members: list[Member] = []
         self.sound: dict[Member, int] = {}
         self._codec = CODECS[codec]
-        self._input = Packed(file, member.packed, stop)
+        self._input = Packed(file, member.packed, stop, read_bytes // _CHUNKS_PER_READ)
         self._member: Decompressor | None = None
         self._start = member.packed
         self._broken: tuple[str, int, bool] | None = None
@@ -69,6 +73,11 @@ class Inflater:
     def packed_position(self) -> int:
         """How far the file has been consumed. Inside a member it runs a little ahead."""
         return self._input.position
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds. The decompressor has a copy of the input."""
+        return _ENGINE_BYTES + 2 * self._input.chunk
 
     def readinto(self, view: Buffer) -> int:
         target = memoryview(view).cast("B")  # type: ignore[arg-type]

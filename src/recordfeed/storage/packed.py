@@ -7,7 +7,7 @@ import re
 from recordfeed.core.pool import checkpoint
 from recordfeed.storage.files import ByteStream, File
 
-# Hundreds of inflaters may be open. Each holds this much input, and isal a copy of it.
+# The most input that an inflater holds.
 CHUNK = 256 << 10
 _FIRST_CHUNK = 32 << 10
 _LONGEST_PATTERN = 4
@@ -31,9 +31,10 @@ class BadTrailer(BrokenStream):
 
 
 class Packed:
-    """A range of a file, read forward with a look ahead. A view lasts until the next call."""
+    """A range of a file, read forward about `chunk` at a time. A view lasts until the next call."""
 
-    def __init__(self, file: File, start: int, stop: int | None) -> None:
+    def __init__(self, file: File, start: int, stop: int | None, chunk: int = CHUNK) -> None:
+        self.chunk = min(max(chunk, _FIRST_CHUNK), CHUNK)
         self.file = file
         self.position = start
         self.stop = file.size if stop is None else min(stop, file.size)
@@ -94,7 +95,7 @@ class Packed:
 
     def _fill(self, count: int) -> None:
         held = bytes(self._buffer[self._at : self._end])
-        wanted = max(2 * count, _FIRST_CHUNK, min(4 * len(self._buffer), CHUNK))
+        wanted = max(2 * count, _FIRST_CHUNK, min(4 * len(self._buffer), self.chunk))
         size = min(wanted, self.stop - self.position)
         if size > len(self._buffer):
             self._buffer = memoryview(bytearray(size))

@@ -30,6 +30,7 @@ class Part:
         first: The number in the file of the record at `start`, if known.
         count: How many records there are, if known.
         searches: The offsets are arbitrary, and each stands for the first record at or after it.
+        read_bytes: The most to read at a time, for a scan that is kept open beside many others.
     """
 
     file: File
@@ -39,6 +40,7 @@ class Part:
     first: int | None = 0
     count: int | None = None
     searches: bool = False
+    read_bytes: int | None = None
 
     @property
     def entrance(self) -> int:

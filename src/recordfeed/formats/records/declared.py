@@ -30,9 +30,11 @@ from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import Layout, Projection, Source
 from recordfeed.source.views.subset import sliced
+from recordfeed.storage.cursors import CURSOR_BYTES, Cursors
 
 # A look at a few records indexes only their shards.
 _FEW_SHARDS = 4
+_LEAST_READ = 64 << 10
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -80,8 +82,9 @@ class DeclaredSource(RecordSource):
                 yield from (Frames.of(piece, decoding) for piece in pieces)
 
     def _loader(self, random: bool) -> tuple[Loader, Ints]:
-        seeks = random or self.seeks or self.options.index
-        return _IndexLoader(self) if seeks else _walking_loader(self), self._layout.bounds
+        if random or self.seeks or self.options.index:
+            return _IndexLoader(self, random or self.seeks), self._layout.bounds
+        return _walking_loader(self), self._layout.bounds
 
     def _decoding(self, projection: Projection) -> Decoding:
         return Decoding(projection, self.options.check_crc, self.raw, self.remedy)
@@ -96,6 +99,16 @@ class DeclaredSource(RecordSource):
             runs = (range(count * n // cuts, count * (n + 1) // cuts) for n in range(cuts))
             found += [sliced(shards, run) for run in runs] if cuts > 1 else [shards]
         return found
+
+    def codec_of(self, part: Part) -> str:
+        """TFDS never compresses, though people do afterwards. One remote shard speaks for all."""
+        if part.file.remote:
+            return self._first_codec
+        return self.container.codec_of(part.file, self.options)
+
+    @lazy
+    def _first_codec(self) -> str:
+        return self.container.codec_of(self.files[0], self.options)
 
     def shortfall(self, part: Part, found: int) -> CorruptRecordError:
         ends = f"the shard ends after {found:,} records"
@@ -115,9 +128,12 @@ class _Walk:
         self.offset = self.number = 0
         self._loss: CorruptRecordError | None = None
         self._source, self._part, self._count = source, part, part.count or 0
-        # TFDS never compresses, though people do afterwards. A remote look is not worth a request.
-        codec = "none" if part.file.remote else source.container.codec_of(part.file, source.options)
-        self._options = replace(source.options, compression=source.options.compression or codec)
+        self._options = replace(source.options, compression=source.codec_of(part))
+        self.is_compressed = self._options.compression != "none"
+        # A compressed shard cannot be entered in the middle, so its scan stays open.
+        self._open_scan: Iterator[Piece] | None = None
+        self._unread: list[Piece] = []
+        self.nbytes = CURSOR_BYTES
 
     def load(self, records: Ints) -> Iterator[Piece]:
         damage = self._source.damage
@@ -148,6 +164,9 @@ class _Walk:
                     self.offset, self.number = piece.end(kept - 1), self.number + kept
                     yield piece.head(kept)
                 if self.number == last < self._count:
+                    if self.is_compressed and kept < len(piece.starts):
+                        self._unread.append(piece.take(slice(kept, None)))
+                    self.nbytes = CURSOR_BYTES + 2 * len(piece.data)
                     return
                 if kept < len(piece.starts):
                     yield Piece.lost(self._source.surplus(self._part, self.offset))
@@ -159,8 +178,14 @@ class _Walk:
     def _scan(self, last: int) -> Generator[Piece, None, None]:
         scan, file = self._source.container.scan, self._part.file
         # A scan reads megabytes ahead, which a window's share of each of many shards cannot afford.
-        if last < self._count and self._options.compression == "none":
-            reach = int(1.1 * (last + 1 - self.number) * file.size / self._count) + 4096
+        reach = int(1.1 * (last + 1 - self.number) * file.size / max(self._count, 1)) + 4096
+        if self.is_compressed and (self._open_scan or last < self._count):
+            part = Part(file, read_bytes=max(reach // 16, _LEAST_READ))
+            self._open_scan = self._open_scan or scan(part, self._options)
+            while piece := self._unread.pop() if self._unread else next(self._open_scan, None):
+                yield piece
+            return
+        if last < self._count:
             near = Part(file, self.offset, self.offset + reach, first=self.number)
             strict = replace(self._options, on_damage="raise", max_damage=None)
             with closing(scan(near, strict)) as pieces:
@@ -171,23 +196,34 @@ class _Walk:
 def _walking_loader(source: DeclaredSource) -> Loader:
     """Reads each shard forward from where it last stopped."""
     walks: dict[int, _Walk] = {}
+    open_walks: Cursors[_Walk] = Cursors()
+    # A compressed shard whose walk was pushed out goes on by an index of its own.
+    indexed, by_index = set(), _IndexLoader(source, random=False)
 
     def load(shard: int, records: Ints) -> list[Piece]:
-        walk = walks.pop(shard, None)  # so that a walk that fails is not used again
+        walk, was_lost = open_walks.take(shard)
+        if was_lost or shard in indexed:
+            indexed.add(shard)
+            return [piece for job in by_index(shard, records) for piece in job()]
+        walk = walk or walks.pop(shard, None)  # so that a walk that fails is not used again
         if walk is None or walk.number > records[0]:
             walk = _Walk(source, source.parts[shard])
         pieces = list(walk.load(records))
-        walks[shard] = walk
+        if not walk.is_compressed:
+            walks[shard] = walk
+        elif records[-1] + 1 < (source.parts[shard].count or 0):
+            open_walks.put(shard, walk, walk.nbytes)
         return pieces
 
     return lambda shard, records: [partial(load, shard, records)]
 
 
 class _IndexLoader:
-    """Loads through an index: one shard's while few have been touched, and then that of all."""
+    """Loads through an index: each shard's own, or that of all once `random` has touched a few."""
 
-    def __init__(self, source: DeclaredSource) -> None:
+    def __init__(self, source: DeclaredSource, random: bool) -> None:
         self._source = source
+        self._random = random
         self._lock = threading.Lock()
         self._indexed: dict[int, tuple[Index, Loader, int]] = {}  # and the shard's number there
 
@@ -195,8 +231,10 @@ class _IndexLoader:
         source, part = self._source, self._source.parts[shard]
         with self._lock:
             if shard not in self._indexed:
-                is_few = len(self._indexed) < _FEW_SHARDS and not source.options.index
-                self._open(*((source.with_parts([part]), shard) if is_few else (source, 0)))
+                is_all = source.options.index or (
+                    self._random and len(self._indexed) >= _FEW_SHARDS
+                )
+                self._open(*((source, 0) if is_all else (source.with_parts([part]), shard)))
         index, load, at = self._indexed[shard]
         entry = index.entries[at]
         if len(present := records[records < entry.records]):
@@ -208,7 +246,7 @@ class _IndexLoader:
 
     def _open(self, shards: DeclaredSource, first: int) -> None:
         index = shards.index()
-        load = indexed_loader(shards.container, shards.parts, index, shards.options, random=True)
+        load = indexed_loader(shards.container, shards.parts, index, shards.options, self._random)
         for at, (part, entry) in enumerate(zip(shards.parts, index.entries, strict=True)):
             for note in entry.notes:
                 if not note.keeps_position:  # it moves the records after it

@@ -71,6 +71,7 @@ class Content:
         self._part = part
         self.codec = codec
         self.abandoned = 0
+        self._largest_read = min(part.read_bytes or _LARGEST_READ, _LARGEST_READ)
         self._earlier: list[Member] = []
         self._open(part.start, part.member or Member(0, 0))
 
@@ -82,10 +83,10 @@ class Content:
             self._stream = file.stream(min(offset, self._limit), self._limit)
         else:
             self._limit = stop
-            self._stream = Inflater(file, self.codec, member)
+            self._stream = Inflater(file, self.codec, member, None, self._largest_read)
         self._scout: Inflater | None = None
         self._data: Bytes = np.empty(0, np.uint8)
-        self._read_size = _FIRST_READ
+        self._read_size = min(_FIRST_READ, self._largest_read)
         self.end = offset
         self.ended = False
         self.broken: BrokenStream | None = None
@@ -118,7 +119,7 @@ class Content:
         wanted = max(least - len(kept), self._read_size)
         if self._limit is not None:
             wanted = max(min(wanted, self._limit - self.end), 0)
-        self._read_size = min(self._read_size * 4, _LARGEST_READ)
+        self._read_size = min(self._read_size * 4, self._largest_read)
         data = _native.allocate(len(kept) + wanted)
         data[: len(kept)] = kept
         filled = self._fill(data[len(kept) :].data)

@@ -20,7 +20,7 @@ from recordfeed.formats.records.container import Job, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.marks import Marks
 from recordfeed.formats.tfrecord import repeats
-from recordfeed.formats.tfrecord.extents import ForwardRanges, RandomRanges
+from recordfeed.formats.tfrecord.extents import Extents, ForwardRanges, RandomRanges
 
 # If the wanted records are less than this share of those read, they are copied out.
 _DENSE = 0.85
@@ -52,7 +52,9 @@ class MarkLoader:
         self._parts = parts
         self._index = index
         self._options = options
-        self._compressed = RandomRanges(index.entries, options) if random else ForwardRanges()
+        self._compressed = (
+            RandomRanges(index.entries, options) if random else ForwardRanges(options)
+        )
 
     def __call__(self, part: int, records: Ints) -> list[Job]:
         if len(records) == 1 and (piece := self._load_one(part, int(records[0]))):
@@ -136,11 +138,12 @@ class MarkLoader:
         starts, stops, counts = marks.starts[needed], marks.stops[needed], marks.counts[needed]
         ends = np.cumsum(stops - starts)
         data = _native.allocate(int(ends[-1]))
-        ranges = joined(starts, stops)
         if entry.codec == "none":
-            part.file.read_into(*ranges, data)
+            part.file.read_into(*joined(starts, stops), data)
         else:
-            self._compressed.read_into(part.file, entry, marks, *ranges, data)
+            lasts = request.records[np.append(is_first[1:], True)]
+            is_finished = lasts + 1 == marks.firsts[needed] + counts
+            self._compressed.read_into(Extents(part.file, entry, marks, needed, is_finished), data)
 
         found, end = _native.walk(data, 0, self._options.check_crc)
         firsts = np.cumsum(counts) - counts
