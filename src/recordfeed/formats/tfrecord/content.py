@@ -30,6 +30,10 @@ def starts_with_header(head: bytes) -> bool:
     return len(head) >= HEADER and _native.header_length(head, 0) is not None
 
 
+def stated_length(data: Bytes) -> int:
+    return int.from_bytes(data[:8].data, "little")
+
+
 def codec_of(head: bytes) -> str:
     # A header comes first, since a length can begin with any codec's magic number.
     return "none" if starts_with_header(head) else codec_for_head(head)

@@ -5,7 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from recordfeed import _native
+from recordfeed.core.arrays import Bytes
 from recordfeed.core.errors import FormatError
+from recordfeed.formats.tfrecord.content import HEADER, stated_length
+from recordfeed.storage.files import HEAD_BYTES
 
 
 class Guess(NamedTuple):
@@ -76,3 +80,19 @@ def guess(head: bytes) -> Guess | None:
     # TensorFlow's Snappy blocks begin with a big-endian size; a record's length is little-endian.
     is_block = head[:1] == b"\0" and any(head[2:4]) and all(head[4:6])
     return _SNAPPY if is_block else None
+
+
+def instead(data: Bytes, is_broken: bool) -> Guess | None:
+    """What the file is instead, unless it looks like TFRecord with a bad first header."""
+    if len(data) >= HEADER:
+        if _native.header_length(data, 0) is not None:
+            return None
+        implied = _native.implied_length(data, 0).to_bytes(8, "little")
+        if sum(a != b for a, b in zip(implied, bytes(data[:8]), strict=True)) <= 2:
+            return None
+    found = guess(bytes(data[:HEAD_BYTES]))
+    could_be = len(data) < HEADER or stated_length(data) <= _native.MAX_RECORD_BYTES
+    has_records = _native.find_header(data, 0) is not None
+    if found or could_be or has_records or is_broken:
+        return found
+    return UNKNOWN

@@ -21,9 +21,15 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.tfrecord import not_tfrecord, repeats
-from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec, codec_of_file
+from recordfeed.formats.tfrecord.content import (
+    HEADER,
+    Content,
+    check_codec,
+    codec_of_file,
+    stated_length,
+)
 from recordfeed.storage.compression import Member
-from recordfeed.storage.files import HEAD_BYTES, File
+from recordfeed.storage.files import File
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
 # cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.
@@ -163,7 +169,7 @@ class Scanner:
     def _length(self, data: Bytes) -> int | None:
         if len(data) < HEADER:
             return None
-        return _native.header_length(data, 0) if self._options.check_crc else _stated_length(data)
+        return _native.header_length(data, 0) if self._options.check_crc else stated_length(data)
 
     def _fits(self, offset: int, length: int) -> bool:
         return length <= _native.MAX_RECORD_BYTES and self.content.reaches(
@@ -213,7 +219,7 @@ class Scanner:
         is_absurd = length is not None and length > _native.MAX_RECORD_BYTES
         has_bad_header = length is None and len(data) >= HEADER
         if self._at == 0 and (length is None or is_absurd) and len(data):
-            guess = self._guess_format(data, length)
+            guess = not_tfrecord.instead(data, is_broken=bool(broken))
             if guess and not self._options.skip:
                 raise guess.error(self._part.file.path)
             if guess:
@@ -233,21 +239,6 @@ class Scanner:
             return f"is cut short: the data ends {len(data)} bytes into its header"
         return f"is cut short: it claims {length:,} bytes, and the data ends first"
 
-    def _guess_format(self, data: Bytes, length: int | None) -> not_tfrecord.Guess | None:
-        """What the file is instead, unless it looks like TFRecord with a bad first header."""
-        if len(data) >= HEADER:
-            if _native.header_length(data, 0) is not None:
-                return None
-            implied = _native.implied_length(data, 0).to_bytes(8, "little")
-            if sum(a != b for a, b in zip(implied, bytes(data[:8]), strict=True)) <= 2:
-                return None
-        guess = not_tfrecord.guess(bytes(data[:HEAD_BYTES]))
-        could_be = len(data) < HEADER or _stated_length(data) <= _native.MAX_RECORD_BYTES
-        has_records = _native.find_header(data, 0) is not None
-        if guess or could_be or has_records or self.content.broken:
-            return guess
-        return not_tfrecord.UNKNOWN
-
     def _mend_header(self, data: Bytes) -> int | None:
         """Where a frame ends if only its length, or only that length's checksum, was hit.
 
@@ -255,7 +246,7 @@ class Scanner:
         """
         if len(data) < HEADER:
             return None
-        for length in sorted({_stated_length(data), _native.implied_length(data, 0)}):
+        for length in sorted({stated_length(data), _native.implied_length(data, 0)}):
             if length <= _GUESS_BYTES and self._fits(self._at, length) and self._can_afford(length):
                 frame = self.content.slide(self._at, length + FRAMING)
                 if _native.payload_holds(frame, 0, length):
@@ -268,7 +259,7 @@ class Scanner:
         while True:
             data = content.slide(offset, HEADER)
             if (found := _native.find_header(data, 0)) is not None:
-                if self._fits(offset + found, _stated_length(data[found:])):
+                if self._fits(offset + found, stated_length(data[found:])):
                     return offset + found
                 offset += found + 1
             elif not content.ended:
@@ -304,7 +295,3 @@ def _rescan(file: File, options: ReadOptions, member: Member) -> Generator[Piece
 def _first_frame(file: File, offset: int, options: ReadOptions) -> int:
     with closing(Scanner(Part(file, offset), options, persist=True)) as scanner:
         return scanner._search(offset)
-
-
-def _stated_length(data: Bytes) -> int:
-    return int.from_bytes(data[:8].data, "little")
