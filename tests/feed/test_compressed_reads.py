@@ -16,6 +16,7 @@ from wire import example, frames
 import recordfeed as rf
 from recordfeed.core.lru import LRU
 from recordfeed.feed import rereads
+from recordfeed.formats.records import declared
 from recordfeed.formats.tfrecord import extents
 from recordfeed.storage import cursors
 
@@ -27,7 +28,7 @@ WINDOW = {"window_bytes": 400_000}
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
     monkeypatch.setattr(extents, "_SLIGHT", 20_000)
-    monkeypatch.setattr(rereads, "_LONG", 100_000)
+    monkeypatch.setattr(rereads, "TRIFLE_BYTES", 100_000)
 
 
 @cache
@@ -133,12 +134,22 @@ def test_readers_share_one_allowance_and_their_cursors_go_with_them(monkeypatch)
     assert [box.cursor for box in boxes._entries] == [None]
 
 
-def test_lanes_in_one_stream_are_warned_of_and_share_a_copy(tmp_path):
+@pytest.mark.parametrize(("kind", "most"), [("stream", 1.5), ("tfds", 3.5)])
+def test_lanes_that_begin_in_one_stream_share_a_copy(tmp_path, monkeypatch, kind, most):
+    monkeypatch.setattr(declared, "_DEEP", 20_000)
+    ds, size = write(tmp_path / "data", kind, 12_000)
+    total = 1500 if kind == "tfds" else 12_000  # one file
+    ids, read = drain(ds[:total].feed(96, lanes=16, **WINDOW))
+    assert sorted(ids) == list(range(total))
+    assert read <= most * size * total / 12_000
+
+
+def test_ranks_that_begin_in_one_stream_are_warned_and_the_remedy_works(tmp_path):
     ds, size = write(tmp_path / "data", "stream", 12_000)
-    with pytest.warns(rf.DataWarning, match=r"8\.0 times its share.*recordfeed convert"):
-        feed = ds.feed(96, lanes=8, **WINDOW)
-    ids, read = drain(feed)
-    assert (sorted(ids), read <= 2 * size) == (list(range(12_000)), True)
+    with pytest.warns(
+        rf.DataWarning, match=r"read 4\.\d MB for its share of 5.*recordfeed convert"
+    ):
+        ds.feed(96, rank=7, world_size=8, **WINDOW)
 
     ok("convert", tmp_path / "data", tmp_path / "short.tfrecord.gz")
     with warnings.catch_warnings(action="error"):

@@ -1,6 +1,8 @@
+import gzip
+
 import pytest
 from stores import bucket, web  # noqa: F401
-from tfds_data import features, sequence, tensor, write
+from tfds_data import features, numbered, sequence, tensor, write
 
 import recordfeed as rf
 
@@ -18,3 +20,11 @@ def test_a_remote_folder_reads_as_a_local_one(bucket, tmp_path):  # noqa: F811
     assert sorted(ids[0] for batch in batches for ids in batch["steps"]["id"]) == [*range(3, 40)]
     windows = episodes.steps(2).to_arrow()["id"].to_pylist()
     assert windows == [[n, n + 1] for n in range(3, 40)]
+
+
+def test_remote_shards_that_were_gzipped_afterwards_are_read(web, tmp_path):  # noqa: F811
+    for path in numbered(tmp_path / "toy", 30, 30):
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    urls = [web.put(f"toy/{path.name}", path.read_bytes()) for path in (tmp_path / "toy").iterdir()]
+    feed = rf.open(urls[0].rpartition("/")[0] + "/dataset_info.json").feed(7, window_bytes=100)
+    assert [n for batch in feed for n in batch["id"]] == [*range(60)]

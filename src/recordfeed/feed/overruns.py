@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from recordfeed.core.progress import size_text
+from recordfeed.feed import rereads
 from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Schedule
@@ -22,6 +23,10 @@ def overruns(
         yield from _many_lanes(members, schedule)
         for member in members:
             yield from _shared_spans(member, schedule)
+        yield from rereads.side_by_side(members, schedule)
+    else:
+        for member in members:
+            yield from rereads.at_random(member, schedule.world_size)
 
 
 def _open_groups(
@@ -76,7 +81,8 @@ def _shared_spans(member: SingleSource, schedule: Schedule) -> Iterator[str]:
         return
     share, in_lanes = member.nbytes // world_size, member.nbytes // schedule.lanes
     read = min(max(in_lanes, share) + int(longest), member.nbytes)
-    if read > 2 * share + _TRIFLE_BYTES:
+    excess = read - 2 * share
+    if excess > _TRIFLE_BYTES or (excess > rereads.TRIFLE_BYTES and rereads.is_compressed(member)):
         remedy = 'Rewrite it in short spans with "recordfeed convert".'
         yield (
             f"{member.source.files[0].path}: a rank may read {size_text(read)} for its share of "

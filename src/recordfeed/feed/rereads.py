@@ -1,97 +1,64 @@
-"""Saying beforehand when an epoch will read compressed streams far more than once."""
+"""Warnings that gzip or zlib streams will be unpacked on every machine, or inflated many times."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from recordfeed.core.arrays import Ints
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.progress import size_text
-from recordfeed.feed.options import FeedOptions
-from recordfeed.source.protocol import Source
+from recordfeed.feed.feedable import SingleSource
+from recordfeed.feed.schedule import Schedule
 from recordfeed.storage import cursors
 from recordfeed.storage.cache import DEFAULT_BYTES
 from recordfeed.storage.codecs import codec_for_head
 
-# Shorter streams are read again in a few milliseconds.
-_LONG = 1 << 20
-_TRACKS = 256  # the most streams that a lane reads side by side
-_CONVERT = 'Rewrite the data with "recordfeed convert", which writes gzip in short members'
+TRIFLE_BYTES = 4 << 20  # this much is inflated in a few milliseconds
 
 
-def warn_of_rereads(
-    sources: Sequence[Source], options: FeedOptions, lanes: int, world_size: int
-) -> None:
-    """A source is looked at only if its layout shows a risk, since that may cost a request."""
-    streams = [(source, _streams(source)) for source in sources]
-    if options.shuffle == "global":
-        risks = [(source, _at_random(source, sizes, world_size)) for source, sizes in streams]
+def is_compressed(member: SingleSource) -> bool:
+    """Ask this last, since it may cost a request."""
+    source = member.source
+    return not source.columnar and codec_for_head(source.files[0].head()) != "none"
+
+
+def at_random(member: SingleSource, world_size: int) -> Iterator[str]:
+    layout = member.source.layout()
+    sizes, counts = layout.nbytes[~layout.seekable], layout.counts[~layout.seekable]
+    if (total := int(sizes.sum())) > _cache_bytes(member):
+        # Each record costs half its stream.
+        times = sizes.astype(float) @ (counts + 1) / 2 / total
+        cost = (
+            f"cannot unpack {size_text(total)} of compressed records into the cache, and would "
+            f"read them about {times:,.0f} times. Use shuffle=True, or open with a larger "
+            "cache_bytes=."
+        )
     else:
-        risks = [(source, _entered_late(source, sizes, lanes)) for source, sizes in streams]
-        if options.shuffle:
-            largest = max(streams, key=lambda pair: len(pair[1]))[0]
-            sizes = [sizes[sizes > _LONG] for _, sizes in streams]
-            risks.append((largest, _too_many(largest, sizes, -(-lanes // world_size), world_size)))
-    for source, risk in risks:
-        if risk and not source.columnar and codec_for_head(source.files[0].head()) != "none":
-            warnings.warn(f"{source.files[0].path}: {risk}", DataWarning, stacklevel=4)
-            return
-
-
-def _streams(source: Source) -> Ints:
-    layout = source.layout()
-    return layout.nbytes[~layout.seekable & (layout.counts > 1)]
-
-
-def _cache_bytes(source: Source) -> int:
-    return source.options.cache_bytes or DEFAULT_BYTES
-
-
-def _entered_late(source: Source, sizes: Ints, lanes: int) -> str:
-    total = int(source.layout().nbytes.sum())
-    share = total // lanes
-    detour = min(int(sizes.max(initial=0)), total - share)
-    if detour <= max(share + 1, _LONG):
-        return ""
-    return (
-        f"lanes begin in the middle of a compressed stream, so one may read {size_text(detour)} "
-        f"to reach its {size_text(share)}: {1 + detour / max(share, 1):.1f} times its share. "
-        f"{_CONVERT}."
-    )
-
-
-def _at_random(source: Source, sizes: Ints, world_size: int) -> str:
-    total = int(sizes.sum())
-    if total > _cache_bytes(source):
-        times = np.square(sizes, dtype=float).sum() / 2 / total / (total / source.layout().total)
-        return (
-            f'shuffle="global" cannot unpack {size_text(total)} of compressed records into the '
-            f"cache, and would read them about {max(times, 1):,.0f} times. Use shuffle=True, or "
-            "open with a larger cache_bytes=."
+        times = world_size if total > TRIFLE_BYTES else 1
+        cost = (
+            f"unpacks all {size_text(total)} of compressed records into each machine's cache, "
+            f"which is {world_size} times a rank's share. Use shuffle=True, or write the data "
+            'uncompressed with "recordfeed convert".'
         )
-    if world_size > 2 and total > world_size * _LONG:
-        return (
-            f'shuffle="global" unpacks all {size_text(total)} of compressed records into each '
-            f"machine's cache, which is {world_size} times a rank's share. Use shuffle=True, or "
-            'write the data uncompressed with "recordfeed convert".'
-        )
-    return ""
+    if times > 2 and is_compressed(member):
+        yield f'{member.source.files[0].path}: shuffle="global" {cost}'
 
 
-def _too_many(source: Source, streams: list[Ints], lanes: int, world_size: int) -> str:
-    """Streams that get no cursor are read from the cache, if it has room."""
-    counts = [min(len(sizes) // world_size, _TRACKS * lanes) for sizes in streams]
+def side_by_side(members: Sequence[SingleSource], schedule: Schedule) -> Iterator[str]:
+    """Streams that can keep no cursor are read from the cache, if that has room."""
+    counts = {m: schedule.lanes_read * m.tracks(schedule.lanes) for m in members if m.total}
     most = cursors.ALLOWANCE // cursors.CURSOR_BYTES
-    if sum(counts) <= most:
-        return ""
-    nbytes = int(sum(n * sizes.mean() for n, sizes in zip(counts, streams, strict=True) if n))
-    if nbytes <= _cache_bytes(source):
-        return ""
-    return (
-        f"this feed reads {sum(counts):,} compressed streams side by side, and can keep its place "
-        f"in about {most:,}. Their {size_text(nbytes)} do not fit the cache, so each window would "
-        f"inflate them from their starts. {_CONVERT}, or open with a larger cache_bytes=."
-    )
+    if sum(counts.values()) <= most:
+        return
+    counts = {member: count for member, count in counts.items() if is_compressed(member)}
+    nbytes = sum(count * m.nbytes // len(m.strands) for m, count in counts.items())
+    if (count := sum(counts.values())) > most and nbytes > min(map(_cache_bytes, counts)):
+        yield (
+            f"{next(iter(counts)).source.files[0].path}: this feed reads {count:,} compressed "
+            f"streams side by side, and can keep its place in about {most:,}. Their "
+            f"{size_text(nbytes)} do not fit the cache, so each window would inflate them from "
+            'their starts. Rewrite the data in short spans with "recordfeed convert", or open '
+            "with a larger cache_bytes=."
+        )
+
+
+def _cache_bytes(member: SingleSource) -> int:
+    return member.source.options.cache_bytes or DEFAULT_BYTES

@@ -7,6 +7,7 @@ lacks is lost rows at its end, and what it has too many of is damage.
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ from recordfeed.storage.cursors import CURSOR_BYTES, Cursors
 # A look at a few records indexes only their shards.
 _FEW_SHARDS = 4
 _LEAST_READ = 64 << 10
+_DEEP = 512 << 10
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -105,6 +107,18 @@ class DeclaredSource(RecordSource):
         if part.file.remote:
             return self._first_codec
         return self.container.codec_of(part.file, self.options)
+
+    def is_entered_again(self, shard: int, record: int) -> bool:
+        """Whether a walk is about to begin deep in a compressed shard, as two before it did."""
+        part = self.parts[shard]
+        if record * part.file.size <= _DEEP * (part.count or 0):
+            return False
+        self._entries[shard] += 1
+        return self._entries[shard] > 2 and self.codec_of(part) != "none"
+
+    @lazy
+    def _entries(self) -> Counter[int]:
+        return Counter()
 
     @lazy
     def _first_codec(self) -> str:
@@ -197,15 +211,19 @@ def _walking_loader(source: DeclaredSource) -> Loader:
     """Reads each shard forward from where it last stopped."""
     walks: dict[int, _Walk] = {}
     open_walks: Cursors[_Walk] = Cursors()
-    # A compressed shard whose walk was pushed out goes on by an index of its own.
+    # A compressed shard that would be inflated again and again goes by an index of its own.
     indexed, by_index = set(), _IndexLoader(source, random=False)
 
     def load(shard: int, records: Ints) -> list[Piece]:
         walk, was_lost = open_walks.take(shard)
-        if was_lost or shard in indexed:
+        walk = walk or walks.pop(shard, None)  # so that a walk that fails is not used again
+        if (
+            shard in indexed
+            or was_lost
+            or (not walk and source.is_entered_again(shard, records[0]))
+        ):
             indexed.add(shard)
             return [piece for job in by_index(shard, records) for piece in job()]
-        walk = walk or walks.pop(shard, None)  # so that a walk that fails is not used again
         if walk is None or walk.number > records[0]:
             walk = _Walk(source, source.parts[shard])
         pieces = list(walk.load(records))
