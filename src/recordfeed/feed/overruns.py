@@ -9,7 +9,7 @@ from recordfeed.feed import rereads
 from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Schedule
-from recordfeed.source import budget
+from recordfeed.source.budget import OPEN_BYTES
 
 _TRIFLE_BYTES = 256 << 20  # no warning is worth less
 _AS_TFRECORD = 'rewrite the data as TFRecord with "recordfeed convert".'
@@ -36,7 +36,7 @@ def _open_groups(
         each = (m.tracks(schedule.lanes, order, shrink) * m.cursor_bytes for m in members)
         return schedule.lanes_read * sum(each)
 
-    limit = budget.OPEN_BYTES
+    limit = OPEN_BYTES
     if (needed := need()) <= limit:
         return
     # A row group that cannot stay open is read again for each window that draws on it.

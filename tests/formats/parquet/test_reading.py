@@ -303,3 +303,27 @@ def test_a_type_that_parquet_cannot_hold_leaves_no_file(tmp_path):
             pa.table({"x": pa.array([None], pa.month_day_nano_interval())}), tmp_path / "a.parquet"
         )
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([[1, 2], None], pa.list_(pa.int64(), 2)),
+        ([[1, 2], [3, None]], pa.list_(pa.int64(), 2)),
+        ([{"a": 1}, None], None),
+        ([{"s": "x", "b": {"a": 1}}, {"s": "y", "b": {"a": None}}], None),
+    ],
+)
+def test_a_nested_null_raises_before_the_first_batch(tmp_path, values, kind):
+    dataset = rf.open(put(tmp_path / "a", x=pa.array(values, kind)))
+    with pytest.raises(rf.SchemaError, match="no value for 'x'"):
+        dataset.feed(1)
+    with pytest.raises(rf.SchemaError, match="no value for 'x'"):
+        dataset[1:].feed(1)
+    assert len(list(dataset[:1].feed(1))) == 1
+    assert len(list(dataset.feed(1, fill={"x": 0}))) == 2
+
+
+def test_an_empty_list_or_null_text_in_a_struct_is_no_null(tmp_path):
+    rows = [{"a": 1, "s": None, "l": []}, {"a": 2, "s": "x", "l": [1]}]
+    assert len(list(rf.open(put(tmp_path / "a", x=rows)).feed(1))) == 2
