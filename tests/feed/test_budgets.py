@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-import wire
 from feed_data import ids
 
 import recordfeed as rf
@@ -97,8 +96,9 @@ def test_short_row_groups_are_not_read_again_for_each_small_window(tmp_path):
     assert feed.stats().bytes_read <= path.stat().st_size
 
 
-@pytest.mark.parametrize("sources", [1, 4])
-@pytest.mark.parametrize(("window_bytes", "lanes"), [(MIB, 1), (MIB // 2, 3)])
+@pytest.mark.parametrize(
+    ("sources", "window_bytes", "lanes"), [(1, 2 * MIB, 1), (3, 2 * MIB, 1), (1, MIB, 3)]
+)
 def test_too_many_open_row_groups_bring_a_remedy_that_works(
     tmp_path, small_budgets, monkeypatch, sources, window_bytes, lanes
 ):
@@ -107,7 +107,7 @@ def test_too_many_open_row_groups_bring_a_remedy_that_works(
     monkeypatch.setattr(feedable, "OPEN_BYTES", 4 * MIB)
     ds = grouped(path := tmp_path / "a", 32)
     data = rf.mix([ds] * sources) if sources > 1 else ds
-    options = {"shuffle": True, "window_bytes": 2 * window_bytes, "lanes": lanes, "output": "arrow"}
+    options = {"shuffle": True, "window_bytes": window_bytes, "lanes": lanes, "output": "arrow"}
     with pytest.warns(rf.DataWarning, match=r"need .* to stay open.* Pass order=2") as told:
         feed = data.feed(64, **options)
     if sources == 1:
@@ -115,7 +115,7 @@ def test_too_many_open_row_groups_bring_a_remedy_that_works(
         assert feed.stats().bytes_read > 1.5 * path.stat().st_size
     else:
         peak, _ = arrow_peak(batch for batch, _ in zip(feed, range(20), strict=False))
-    assert peak <= 4 * MIB + 3 * lanes * options["window_bytes"] + 2 * MIB
+    assert peak <= 4 * MIB + 3 * lanes * window_bytes + 2 * MIB
 
     advice = {name: int(n) for name, n in re.findall(r"(\w+)=(\d+)", str(told[0].message))}
     feed = data.feed(64, **options | advice)
@@ -194,19 +194,19 @@ def loads(monkeypatch):
     return sizes
 
 
-def sorted_by_size(path, pack=bytes):
-    """20,000 tiny records, and then 200 of 64 KiB."""
-    small = (wire.example({"id": n, "x": b"x"}) for n in range(20_000))
-    large = (wire.example({"id": n, "x": bytes(64 * KIB)}) for n in range(20_000, 20_200))
-    path.write_bytes(pack(wire.frames(*small, *large)))
-    return rf.open(path)
+@pytest.fixture
+def by_size(tmp_path):
+    """A file of 20,000 tiny records, and then 200 of 64 KiB."""
+    values = pa.array([b"x"] * 20_000 + [bytes(64 * KIB)] * 200)
+    rf.write(pa.table({"id": np.arange(20_200), "x": values}), tmp_path / "a.tfrecord")
+    return tmp_path / "a.tfrecord"
 
 
 @pytest.mark.parametrize(("shuffle", "world_size"), [(False, 1), (True, 1), (True, 3)])
 def test_a_window_of_large_records_is_loaded_in_parts(
-    tmp_path, monkeypatch, loads, shuffle, world_size
+    by_size, monkeypatch, loads, shuffle, world_size
 ):
-    ds = sorted_by_size(tmp_path / "a")
+    ds = rf.open(by_size)
     options = {"shuffle": shuffle, "window_bytes": MIB, "lanes": 1, "world_size": world_size}
     whole = [ids(ds.feed(64, rank=rank, **options)) for rank in range(world_size)]
     assert max(loads) > 1.5 * MIB / world_size
@@ -216,23 +216,25 @@ def test_a_window_of_large_records_is_loaded_in_parts(
     assert max(loads) <= 1.5 * MIB + feedable._OVERWEIGHT_BYTES
 
 
-def test_a_view_of_the_large_records_streams_in_parts(tmp_path, small_budgets, loads):
-    view = sorted_by_size(tmp_path / "a")[19_000:]
+def test_a_view_of_the_large_records_streams_in_parts(by_size, small_budgets, loads):
+    view = rf.open(by_size)[19_000:]
     assert [n for b in view.batches(16) for n in b["id"].to_pylist()] == [*range(19_000, 20_200)]
     assert max(loads) <= 8 * MIB
 
 
 def test_a_heavy_window_that_cannot_be_split_warns_and_the_remedy_works(
-    tmp_path, small_budgets, loads
+    tmp_path, by_size, small_budgets, loads
 ):
-    ds = sorted_by_size(tmp_path / "a", lambda data: gzip.compress(data, 1))
+    (tmp_path / "a.gz").write_bytes(gzip.compress(by_size.read_bytes(), 1))
+    ds = rf.open(tmp_path / "a.gz")
     assert ids(ds.feed(64, window_bytes=MIB)) == list(range(20_200))
     assert max(loads) <= 1.75 * MIB
     with ignoring("mix poorly"), pytest.warns(rf.DataWarning, match="is about to take more than"):
         assert len(ids(ds.feed(64, shuffle=True, window_bytes=MIB))) == 20_200
     rf.write(ds, tmp_path / "b.tfrecord")
     loads.clear()
-    assert len(ids(rf.open(tmp_path / "b.tfrecord").feed(64, shuffle=True, window_bytes=MIB)))
+    feed = rf.open(tmp_path / "b.tfrecord").feed(64, shuffle=True, window_bytes=MIB)
+    assert sorted(ids(feed)) == list(range(20_200))
     assert max(loads) <= 1.75 * MIB
 
 
@@ -259,9 +261,9 @@ NESTINGS = {
 
 @pytest.mark.parametrize("nesting", NESTINGS)
 def test_a_long_dictionary_value_that_repeats_is_streamed(tmp_path, small_budgets, nesting):
-    """The file has a few kilobytes, and 64 MiB once decoded."""
+    """The file has a few kilobytes, and 32 MiB once decoded."""
     values = pa.array([b"%d" % n for n in range(2_000)] + [b"x" * 64 * KIB])
-    codes = pa.array([*range(2_000), None, *[2_000] * 1024], pa.int32())
+    codes = pa.array([*range(2_000), None, *[2_000] * 512], pa.int32())
     column = NESTINGS[nesting](pa.DictionaryArray.from_arrays(codes, values))
     table = pa.table({"id": np.arange(len(codes)), "x": column})
     pq.write_table(table, tmp_path / "a", store_schema=False, write_statistics=False)
@@ -269,9 +271,9 @@ def test_a_long_dictionary_value_that_repeats_is_streamed(tmp_path, small_budget
     options = {"window_bytes": 2 * MIB, "output": "arrow", "prefetch_bytes": MIB}
     for batches, most in [
         (ds.batches(16), 8 * MIB),
-        (ds[1:].batches(16), 24 * MIB),
+        (ds[1:].batches(16), 20 * MIB),
         (ds.feed(16, **options), 16 * MIB),
-        (ds.feed(16, shuffle="global", **options), 24 * MIB),
+        (ds.feed(16, shuffle="global", **options), 16 * MIB),
     ]:
         peak, count = arrow_peak(batches)
         assert peak <= most

@@ -98,6 +98,12 @@ class Collator:
         rules = {} if self._output == "arrow" else self._rules
         rules = {name: rule for name, rule in rules.items() if not rule.pad}  # a null row is empty
         strict = [n for n, r in rules.items() if not r.allows_nulls(self._schema.field(n).type)]
+        # A decoder is given a struct as it is, with any null fields.
+        strict = [
+            n
+            for n in strict
+            if not (rules[n].decoder and pa.types.is_struct(self._schema.field(n).type))
+        ]
         if (name := find(strict)) is not None:
             raise null_error(f"Some records have no value for {name!r}", name)
 

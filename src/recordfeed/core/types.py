@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recordfeed import _native
 from recordfeed.core.arrays import bounds_of
-from recordfeed.core.arrow import dtype_of, is_list, leaf_type, plain, to_numpy, unnest
+from recordfeed.core.arrow import dtype_of, is_binary, is_list, leaf_type, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
 
 _CONFLICT_KEY = b"recordfeed.conflict"
@@ -155,3 +155,13 @@ def _flat(array: pa.Array, tensor: pa.FixedShapeTensorType) -> pa.Array:
         values = values.flatten()
     offsets = bounds_of(to_numpy(array.is_valid()) * tensor.storage_type.list_size)
     return pa.LargeListArray.from_arrays(offsets, values, mask=array.is_null())
+
+
+def dense_leaves(kind: pa.DataType) -> list[bool]:
+    """For each leaf of a type, whether it is not bytes and lies in no list of varying length."""
+    kind = getattr(kind, "storage_type", kind)
+    if not kind.num_fields:
+        return [not (is_binary(leaf_type(kind)) or pa.types.is_null(kind))]
+    is_dense = pa.types.is_struct(kind) or getattr(kind, "list_size", 0) > 0
+    children = (kind.field(child).type for child in range(kind.num_fields))
+    return [is_dense and leaf for child in children for leaf in dense_leaves(child)]

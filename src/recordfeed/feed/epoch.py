@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,10 +13,11 @@ import numpy as np
 from recordfeed.core.pool import checkpoint, ordered_map
 from recordfeed.feed.assembler import Assembler, Chunk, Origin, Tally
 from recordfeed.feed.backlog import Backlog, Entry, size_of
-from recordfeed.feed.feedable import EpochPlan, Fetch, Fetched
+from recordfeed.feed.feedable import EpochPlan, EpochReader, Fetch, Fetched
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.rank import Rank
 from recordfeed.feed.schedule import Schedule, Share
+from recordfeed.source.budget import Scale
 
 T = TypeVar("T")
 
@@ -73,7 +75,9 @@ class Epoch:
         self._share_bytes = options.prefetch_bytes / self._ahead
         chunk_bytes = min(_CHUNK_BYTES, window_bytes / 8)
         self._most_steps = min(_CHUNK_STEPS, int(chunk_bytes / self._stored_bytes))
-        self._chunk_steps = 1 if heavy else self._most_steps
+        self._heaviest_bytes = 4 * chunk_bytes  # where records are larger than their mean says
+        # Random access learns the size of its records only by reading some.
+        self._chunk_steps = 1 if heavy or options.shuffle == "global" else self._most_steps
         if record_bytes >= _LARGE_RECORD_BYTES and window_bytes >= _ROOMY_WINDOW_BYTES:
             _keep_freed_memory()
 
@@ -93,30 +97,43 @@ class Epoch:
                     raise error
 
     def _tasks(self) -> Iterator[_Task | None]:
-        schedule, assembler, first = self._schedule, self._assembler, 0
-        members, lanes = assembler.feedable.members, schedule.lanes
-        open_bytes = schedule.lanes_read * sum(member.open_bytes(lanes) for member in members)
-        readers = schedule.lanes_read * len(members)
-        plan = EpochPlan(
-            self._number, lanes, schedule.needs, self._ahead, assembler.meter, readers, open_bytes
-        )
-        with closing(assembler.feedable.open(plan)) as reader:
+        schedule, scale, first = self._schedule, Scale(self._heaviest_bytes), 0
+        with closing(self._open(scale)) as reader:
             while first < len(schedule):
                 fitting = int(self._share_bytes / self._backlog.step_bytes)
                 # The first batch must not wait for later ones, which may need the next window.
-                stop = first + max(1, min(fitting, self._chunk_steps)) if first else 1
-                # Padding repeats rows of the step before, so the last two steps stay together.
-                if stop >= len(schedule) - (schedule.tail == "pad"):
-                    stop = len(schedule)
-                if not (entry := self._backlog.admit(stop - first)):
-                    yield None
-                    continue
-                share = schedule.share(first, stop)
-                if len(share.positions):
-                    yield _Task(first, share, reader.read(share.positions), entry)
+                steps = max(1, min(fitting, self._chunk_steps)) if first else 1
+                if entry := self._backlog.admit(self._stop(first, steps) - first):
+                    yield scale.fitted(partial(self._read, reader, first, entry), steps)
+                    first += entry.steps
                 else:
-                    yield _Task(first, share, lambda: Fetched([]), entry)
-                first = stop
+                    yield None
+
+    def _open(self, scale: Scale) -> EpochReader:
+        schedule, feedable = self._schedule, self._assembler.feedable
+        needed = sum(member.open_bytes(schedule.lanes) for member in feedable.members)
+        plan = EpochPlan(
+            self._number,
+            schedule.lanes,
+            schedule.needs,
+            self._ahead,
+            self._assembler.meter,
+            schedule.lanes_read * len(feedable.members),
+            schedule.lanes_read * needed,
+            scale.weigh,
+        )
+        return feedable.open(plan)
+
+    def _stop(self, first: int, steps: int) -> int:
+        """Padding repeats rows of the step before, so the last two steps stay together."""
+        end = len(self._schedule)
+        return end if first + steps >= end - (self._schedule.tail == "pad") else first + steps
+
+    def _read(self, reader: EpochReader, first: int, entry: Entry, steps: int) -> _Task:
+        entry.steps = self._stop(first, steps) - first
+        share = self._schedule.share(first, first + entry.steps)
+        fetch = reader.read(share.positions) if len(share.positions) else lambda: Fetched([])
+        return _Task(first, share, fetch, entry)
 
     def _prepare(self, task: _Task, finish: Callable[[Chunk], Iterator[T]]) -> _Prepared:
         started, schedule, steps = time.perf_counter(), self._schedule, task.entry.steps
@@ -133,11 +150,13 @@ class Epoch:
                     checkpoint()
         except Exception as error:
             return _Prepared(results, tallies, error)
-        if results and (self._heavy or not task.first):
+        if results:
             self._backlog.step_bytes = max(self._stored_bytes, size_of(results[0]))
+        affordable = self._heaviest_bytes * steps / (chunk.batch.get_total_buffer_size() or 1)
         if self._heavy:
-            affordable = int(steps * _CHUNK_SECONDS / (time.perf_counter() - started))
-            self._chunk_steps = min(affordable, 4 * steps, self._most_steps)
+            seconds = time.perf_counter() - started
+            affordable = min(affordable, steps * _CHUNK_SECONDS / seconds, 4 * steps)
+        self._chunk_steps = min(int(affordable), self._most_steps)
         task.entry.is_done = True
         return _Prepared(results, tallies)
 

@@ -46,6 +46,7 @@ class EpochPlan(NamedTuple):
     """How an epoch will be read. See `LaneReader` for `needs`, here in positions, and `in_flight`.
 
     The rank has `readers`, one for each lane and source, whose open spans need `open_bytes`.
+    `weigh` is told the size of what is read. If it raises, fewer of those positions are read again.
     """
 
     epoch: int
@@ -55,6 +56,7 @@ class EpochPlan(NamedTuple):
     meter: Meter
     readers: int
     open_bytes: int
+    weigh: Callable[[int], None]
 
 
 class EpochReader(Protocol):
@@ -159,7 +161,10 @@ class SingleSource:
         return Budget(spans, OPEN_BYTES * self.open_bytes(plan.lanes) // plan.open_bytes)
 
     def scale(self, plan: EpochPlan, can_split: bool) -> Scale:
-        planned = max(self._options.window_bytes, self.record_bytes)
+        window_bytes = self._options.window_bytes
+        if self.source.layout().seekable.all():  # then a smaller load costs no second read
+            window_bytes = min(window_bytes, 2 * self.window_bytes)
+        planned = max(window_bytes, self.record_bytes)
         limit = int(1.5 * planned) + _OVERWEIGHT_BYTES // plan.readers
         return Scale(limit, None if can_split else partial(self._warn_overweight, limit))
 
@@ -248,18 +253,18 @@ class _WindowReader:
         self._lanes: dict[int, LaneReader] = {}
 
     def read(self, positions: Ints) -> Fetch:
-        lanes, source = self._order.lanes, self._data.source
+        lanes, source, weigh = self._order.lanes, self._data.source, self._plan.weigh
         rows = None
         if (np.diff(positions) == lanes).all():
             index, lane = divmod(int(positions[0]), lanes)
-            pieces = list(self._lane(lane).take(np.arange(index, index + len(positions))))
+            pieces = list(self._lane(lane).take(np.arange(index, index + len(positions)), weigh))
         else:
             ascending = np.lexsort((positions, positions % lanes))
             rows = invert(ascending)
             pieces = [
                 piece
                 for lane, run in runs(positions[ascending] % lanes)
-                for piece in self._lane(lane).take(positions[ascending[run]] // lanes)
+                for piece in self._lane(lane).take(positions[ascending[run]] // lanes, weigh)
             ]
 
         def gather() -> Fetched:

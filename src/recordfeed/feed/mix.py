@@ -175,6 +175,7 @@ class _SmallStream:
         if self._block is None:
             self._block = member.load_all(self._plan)
         block = self._block
+        self._plan.weigh(block.nbytes * len(numbers) // len(block))
         cycles, records = np.divmod(numbers, member.total)
         for cycle, run in runs(cycles):
             if (key := member.key(cycle)) is not None:

@@ -24,6 +24,7 @@ class _Loaded(NamedTuple):
     start: int
     rows: Array
     block: Block | None
+    row_bytes: float = 0
 
     @property
     def stop(self) -> int:
@@ -58,19 +59,21 @@ class LaneReader:
         self._needs = needs
         self._in_flight = in_flight
         self._window = _NOTHING
+        self._used: list[_Loaded] = []  # by the last call, which may be made again for fewer
         self._calls_until_load = 0
         self._next: Generator[_Loaded, None, None] | None = None
 
-    def take(self, indexes: Ints) -> Iterator[tuple[Block, Ints]]:
-        """Blocks and their rows, for indexes that ascend."""
+    def take(self, indexes: Ints, weigh: Callable[[int], None]) -> Iterator[tuple[Block, Ints]]:
+        """Blocks and their rows, for indexes that ascend. `weigh` is told their sizes."""
+        self._used = [window for window in self._used if window.stop > indexes[0]]
         while len(indexes):
-            if not self._window.start <= indexes[0] < self._window.stop:
-                self._move_to(int(indexes[0]))
-            count = np.searchsorted(indexes, self._window.stop)
-            assert self._window.block is not None
-            rows = self._window.rows[indexes[:count] - self._window.start]
-            yield self._window.block, rows.astype(np.int64)
+            window = self._window_at(int(indexes[0]))
+            count = np.searchsorted(indexes, window.stop)
+            weigh(int(count * window.row_bytes))
+            assert window.block is not None
+            yield window.block, window.rows[indexes[:count] - window.start].astype(np.int64)
             indexes = indexes[count:]
+            del window
         if self._calls_until_load == 0 and self._window.stop < self._lane.size:
             self._next = self._load_ahead(self._window.stop)
         self._calls_until_load -= 1
@@ -78,6 +81,16 @@ class LaneReader:
     def close(self) -> None:
         if self._next:
             self._next.close()
+
+    def _window_at(self, index: int) -> _Loaded:
+        for window in self._used:
+            if window.start <= index < window.stop:
+                return window
+        if index < self._window.start:
+            self._used = []
+        self._move_to(index)
+        self._used.append(self._window)
+        return self._window
 
     def _move_to(self, index: int) -> None:
         self._calls_until_load = self._in_flight if self._window is not _NOTHING else 0
@@ -112,4 +125,7 @@ class LaneReader:
             kept = np.zeros(len(records), bool)
             kept[needed] = True
             records, rows = records[kept], (np.cumsum(kept) - 1)[rows].astype(rows.dtype)
-        return _Loaded(start, rows, self._reader.load(records) if len(records) else None)
+        if not len(records):
+            return _Loaded(start, rows, None)
+        block = self._reader.load(records)
+        return _Loaded(start, rows, block, block.nbytes / len(block))

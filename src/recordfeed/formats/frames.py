@@ -6,7 +6,7 @@ containers frame what they read, so that one native decoder serves them all.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -167,17 +167,20 @@ class Frames(Block):
 
     @classmethod
     def concat(cls, blocks: Sequence[Self]) -> Self:
-        if len(blocks) == 1:
-            return blocks[0]
+        return blocks[0] if len(blocks) == 1 else cls.chained(blocks, sum(map(len, blocks)))
+
+    @classmethod
+    def chained(cls, blocks: Iterable[Self], count: int) -> Self:
+        """As `concat` of `count` rows in all, but each block may go once it has been seen."""
         pieces: list[Piece] = []
-        refs = np.empty(sum(map(len, blocks)), np.int64)
-        row = 0
+        refs = np.empty(count, np.int64)
+        row = nbytes = 0
         for block in blocks:
             np.add(block.refs, len(pieces) << _PIECE_SHIFT, out=refs[row : row + len(block)])
             pieces += block.pieces
-            row += len(block)
-        row_bytes = sum(block.nbytes for block in blocks) / max(row, 1)
-        return cls(pieces, refs, blocks[0]._payload, row_bytes)
+            row, nbytes = row + len(block), nbytes + block.nbytes
+        assert row == count
+        return cls(pieces, refs, block._payload, nbytes / max(count, 1))
 
     def decode(self) -> Decoded:
         return self._payload.decode(self)

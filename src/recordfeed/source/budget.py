@@ -51,7 +51,7 @@ class Scale:
             self._warn()
 
     def fitted(self, load: Callable[[int], T], planned: int) -> T:
-        """`load` of the planned number of records, or of as many as stay within the limit."""
+        """`load` of the planned count, or of as many as stay within the limit."""
         while True:
             count = max(int(planned * self._share), 1)
             self._total, self._room = 0, self._limit if count > 1 else math.inf

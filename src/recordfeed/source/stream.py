@@ -15,6 +15,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
+from recordfeed.core.types import dense_leaves
 from recordfeed.source.protocol import Block, Decoded, Projection, Source
 
 R = TypeVar("R")
@@ -88,9 +89,11 @@ def column_with_null(source: Source, names: Sequence[str]) -> str | None:
 
 
 def has_null(array: pa.Array) -> bool:
-    """Whether a row is null, or a value in a list of fixed size."""
-    is_dense = pa.types.is_fixed_size_list(array.type)
-    return array.null_count > 0 or (is_dense and has_null(array.flatten()))
+    """Whether a row is null, a value in a list of fixed size, or a number in a struct."""
+    inner = [array.flatten()] if pa.types.is_fixed_size_list(array.type) else []
+    if pa.types.is_struct(array.type):
+        inner = [field for field in array.flatten() if any(dense_leaves(field.type))]
+    return array.null_count > 0 or any(map(has_null, inner))
 
 
 def map_blocks(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordfeed.core.arrays import Bools, Ints
-from recordfeed.core.arrow import is_binary, leaf_type
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
+from recordfeed.core.types import dense_leaves
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.sizes import decoded_sizes, page_sizes, statistics_of
 from recordfeed.storage.files import File
@@ -133,8 +133,10 @@ class Footer:
         """For the columns whose statistics show a null, the row groups that have one."""
         found = {}
         for field in self.schema:
-            telling = zip(self.leaves[field.name], _tell_of_nulls(field.type), strict=False)
-            leaves = [leaf for leaf, tells in telling if tells]
+            leaves = self.leaves[field.name]
+            if getattr(field.type, "storage_type", field.type).num_fields:
+                # A leaf counts an empty list as null, and null bytes inside a value are just None.
+                leaves = list(compress(leaves, dense_leaves(field.type)))
             groups = self.counts * pa.types.is_null(field.type) > 0
             for leaf in leaves:
                 if self._columns[leaf].max_definition_level:
@@ -155,23 +157,6 @@ class Footer:
             f"{self.counts[group] - start} records are lost"
         )
         return corrupt(place, int(chunks.stops[group].max()), reason)
-
-
-def _tell_of_nulls(kind: pa.DataType, is_inner: bool = False) -> Iterator[bool]:
-    """For each leaf, whether the nulls that it counts are what the hint means by a null column.
-
-    Under a variable list it counts an empty list too. Null bytes inside a value are just None.
-    """
-    kind = getattr(kind, "storage_type", kind)
-    if kind.num_fields:
-        is_dense = pa.types.is_struct(kind) or getattr(kind, "list_size", 0) > 0
-        for child in range(kind.num_fields):
-            yield from (
-                is_dense and tells for tells in _tell_of_nulls(kind.field(child).type, True)
-            )
-    else:
-        kind = leaf_type(kind)
-        yield not (is_inner and (is_binary(kind) or pa.types.is_null(kind)))
 
 
 def first_line(error: BaseException) -> str:

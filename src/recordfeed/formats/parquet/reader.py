@@ -68,6 +68,7 @@ class _ByGroup(Reader):
             return ArrowBlock(self._columns.schema, list(joined(chain.from_iterable(done))))
 
     def _run(self, task: Task) -> list[ArrowPiece]:
+        self._budget.weigh(0)  # an earlier task may have tipped the scale
         pieces = []
         for piece in task():
             self._budget.weigh(piece.nbytes)

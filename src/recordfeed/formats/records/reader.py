@@ -19,7 +19,7 @@ from recordfeed.source.protocol import Reader
 
 _FEW_RECORDS = 4096
 # Planning takes several numbers a record, which is more than a tiny record does.
-_PLANNED_RECORDS = 1 << 19
+_PLANNED_RECORDS = 1 << 17  # for each thread, up to eight
 
 
 class PartReader(Reader):
@@ -45,9 +45,11 @@ class PartReader(Reader):
         if len(records) == 1:
             jobs = self._jobs(bisect_right(self._bounds, records[0]) - 1, records)
             return Frames.concat([Frames.of(p, self._payload) for job in jobs for p in job()])
-        starts = range(0, len(records), _PLANNED_RECORDS)
-        done = (self._load(records[at : at + _PLANNED_RECORDS]) for at in starts)
-        return Frames.concat([block for jobs in done for job in jobs for block in job])
+        most = _PLANNED_RECORDS * min(self._threads, 8)
+        done = (self._load(records[at : at + most]) for at in range(0, len(records), most))
+        return Frames.chained(
+            (block for jobs in done for job in jobs for block in job), len(records)
+        )
 
     def _load(self, records: Ints) -> list[list[Frames]]:
         parts = self._bounds.searchsorted(records, "right") - 1
@@ -58,6 +60,7 @@ class PartReader(Reader):
         return map_all(self._run, [job for jobs in plans for job in jobs], threads)
 
     def _run(self, job: Job) -> list[Frames]:
+        self._weigh(0)  # an earlier job may have tipped the scale
         blocks = []
         for piece in job():
             self._weigh(len(piece.data))
