@@ -71,6 +71,7 @@ class WebServer(ThreadingHTTPServer):
         self.objects, self.flips, self.faults, self.requests = {}, {}, [], []
         self.sent = self.latency = 0
         self.ranges = self.sizes = True
+        self.status_if_missing = 404
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -101,7 +102,9 @@ class _Handler(BaseHTTPRequestHandler):
         if server.hook(self):
             return None
         if isinstance(fault, int) or name not in server.objects:
-            return self._start(fault if isinstance(fault, int) else 404, {"Content-Length": 0})
+            return self._start(
+                fault if isinstance(fault, int) else server.status_if_missing, {"Content-Length": 0}
+            )
         data, etag = server.objects[name]
         start, stop, headers = 0, len(data), {"ETag": f'"{etag}"'}
         asked = server.ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")

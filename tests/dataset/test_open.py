@@ -280,13 +280,6 @@ def test_keeping_bytes_takes_a_group_and_refuses_a_wrong_name(corpus):
         rf.open(corpus / "octo-rlds", split="val", decode={"image_0": None})
 
 
-def test_a_table_with_a_log_warns_that_old_files_are_read():
-    rf.write([{"id": 1}], "table/part-0.parquet")
-    rf.write([{"add": 1}], "table/_delta_log/0.jsonl")
-    with pytest.warns(rf.DataWarning, match="table is a Delta Lake table"):
-        assert ids(rf.open("table")) == [1]
-
-
 def test_tfds_shards_that_were_compressed_afterwards_read_the_same(corpus):
     folder = corpus / "octo-rlds/bridge_dataset/1.0.0"
     for file in folder.iterdir():

@@ -111,6 +111,9 @@ def test_options_win_over_the_name(tmp_path):
     ("name", "options", "message"),
     [
         ("a.csv.gz", {}, ".csv is not a format"),
+        ("a@2.tar.gz", {}, ".tar is not a format"),
+        ("a.riegeli", {}, ".riegeli is not a format"),
+        ("a.array_record-00000-of-00001", {}, ".array_record is not a format"),
         ("a.tfrecord.zst", {}, ".zst is not a compression"),
         ("a.tfrecord", {"compression": "snappy"}, "compression must be one of"),
         ("a.parquet", {"compression": "zlib"}, "compression must be one of"),

@@ -86,3 +86,8 @@ def test_python_and_numpy_values():
 def test_what_json_cannot_hold_is_refused(value):
     with pytest.raises(rf.SchemaError):
         json_line({"x": value})
+
+
+def test_the_other_suffix_is_json_lines_too(tmp_path):
+    rf.write([{"id": 1}], tmp_path / "a.ndjson")
+    assert (tmp_path / "a.ndjson").read_text() == '{"id": 1}\n'

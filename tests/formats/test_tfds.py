@@ -134,6 +134,34 @@ def test_only_the_shards_of_the_split_need_to_be_there(tmp_path):
         rf.open(tmp_path)
 
 
+@pytest.mark.parametrize(("split", "left"), [("train", [0, 1, 4, 5, 6]), ("train[1:6]", [1, 4, 5])])
+def test_both_remedies_for_a_missing_shard_give_all_that_is_there(tmp_path, split, left):
+    missing = numbered(tmp_path, 2, 2, 2, 1)[1]
+    missing.unlink()
+    with pytest.raises(FileNotFoundError, match='on_damage="skip"') as caught:
+        rf.open(tmp_path, split=split)
+    assert ids(rf.open(tmp_path, split=str(caught.value).split('"')[-2])) == left
+    with pytest.warns(rf.DataWarning, match="00001-of-00004: .* the shard does not exist"):
+        dataset = rf.open(tmp_path, split=split, on_damage="skip")
+    assert ids(dataset) == left and dataset[-1]["id"] == left[-1]
+    assert [i for part in dataset.partitions(partition_bytes=1) for i in ids(part)] == left
+    for shuffle in (True, "global"):
+        batches = dataset.feed(1, shuffle=shuffle)
+        assert sorted(i for b in batches for i in b["id"][b["_valid"]]) == left
+    assert [note.path for note in dataset.damage] == [str(missing)]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_class_names_take_any_line_ending(tmp_path, newline):
+    label = {
+        "pythonClassName": "tensorflow_datasets.core.features.ClassLabel",
+        "classLabel": {"numClasses": "2"},
+    }
+    write(tmp_path, features(x=label), [[{"x": 1}]])
+    (tmp_path / "x.labels.txt").write_text("cat\ncafé\n", "utf-8-sig", newline=newline)
+    assert rf.open(tmp_path).labels == {"x": ("cat", "café")}
+
+
 def test_shards_are_found_by_the_template_but_only_inside_the_folder(tmp_path):
     def rename(template):
         split = {"name": "train", "shardLengths": ["2"], "filepathTemplate": template}

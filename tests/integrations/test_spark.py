@@ -128,3 +128,20 @@ def test_hadoops_own_files_read_right(session, corpus):
     expected = [rf.parse_example(p)["data"].tolist() for p in rf.open(paths[0]).records()]
     assert len(expected) == 5
     assert [row.data for row in load(session, paths).collect()] == expected * 2
+
+
+def test_split_chooses_files_by_name(session, tmp_path):
+    rf.write(ROWS[:2], tmp_path / "train.tfrecord")
+    rf.write(ROWS[2:3], tmp_path / "test.tfrecord")
+    assert [row.id for row in load(session, str(tmp_path), split="test").collect()] == [2]
+
+
+def test_a_streams_output_gives_only_what_it_committed(session, tmp_path):
+    rf.write({"id": [1, 2], "day": ["a b:%", "c"]}, tmp_path / "in/a.parquet")
+    out = tmp_path / "out put"
+    rows = session.readStream.schema("id long, day string").parquet(str(tmp_path / "in"))
+    writer = rows.writeStream.partitionBy("day").option("checkpointLocation", str(tmp_path / "at"))
+    writer.trigger(availableNow=True).start(str(out)).awaitTermination()
+    rf.write({"id": [2]}, out / "day=c/part-00000-abandoned.parquet")
+    with pytest.warns(rf.DataWarning, match="abandoned.parquet is left out"):
+        assert list(rf.open(out)) == [{"id": 1, "day": "a b:%"}, {"id": 2, "day": "c"}]

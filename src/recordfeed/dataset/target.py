@@ -14,7 +14,7 @@ from recordfeed.storage.urls import redact
 
 _OTHER_FORMATS = re.compile(
     r"array_?record|riegeli|tar|tgz|arrows?|feather|ipc|avro|orc|lance|mds|beton|lmdb|mcap|zarr"
-    r"|[ct]sv|xlsx?|json|ndjson|xml|msgpack|sqlite3?|duckdb|h5|hdf5?|np[yz]|pkl|pickle|pth?"
+    r"|[ct]sv|xlsx?|json|xml|msgpack|sqlite3?|duckdb|h5|hdf5?|np[yz]|pkl|pickle|pth?"
     r"|safetensors|7z|rar"
 )
 

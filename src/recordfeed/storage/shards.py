@@ -30,8 +30,11 @@ def shard_names(name: PathLike) -> list[str]:
 def rival_sets(paths: Iterable[str]) -> list[str]:
     """Patterns for sets of shards that share a name but not a count, as resharding leaves them."""
     counts: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for path in paths:
-        if "-of-" in path and (shard := _SHARD.fullmatch(path)):
+    numbered = [path for path in paths if "-of-" in path]
+    if len({path.rpartition("-of-")[2] for path in numbered}) < 2:
+        return []  # the usual case, and far quicker to see
+    for path in numbered:
+        if shard := _SHARD.fullmatch(path):
             counts[shard[1], ("-*" if shard[4] else "") + shard[5]].add(shard[3])
     return [
         f"{stem}*-of-{count}{suffix}"

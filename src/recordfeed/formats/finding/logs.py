@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -87,10 +88,8 @@ def read_sink(files: Sequence[File]) -> Log:
     batches = {int(m[1]): file for file in files if (m := _BATCH.fullmatch(file.name))}
     start = max((n for n, file in batches.items() if file.name.endswith(".compact")), default=0)
     log = Log()
-    for lines in ordered_map(_lines, _after(start - 1, batches), files[0].costs.requests):
-        if lines[:1] != ["v1"]:
-            raise LogError('a batch does not begin with "v1"')
-        for entry in map(json.loads, lines[1:]):
+    for entries in ordered_map(_sink_entries, _after(start - 1, batches), files[0].costs.requests):
+        for entry in entries:
             path = below_root(unquote(entry["path"]))
             (log.removed if entry["action"] == "delete" else log.current).add(path)
     log.current -= log.removed
@@ -112,24 +111,41 @@ def _after(start: int, numbered: dict[int, File]) -> list[File]:
 
 
 def _lines(file: File) -> list[str]:
-    lines = (line.strip() for line in file.read(0, file.size).decode("utf-8-sig").split("\n"))
+    lines = (line.decode("utf-8-sig").strip() for line in file.read(0, file.size).splitlines())
     if not (kept := list(filter(None, lines))):
         raise LogError(f"{file.name} is empty")
     return kept
+
+
+@contextmanager
+def _parsing(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, AttributeError, RecursionError, pa.ArrowException):
+        raise LogError(f"{file.name} is damaged") from None
+
+
+def _sink_entries(file: File) -> list[Any]:
+    with _parsing(file):
+        version, *lines = _lines(file)
+        if version != "v1":
+            raise LogError(f'{file.name} does not begin with "v1"')
+        return list(map(json.loads, lines))
 
 
 def _delta_actions(files: Iterable[File]) -> defaultdict[str, list[Any]]:
     """Those of one commit or checkpoint, by their kind."""
     actions: defaultdict[str, list[Any]] = defaultdict(list)
     for file in files:
-        if file.name.endswith(".json"):
-            for line in _lines(file):
-                for kind, action in json.loads(line).items():
-                    actions[kind] += [action] if action else []
-        else:
-            table = _read_checkpoint(file)
-            for kind in table.column_names:
-                actions[kind] += table[kind].drop_null().to_pylist()
+        with _parsing(file):
+            if file.name.endswith(".json"):
+                for line in _lines(file):
+                    for kind, action in json.loads(line).items():
+                        actions[kind] += [action] if action else []
+            else:
+                table = _read_checkpoint(file)
+                for kind in table.column_names:
+                    actions[kind] += table[kind].drop_null().to_pylist()
     return actions
 
 
@@ -138,5 +154,8 @@ def _read_checkpoint(file: File) -> pa.Table:
 
     from recordfeed.formats.parquet.ranges import FileBytes
 
-    with pa.PythonFile(FileBytes(file), "r") as source:
-        return pq.ParquetFile(source).read(_COLUMNS, use_threads=False)
+    with pa.PythonFile(stored := FileBytes(file), "r") as source:
+        try:
+            return pq.ParquetFile(source).read(_COLUMNS, use_threads=False)
+        except OSError as error:  # pyarrow's word for damage too
+            raise stored.failure or ValueError(error) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import string
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -35,7 +36,10 @@ def choose(found: Found, listings: Sequence[Listing], split: str | None) -> None
     ]
     if split is None:
         for location, paths in groups:
-            if len(names := sorted(set(_splits_of(paths, location).values()))) > 1:
+            if (
+                _may_differ(paths)
+                and len(names := sorted(set(_merged(_splits_of(paths, location)).values()))) > 1
+            ):
                 first = next((name for name in names if name.startswith("train")), names[0])
                 return warn(
                     f"{location} holds the splits {', '.join(names)}, and they are being read as "
@@ -45,6 +49,7 @@ def choose(found: Found, listings: Sequence[Listing], split: str | None) -> None
     if named := [file.path for file in found.files if not file.listed]:
         groups.append((os.path.dirname(shared_start(named)), named))
     splits = {p: name for place, paths in groups for p, name in _splits_of(paths, place).items()}
+    splits = _merged(splits)
     members = defaultdict(list)
     for file in found.files:
         members[splits.get(file.path)].append(file)
@@ -53,6 +58,13 @@ def choose(found: Found, listings: Sequence[Listing], split: str | None) -> None
     for other in members.keys() - set(chosen):
         reason = f"of the split {other}" if other else "named after no split"
         found.left_out += [LeftOut(file.path, reason, loud=not other) for file in members[other]]
+
+
+def _may_differ(paths: list[str]) -> bool:
+    """A quick look that spares most large data sets a search of each path."""
+    skip = len(shared_start(paths).rstrip(string.ascii_letters + "_"))
+    text = "\n".join(path[skip:] for path in paths).lower()
+    return any(word in text for words in _SYNONYMS for word in words)
 
 
 def _splits_of(paths: list[str], location: str) -> dict[str, str]:
@@ -72,6 +84,13 @@ def _splits_of(paths: list[str], location: str) -> dict[str, str]:
     named = shared_start([location.rstrip("/"), shared])
     common = _WORD.findall(_plain(shared[named.rfind("/") + 1 :]))
     return dict.fromkeys(paths, common[-1]) if common else {}
+
+
+def _merged(splits: dict[str, str]) -> dict[str, str]:
+    """`training` is `train` where both occur, but `eval` beside `test` is a split of its own."""
+    words = sorted(filter(_WORD.fullmatch, set(splits.values())), key=len, reverse=True)
+    shortest = {word[:3]: word for word in words}
+    return {path: shortest[name[:3]] if name in words else name for path, name in splits.items()}
 
 
 def _plain(path: str) -> str:

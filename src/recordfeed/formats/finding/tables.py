@@ -8,8 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.finding import logs
@@ -41,7 +39,6 @@ Table = tuple[str, Kind]  # its folder is absolute, with a final slash
 _HUDI_FILE = re.compile(r"_\d{14,17}\.parquet$")
 _RANDOM_PREFIX = re.compile(r"/[A-Za-z0-9]{2}/$")  # Delta's, in place of partition folders
 _ORIGIN = re.compile(r".*?://[^/]*")
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, pa.ArrowException)
 
 
 def follow_logs(
@@ -154,21 +151,19 @@ def _follow(found: Found, table: Table, entries: list[File], files: dict[str, Fi
     for caveat in log.caveats:
         warn(f"{what}, and {caveat}. Use {kind.lister} to copy it to plain Parquet.")
     stale = {path: file for path, file in files.items() if path not in log.current}
-    if len(stale) < len(files):  # otherwise these very files were meant
-        superseded = f"superseded, as the log in {kind.marker} says"
-        unknown = f"not among the files that the log in {kind.marker} lists"
-        found.leave_out(
-            {
-                file.path: LeftOut(file.path, superseded)
-                if path in log.removed
-                else LeftOut(file.path, unknown, loud=True)
-                for path, file in stale.items()
-            }
+    if named := [file.path for file in stale.values() if not file.listed]:
+        warn(f"{what}, whose log does not count {some(named)}. Open its folder for current rows.")
+    left = {}
+    for path, file in stale.items():
+        is_old = path in log.removed
+        reason = "superseded, by the log in" if is_old else "not among the files listed in"
+        left[file.path] = LeftOut(file.path, f"{reason} {kind.marker}", loud=not is_old)
+    found.leave_out(left)
+    if not found.files:
+        raise FileNotFoundError(
+            f"{what}, whose log counts none of the files found, such as {min(left)}. To read "
+            "them all the same, name each in a list."
         )
-        stale = {path: file for path, file in stale.items() if not file.listed}
-    if stale:
-        names = some([file.path for file in stale.values()])
-        warn(f"{what}, whose log does not count {names}. Open its folder for the current rows.")
     walked = tuple(map(_absolute, {file.root for file in files.values() if file.root}))
     missing = sorted(
         root + path for path in log.current - files.keys() if (root + path).startswith(walked)
@@ -181,11 +176,10 @@ def _follow(found: Found, table: Table, entries: list[File], files: dict[str, Fi
 def _read(kind: Kind, entries: list[File]) -> logs.Log:
     if not kind.read:
         raise logs.LogError("recordfeed does not follow its log")
+    cause = "it is empty, or may not be listed"
     try:
-        if not entries:
-            raise logs.LogError("it is empty, or may not be listed")
-        return kind.read(entries)
-    except (logs.LogError, PermissionError) as error:
-        raise logs.LogError(f"its log cannot be followed ({error})") from None
-    except _MALFORMED as error:
-        raise logs.LogError(f"its log cannot be followed ({error!r})") from None
+        if entries:
+            return kind.read(entries)
+    except (logs.LogError, PermissionError, KeyError, TypeError, ValueError, AttributeError) as e:
+        cause = f"it lacks {e}" if isinstance(e, KeyError) else str(e)
+    raise logs.LogError(f"its log cannot be followed ({cause})")

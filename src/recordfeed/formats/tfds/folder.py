@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -45,8 +46,9 @@ class Folder:
         return sorted(self._files or ())
 
     def text(self, name: str) -> str | None:
-        file = self.file(name)
-        return None if file is None else file.read(0, file.size).decode("utf-8-sig", "replace")
+        if not (file := self.file(name)):
+            return None
+        return io.TextIOWrapper(io.BytesIO(file.read(0, file.size)), "utf-8-sig", "replace").read()
 
     def json(self, name: str) -> Any:
         """A JSON file's value, or None if there is no such file."""
