@@ -72,7 +72,7 @@ def test_steps_of_episodes_that_cross_files_are_made_in_the_tasks(engine, tmp_pa
     view = rf.open(tmp_path).steps(offsets={"id": range(3)}, episode="episode")
     rows = engine.read(view, partition_bytes=1).take_all()
     expected = [[min(n + k, n // 70 * 70 + 69, 2999) for k in range(3)] for n in range(3000)]
-    assert sorted(row["id"].tolist() for row in rows) == expected
+    assert sorted(list(row["id"]) for row in rows) == expected
 
 
 def test_prepared_records_are_made_in_the_tasks(engine, data):

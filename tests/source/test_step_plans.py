@@ -145,7 +145,8 @@ def test_a_shuffled_epoch_reads_at_most_twice_the_data(tmp_path, form):
             path.write_bytes(gzip.compress(path.read_bytes(), 0))
         else:
             pq.write_table(pa.Table.from_pylist(shard), path, row_group_size=750)
-    ds = rf.open(tmp_path).steps(offsets={"image": [-1, 0], "id": range(8)}, episode="episode")
+    ds = rf.open(tmp_path, threads=1)
+    ds = ds.steps(offsets={"image": [-1, 0], "id": range(8)}, episode="episode")
     feed = ds.feed(64, shuffle=True, window_bytes=1 << 20)
     assert sorted(n for batch in feed for n in batch["id"][:, 0]) == [*range(6000)]
     assert 1 <= feed.stats().bytes_read / (6000 * 4000) <= 2

@@ -83,7 +83,7 @@ class FrameSteps(Steps):
 class _Changes(NamedTuple):
     """A block's rows, those after its first that start an episode, and its first and last value."""
 
-    count: int
+    rows: int
     starts: Ints
     first: object
     last: object
@@ -112,8 +112,8 @@ def _lengths_between(blocks: Iterator[_Changes]) -> Ints:
         if last is not None and block.first is not None and last != block.first:
             starts.append(np.array([total]))
         starts.append(block.starts + total)
-        total, last = total + block.count, block.last
-    return np.diff(np.concatenate(starts), append=total)
+        total, last = total + block.rows, block.last
+    return np.asarray(np.diff(np.concatenate(starts), append=total), np.int64)
 
 
 def _differs(values: pa.Array) -> Bools:
