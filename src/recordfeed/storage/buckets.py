@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from recordfeed.core.tasks import interruptible
 from recordfeed.storage.client import Client, Info, Reply, version_of
 from recordfeed.storage.http import proxy_settings, timeouts
 from recordfeed.storage.retry import check_passing
@@ -35,11 +36,13 @@ class _BucketClient(Client):
         fs, path = self.connect()
         file = fs.open(path, "wb", block_size=_PART, autocommit=False)
         for name in requests:
-            setattr(file, name, partial(self._send, getattr(file, name)))
+            setattr(file, name, partial(self._send, file, getattr(file, name)))
         return file
 
-    def _send(self, request: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        return self.retried("write", partial(request, *args, **options))
+    def _send(self, file: Any, request: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        send = partial(request, *args, **options)
+        # A part may be left behind. The commit, which follows the close, would still publish.
+        return self.retried("write", send if file.closed else partial(interruptible, send))
 
 
 class S3Client(_BucketClient):
