@@ -61,8 +61,6 @@ class Feed(BaseFeed):
         meter = Meter()
         super().__init__(Assembler(feedable, schema, meter), Finisher(collator, options, meter))
         self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
-        for member in feedable.members:
-            member.warn_if_poorly_mixed(self._progress().lanes)
         self._warn_of_costs(self._remaining())
 
     def __copy__(self) -> Feed:
@@ -100,7 +98,9 @@ class Feed(BaseFeed):
 
     def _first_batch(self) -> Any:
         """The first batch, if there is one, from a twin: this feed does not move."""
-        return next(iter(BaseFeed(self._assembler, self._finisher)), None)
+        twin = BaseFeed(self._assembler, self._finisher)
+        twin._told = self._told
+        return next(iter(twin), None)
 
     def _to_store(self) -> Batches:
         """An epoch for `rf.write`; see `Finisher.to_store`."""

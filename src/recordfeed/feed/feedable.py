@@ -26,8 +26,6 @@ from recordfeed.source.budget import ALONE, OPEN_BYTES, Budget, Scale
 from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
 from recordfeed.storage.files import costs_of
 
-# With n equal spans read side by side, position and record number correlate at about 1 / n.
-_SPANS_TO_MIX_WELL = 15
 # A window may weigh half as much again as planned, and all windows together this much more.
 _OVERWEIGHT_BYTES = 32 << 20
 
@@ -205,22 +203,6 @@ class SingleSource:
         # Each part of a shuffled window would read its forward-only spans from their start.
         can_split = key is None or bool(self.source.layout().seekable.all())
         return _WindowReader(self, order, plan if key else plan._replace(in_flight=0), can_split)
-
-    def warn_if_poorly_mixed(self, lanes: int) -> None:
-        if self._options.shuffle is not True or self.nbytes <= lanes * self.window_bytes:
-            return
-        source, layout = self.source, self.source.layout()
-        long = ~layout.seekable & (layout.counts > 1)
-        shares = layout.nbytes[long] / self.nbytes
-        if (shares**2).sum() * _SPANS_TO_MIX_WELL > 1:
-            warnings.warn(
-                f"{source.files[0].path}: the shuffle will mix poorly, because {shares.max():.0%} "
-                "of the data lies in one span that can only be read forward (a gzip or zlib "
-                'stream, or a row group). Rewrite it with "recordfeed convert", raise '
-                'window_bytes, or use shuffle="global".',
-                DataWarning,
-                stacklevel=4,
-            )
 
 
 class _GlobalReader:

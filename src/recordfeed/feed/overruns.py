@@ -1,4 +1,4 @@
-"""Warnings, from the layout alone, that a rank will hold or read far more than its share."""
+"""Warnings, from the layout alone, that a rank will hold or read too much, or mix too little."""
 
 from __future__ import annotations
 
@@ -12,12 +12,17 @@ from recordfeed.feed.schedule import Schedule
 from recordfeed.source.budget import OPEN_BYTES
 
 _TRIFLE_BYTES = 256 << 20  # no warning is worth less
+# With n equal spans read side by side, position and record number correlate at about 1 / n.
+_SPANS_TO_MIX_WELL = 15
 _AS_TFRECORD = 'rewrite the data as TFRecord with "recordfeed convert".'
 
 
 def overruns(
     members: Sequence[SingleSource], schedule: Schedule, options: FeedOptions
 ) -> Iterator[str]:
+    if options.shuffle is True:
+        for member in members:
+            yield from _poor_mix(member, schedule.lanes)
     yield from _open_groups(members, schedule, options)
     if options.shuffle != "global":
         yield from _many_lanes(members, schedule)
@@ -27,6 +32,20 @@ def overruns(
     else:
         for member in members:
             yield from rereads.at_random(member, schedule.world_size)
+
+
+def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
+    if member.nbytes <= lanes * member.window_bytes:
+        return
+    layout = member.source.layout()
+    shares = layout.nbytes[~layout.seekable & (layout.counts > 1)] / member.nbytes
+    if (shares**2).sum() * _SPANS_TO_MIX_WELL > 1:
+        yield (
+            f"{member.source.files[0].path}: the shuffle will mix poorly, because "
+            f"{shares.max():.0%} of the data lies in one span that can only be read forward (a "
+            'gzip or zlib stream, or a row group). Rewrite it with "recordfeed convert", raise '
+            'window_bytes, or use shuffle="global".'
+        )
 
 
 def _open_groups(

@@ -18,6 +18,7 @@ from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.sizes import HEADER_BYTES, dictionary_size
 
 _HARMLESS_BYTES = 256 << 20
+_SHORT_VALUE = 64
 _CODE_BYTES = 4  # with more for each value, the writer gave up on its dictionary
 _PLAIN = (pa.binary(), pa.string(), pa.large_binary(), pa.large_string())
 
@@ -44,12 +45,12 @@ def risky_leaves(
 
 def expanded(batch: pa.RecordBatch, stored: pa.Schema, limit: int) -> Iterator[pa.RecordBatch]:
     """The rows in their `stored` types, with about `limit` bytes of dictionary values at a time."""
-    sizes = sum(map(_row_bytes, batch.columns), np.zeros(batch.num_rows, np.int64))
     schema = pa.schema(map(stored.field, batch.schema.names))
-    if sizes.sum() <= 2 * limit:
+    sizes = sum(map(_row_bytes, batch.columns))
+    if np.sum(sizes) <= 2 * limit:
         yield batch.cast(schema)
         return
-    for start, stop in runs_of(bounds_of(sizes)[:-1] // limit):
+    for start, stop in runs_of(bounds_of(np.asarray(sizes))[:-1] // limit):
         # Casting a slice of a list would spell out the values beyond it too.
         yield take(batch, np.arange(start, stop)).cast(schema)
 
@@ -61,16 +62,16 @@ def _is_plain(kind: pa.DataType) -> bool:
     return kind in _PLAIN or pa.types.is_primitive(kind)
 
 
-def _row_bytes(array: pa.Array) -> Ints:
-    """The bytes that each row has in dictionaries."""
+def _row_bytes(array: pa.Array) -> Ints | int:
+    """The bytes that each row has in dictionaries, or 0 if those have no long value."""
     import pyarrow.compute as pc
 
     if pa.types.is_dictionary(array.type) and array.type.value_type in _PLAIN:
-        return to_numpy(pc.binary_length(array.dictionary).take(array.indices).fill_null(0))
-    nothing = np.zeros(len(array), np.int64)
-    if pa.types.is_struct(array.type):
-        return sum(map(_row_bytes, array.flatten()), nothing)
-    if is_list(array.type):
-        ends = bounds_of(to_numpy(array.value_lengths().fill_null(0)))
-        return np.diff(bounds_of(_row_bytes(array.flatten()))[ends])
-    return nothing
+        lengths = pc.binary_length(array.dictionary)
+        if to_numpy(lengths).max(initial=0) > _SHORT_VALUE:
+            return to_numpy(lengths.take(array.indices).fill_null(0)).astype(np.int64)
+    elif pa.types.is_struct(array.type):
+        return sum(map(_row_bytes, array.flatten()))
+    elif is_list(array.type) and not isinstance(inner := _row_bytes(array.flatten()), int):
+        return np.diff(bounds_of(inner)[bounds_of(to_numpy(array.value_lengths().fill_null(0)))])
+    return 0
