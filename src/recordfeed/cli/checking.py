@@ -20,7 +20,7 @@ from recordfeed.cli.printing import (
 from recordfeed.core.pool import Map
 from recordfeed.core.progress import counted, size_text
 from recordfeed.dataset.target import Target
-from recordfeed.formats.registry import OPENED, READ
+from recordfeed.formats.registry import DEFAULT, OPENED, READ
 from recordfeed.storage.urls import redact
 from recordfeed.tools.terminal import BAD_DATA
 
@@ -94,7 +94,8 @@ def _say_report(report: Report) -> None:
     found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     say(f"FAILED: {found}. Intact: {whole}.")
     if report.records and any(note.end > note.start for note in report.damage):
-        say('"recordfeed repair IN OUT" copies what is intact.')
+        ending = "" if report.format is DEFAULT else f".{report.format.suffixes[0]}"
+        say(f'"recordfeed repair IN OUT{ending}" copies what is intact.')
 
 
 @options.command

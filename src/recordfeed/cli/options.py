@@ -181,7 +181,7 @@ def engine(function: Command) -> Command:
         if engine != "ray":
             return function(reading, run=None, **given)
         if not importlib.util.find_spec("ray"):
-            raise ImportError('--engine ray needs Ray: pip install "recordfeed[ray]"')
+            raise ImportError('--engine ray needs Ray: pip install "ray[data]"')
         from recordfeed.integrations.ray._engine import cluster_map, connect
 
         connect()

@@ -43,8 +43,8 @@ def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
         yield (
             f"{member.source.files[0].path}: the shuffle will mix poorly, because "
             f"{shares.max():.0%} of the data lies in one span that can only be read forward (a "
-            'gzip or zlib stream, or a row group). Rewrite it with "recordfeed convert", raise '
-            'window_bytes, or use shuffle="global".'
+            'gzip or zlib stream, or a row group). Rewrite it with "recordfeed convert" to any '
+            'codec but zlib, raise window_bytes, or use shuffle="global".'
         )
 
 
@@ -102,7 +102,7 @@ def _shared_spans(member: SingleSource, schedule: Schedule) -> Iterator[str]:
     read = min(max(in_lanes, share) + int(longest), member.nbytes)
     excess = read - 2 * share
     if excess > _TRIFLE_BYTES or (excess > rereads.TRIFLE_BYTES and rereads.is_compressed(member)):
-        remedy = 'Rewrite it in short spans with "recordfeed convert".'
+        remedy = 'Rewrite it in short spans with "recordfeed convert", to any codec but zlib.'
         yield (
             f"{member.source.files[0].path}: a rank may read {size_text(read)} for its share of "
             f"{size_text(share)}, because ranks share spans that can only be read forward (gzip "

@@ -55,8 +55,8 @@ def side_by_side(members: Sequence[SingleSource], schedule: Schedule) -> Iterato
             f"{next(iter(counts)).source.files[0].path}: this feed reads {count:,} compressed "
             f"streams side by side, and can keep its place in about {most:,}. Their "
             f"{size_text(nbytes)} do not fit the cache, so each window would inflate them from "
-            'their starts. Rewrite the data in short spans with "recordfeed convert", or open '
-            "with a larger cache_bytes=."
+            'their starts. Rewrite the data in short spans with "recordfeed convert", to any '
+            "codec but zlib, or open with a larger cache_bytes=."
         )
 
 

@@ -12,8 +12,8 @@ _KEEPS_UP = 0.1
 _REMEDIES = {
     "read": 'use shuffle=True in place of "global", cache_bytes= for remote data, or '
     '"recordfeed convert" for a slow codec',
-    "decode": "select() fewer columns, or give it more threads=",
-    "transform": "give it more threads=, or, if the transform holds the GIL, use "
+    "decode": "select() fewer columns, or open with more threads=",
+    "transform": "open with more threads=, or, if the transform holds the GIL, use "
     "integrations.torch.DataLoader(num_workers=)",
 }
 

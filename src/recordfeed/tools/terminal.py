@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import signal
 import sys
 import warnings
@@ -29,7 +30,23 @@ _FLAGS = {
     "max_damage=": "--max-damage ",
     "max_damage ": "--max-damage ",
     'open with schema="exact", or pass a schema': "pass --schema exact",
+    'Open with schema="exact"': "Pass --schema exact",
+    'open with format="': 'pass --format "',
     "leave it out with select()": "name the other features with --columns",
+    "Leave it out with select()": "Name the other features with --columns",
+    "Leave out the column at fault with select()": "Name the other columns with --columns",
+    "Select fewer columns": "Name fewer --columns",
+    "open with a larger cache_bytes=": "pass a larger --cache-bytes",
+    "compression_level does": "--level does",
+    "Use shuffle=True": "Use --shuffle windows",
+    'shuffle="global"': "--shuffle global",
+    " to rf.open": "",
+    "name it in a list": "name it as a source of its own",
+    # These have no flag.
+    **{f"Pass {name}": f"In Python, pass {name}" for name in ("schema=", "a schema", "order=")},
+    **{f"Pass {name}=": f"In Python, pass {name}=" for name in ("fill", "lanes")},
+    ". decode={": ". In Python, decode={",
+    "raise window_bytes": "raise window_bytes in Python",
     "storage_options": "--storage-option",
     "raise retry_seconds": "raise --retry-seconds",
     **{
@@ -37,18 +54,19 @@ _FLAGS = {
     },
     'split="': '--split "',
     "split=,": "--split,",
-    "index=URL": "--index URL",
+    "open with index=URL": "pass --index URL",
 }
 
 
 def run(program: click.Group, arguments: Sequence[str] | None) -> int:
     """Run a command and return its exit status. No mistake of the user's gives a traceback."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
     with warnings.catch_warnings(), _own_log_only():
         warnings.simplefilter("default", DataWarning)
         warnings.showwarning = _show_warning
         try:
             try:
-                return _invoke(program, list(sys.argv[1:] if arguments is None else arguments))
+                return _invoke(program, given)
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:
@@ -59,11 +77,12 @@ def run(program: click.Group, arguments: Sequence[str] | None) -> int:
         except click.UsageError as error:
             return _misused(error)
         except OSError as error:
-            return _fail(_explained(error), BAD_DATA)
+            message, status = _explained(error), BAD_DATA
         except (Error, pa.ArrowException, UnicodeError, ImportError, MemoryError) as error:
-            return _fail(str(error) or "Out of memory.", BAD_DATA)
+            message, status = str(error) or "Out of memory.", BAD_DATA
         except ValueError as error:
-            return _fail(str(error), BAD_USAGE)
+            message, status = str(error), BAD_USAGE
+        return _fail(message + _elsewhere(message, program, given), status)
 
 
 def warn(message: str) -> None:
@@ -88,6 +107,18 @@ def _misused(error: click.UsageError) -> int:
         return BAD_USAGE
     hint = f'\nSee "{error.ctx.command_path} --help".' if error.ctx else ""
     return _fail(error.format_message() + hint, BAD_USAGE)
+
+
+def _elsewhere(message: str, program: click.Group, arguments: list[str]) -> str:
+    """Where to go for a flag that the remedy names and this command lacks."""
+    if not (command := program.commands.get(next(iter(arguments), ""))):
+        return ""
+    own = {flag for option in command.params for flag in option.opts}
+    named = re.findall(r" (--[a-z-]+)", _for_the_shell(message))
+    if not (lacking := [flag for flag in named if flag not in own and flag not in message]):
+        return ""
+    other = "convert" if program.name == "recordfeed" else command.name
+    return f' This command has no {lacking[0]}, but "recordfeed {other}" does.'
 
 
 def _fail(message: str, status: int) -> int:
@@ -115,10 +146,16 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     warn(str(message))
 
 
+class _ShellFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _for_the_shell(super().format(record))
+
+
 @contextmanager
 def _own_log_only() -> Iterator[None]:
     """Storage clients log tracebacks, with URLs in them, of failures that are reported anyway."""
     handler = logging.StreamHandler()
+    handler.setFormatter(_ShellFormatter())
     handler.addFilter(logging.Filter("recordfeed"))
     logging.root.addHandler(handler)
     try:

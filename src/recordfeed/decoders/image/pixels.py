@@ -123,4 +123,4 @@ def _library(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise ImportError('Decoding images needs: pip install "recordfeed[images]"') from error
+        raise ImportError("Decoding images needs: pip install imagecodecs pillow") from error

@@ -43,7 +43,8 @@ def of_folders(files: Sequence[File], options: ReadOptions) -> None:
                 together = ", with all its splits together" if options.split is None else ""
                 return warn(
                     f"{folder} is a {format.title} folder, but is being read as plain shards"
-                    f"{together}. Open it by itself, or name the shards that you mean."
+                    f"{together}. Name the shards that you mean with a pattern, or give the folder "
+                    "by itself to rf.open."
                 )
 
 

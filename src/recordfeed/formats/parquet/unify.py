@@ -45,7 +45,8 @@ def _merged(variants: Sequence[tuple[str, pa.Field]]) -> pa.Field:
             return in_conflict(
                 field.name,
                 f"Column {field.name!r} is {theirs.type} in {other} but {field.type} in {path}. "
-                "Pass schema= with a type that both can be cast to, or leave it out with select().",
+                "Leave it out with select(). In Python, a schema= with a type that both can be "
+                "cast to reads both.",
             )
         merged = wider
     return merged

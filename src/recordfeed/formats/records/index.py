@@ -211,7 +211,9 @@ class Index:
             write(self._read(start, min(start + (8 << 20), self.size)))
 
     def _damaged(self) -> StateError:
-        return StateError(f'The index {self.name} is damaged. Run "recordfeed index" again.')
+        return StateError(
+            f'The index {self.name} is damaged. Write it again with "recordfeed index --out".'
+        )
 
 
 def _check_types(kind: type, values: Sequence[object]) -> None:

@@ -29,7 +29,10 @@ from recordfeed.source.views.mapped import Function, Mapped
 from recordfeed.source.views.selection import Bits
 from recordfeed.source.views.subset import Selected, sliced
 
-_REMEDY = "That is not what features.json declares: leave it out with select(), or pass a schema."
+_REMEDY = (
+    "That is not what features.json declares: leave it out with select(), or open with "
+    'format="tfrecord" to read what is stored.'
+)
 
 
 def open_tfds(info: Info, options: ReadOptions, damage: DamageLog) -> TFDSSource:

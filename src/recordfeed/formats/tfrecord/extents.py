@@ -216,8 +216,8 @@ class RandomRanges:
             raise FormatError(
                 f"{wanted.file.path} can only be read forward, and unpacking it for random access "
                 f"would take the cache to {size_text(needed)}, over its limit of "
-                f'{size_text(self._limit)}. Rewrite the data with "recordfeed convert", or open '
-                "with a larger cache_bytes=."
+                f"{size_text(self._limit)}. Rewrite the data with "
+                '"recordfeed convert IN OUT.tfrecord", or open with a larger cache_bytes=.'
             )
 
     def forget(self, file: File) -> None:

@@ -31,12 +31,13 @@ def _convert(module: str, call: str) -> str:
 _LEAVE_OUT = "Name only the data files, with a pattern or a list."
 _UNPACK = "Unpack it first: the codecs that recordfeed reads are gzip and zlib."
 _TWICE = "It may have been compressed twice: unpack it once."
+_AS_PARQUET = "Give it by itself to rf.open, with no format= and not compressed as a whole."
 _CSV = "read_csv(PATH)"
 _TSV = "read_csv(PATH, parse_options=pyarrow.csv.ParseOptions(delimiter={!r}))"
 
 _SIGNATURES = [
     (rb"version https://git-lfs", Guess("a Git LFS pointer", 'Fetch it with "git lfs pull".')),
-    (rb"PAR1", Guess("a Parquet file", "Open Parquet by itself, and not compressed as a whole.")),
+    (rb"PAR1", Guess("a Parquet file", _AS_PARQUET)),
     (rb"ARROW1", Guess("an Arrow file", _convert("pyarrow.feather", "read_table(PATH)"))),
     (rb"\x28\xb5\x2f\xfd", Guess("compressed with Zstandard", _UNPACK)),
     (rb"BZh[1-9]1AY", Guess("compressed with bzip2", _UNPACK)),

@@ -130,7 +130,7 @@ def write(file: File, path: str, options: ReadOptions) -> int:
     if (codec := codec_of_file(file, options)) != "none":
         raise FormatError(
             f"{file.path} is {codec}, and a text index is for plain files. "
-            'Unpack it with "recordfeed convert" first.'
+            'Unpack it with "recordfeed convert IN OUT.tfrecord" first.'
         )
     count = 0
     with Output(path, options.storage_options) as out, closing(scan(Part(file), options)) as pieces:
@@ -147,7 +147,7 @@ def _refuse_damage(piece: Piece, check_crc: bool) -> None:
         error = piece.damage(row)
         message = (
             f"{piece.place(row)} {error.reason}, and a text index cannot leave it out. "
-            'Run "recordfeed repair" first.'
+            'Run "recordfeed repair IN OUT" first.'
         )
         raise CorruptRecordError(
             message, error.path, error.offset, error.index, error.end, error.reason

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,13 @@ from recordfeed.formats.registry import DEFAULT, READ
 from recordfeed.storage.urls import anchored
 
 BYTE_ARRAY = "ByteArray"
+# Messages name options as Python spells them, and Spark ignores an option that nobody asks for.
+_PYTHON_NAMES = {
+    "on_damage": "onDamage",
+    "check_crc": "checkCrc",
+    "retry_seconds": "retrySeconds",
+    "storage_options": "storageOptions",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class SparkOptions:
     @classmethod
     def of(cls, given: Mapping[str, str]) -> Self:
         """`given` ignores the case of its keys."""
+        respelled = {ours: given[name] for name, ours in _PYTHON_NAMES.items() if name in given}
+        given = ChainMap(respelled, given)  # type: ignore[arg-type]
         paths = [given["path"]] if "path" in given else []
         paths += json.loads(given.get("paths", "[]"))
         check_choice("schema", given.get("schema"), (None, "exact"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -36,6 +37,20 @@ class Columns:
     raw: bool
 
 
+@contextmanager
+def _explaining_select() -> Iterator[None]:
+    try:
+        yield
+    except SchemaError as error:
+        if "select()" in str(error):
+            error.add_note(
+                "A DataFrame's select() does not reach the reader. Name the other columns with "
+                '.option("columns", "a,b"), or in the schema.'
+            )
+        raise
+
+
+@_explaining_select()
 def infer(options: SparkOptions) -> tuple[Columns, pa.Schema]:
     """The columns that the data has. If they are from a sample, a task raises on any other."""
     source = _open(options)
@@ -101,9 +116,10 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             source = RecordSource(
                 container, list(run), options, damage, self._columns.raw, stored.schema
             )
-            for batch in planning.read_task(source, stored):
-                arrays = [self._column(field, batch, values) for field in self._schema]
-                yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+            with _explaining_select():
+                for batch in planning.read_task(source, stored):
+                    arrays = [self._column(field, batch, values) for field in self._schema]
+                    yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
 
     def _column(self, field: pa.Field, batch: pa.RecordBatch, values: hive.Values) -> pa.Array:
         if field.name not in self._columns.folders:
