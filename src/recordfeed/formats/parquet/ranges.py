@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
+from recordfeed.core.meter import carried
 from recordfeed.storage.files import File
 
 _NONE: Ints = np.zeros(0, np.int64)
@@ -25,6 +26,7 @@ class FileBytes:
         starts, stops = _merged(starts, stops)
         self.failure: BaseException | None = None
         self._file = file
+        self._read = carried(file.read)  # pyarrow may call from threads of its own
         self._position = 0
         self._starts, self._stops = starts.tolist(), stops.tolist()
         self._places = np.concatenate([[0], np.cumsum(stops - starts)]).tolist()
@@ -49,7 +51,7 @@ class FileBytes:
         if held >= 0 and stop <= self._stops[held]:
             return self._held.slice(self._places[held] + start - self._starts[held], stop - start)
         try:
-            return self._file.read(start, stop)
+            return self._read(start, stop)
         except BaseException as error:
             self.failure = error
             raise
