@@ -226,3 +226,16 @@ def test_bad_arguments_and_data_are_named(tmp_path):
         sized.steps(2, episode="n")
     decoded = sized.map(lambda batch: batch, columns=["x"]).steps(2, episode="n")
     assert decoded[0]["x"].tolist() == [[97, 98]] * 2
+
+
+@pytest.mark.parametrize("steps", [3, 12])
+def test_episodes_cached_under_a_stale_key_are_refused(tmp_path, steps):
+    ds = frames(tmp_path, table_of([24]))
+
+    def windows(steps):
+        numbered = ds.map(lambda batch: {"run": batch["a"] // steps}, columns=["a"], key="v1")
+        return numbered.steps(2, episode="run")
+
+    assert windows(6).to_arrow().num_rows == 20
+    with pytest.raises(rf.SchemaError, match=rf"(row|record) {min(steps, 6)} .*new key="):
+        windows(steps).to_arrow()

@@ -116,7 +116,10 @@ class Map(Edited):
 
     def _as_batch(self, result: Any, rows: int) -> pa.RecordBatch:
         if isinstance(result, pa.RecordBatch | pa.Table):
-            result = dict(zip(result.schema.names, result.columns, strict=True))
+            names = result.schema.names
+            if len(set(names)) < len(names):
+                raise SchemaError(f"returns the columns {names}. Give each a name of its own.")
+            result = dict(zip(names, result.columns, strict=True))
         if not isinstance(result, Mapping) or not result:
             found = "no columns" if isinstance(result, Mapping) else f"a {type(result).__name__}"
             raise SchemaError(f'returns {found}. It must return a dict, such as {{"ids": ids}}.')

@@ -18,7 +18,7 @@ from recordfeed.source.protocol import Decoded, Layout, Projection, Source, leng
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import UnfitRowError
 from recordfeed.source.views.lengths import measured
-from recordfeed.source.views.regroup import Ranges
+from recordfeed.source.views.regroup import Ranges, Values
 from recordfeed.source.views.steps.plan import Steps
 from recordfeed.source.views.subset import sliced
 
@@ -72,6 +72,26 @@ class FrameSteps(Steps):
         spans = np.searchsorted(whole.bounds, starts, "right") - 1
         unshared = stops - np.maximum(starts, np.append(0, stops[:-1]))
         return Ranges(starts, stops, unshared * whole.nbytes[spans] // whole.counts[spans])
+
+    def pick(
+        self, schema: pa.Schema, rows: Ints, records: Ints, batch: pa.RecordBatch
+    ) -> list[Values]:
+        if self.keys:  # a user's function may no longer give what was measured
+            self._check_edges(records, batch.select(self._columns.measured.names))
+        return super().pick(schema, rows, records, batch)
+
+    def _check_edges(self, records: Ints, batch: pa.RecordBatch) -> None:
+        edges, found = self._step_bounds, _find_changes(Decoded(batch, [])).starts
+        planned = np.flatnonzero(edges[np.searchsorted(edges, records)] == records)
+        follows = np.diff(records, prepend=-2) == 1
+        odd = np.setxor1d(found, planned)
+        for row in odd[follows[odd]][:1].tolist():
+            raise UnfitRowError(
+                row,
+                f"is not in the episode in which steps() counted it, by {batch.schema.names[0]!r}. "
+                "A function given to map() must give the same row every time, and needs a new "
+                "key= whenever it changes.",
+            )
 
     def _take_steps(
         self, fields: Sequence[pa.Field], records: Ints, batch: pa.RecordBatch, steps: Ints
