@@ -281,3 +281,25 @@ def test_a_long_dictionary_value_that_repeats_is_streamed(tmp_path, small_budget
     assert ds.to_arrow().equals(pq.read_table(tmp_path / "a"))
     with pytest.warns(rf.DataWarning, match="is about to take more than"):
         next(iter(ds.feed(16, shuffle=True, **options)))
+
+
+def test_bytes_that_pyarrow_reads_on_its_own_threads_are_counted(tmp_path):
+    noise = np.random.default_rng(0).random((2, 3 << 19))
+    pq.write_table(pa.table({"a": noise[0], "b": noise[1]}), path := tmp_path / "long.parquet")
+    feed = rf.open(path, threads=4).feed(4096, window_bytes=MIB)
+    list(feed)
+    assert feed.stats().bytes_read >= noise.nbytes
+
+
+def test_a_map_that_enlarges_records_is_given_few_at_a_time(tmp_path):
+    pq.write_table(pa.table({"id": range(600)}), path := tmp_path / "ids.parquet")
+    sizes = []
+
+    def enlarge(batch):
+        sizes.append(len(batch["id"]))
+        return {"x": np.zeros((sizes[-1], 256 * KIB), np.uint8)}
+
+    schema = {"x": pa.list_(pa.uint8(), 256 * KIB)}
+    feed = rf.open(path, threads=4).map(enlarge, schema=schema).feed(4)
+    assert sum(len(batch["x"]) for batch in feed) == 600
+    assert max(sizes) * 256 * KIB <= 20 * MIB

@@ -12,6 +12,7 @@ from feed_data import ids, write_shards
 
 import recordfeed as rf
 from recordfeed.core.keys import digest
+from recordfeed.feed import overruns
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(mix poorly|never be fed)")
 
@@ -197,3 +198,26 @@ def test_arguments_that_do_not_fit_are_named(sources):
         rf.mix(sources, source_column="id").feed(4)
     with pytest.raises(rf.SchemaError, match="'web' and 'ids' of the mix have different columns"):
         rf.mix({"web": sources["web"], "ids": sources["code"].select(["id"])}).feed(4)
+
+
+def test_an_epoch_that_starts_again_draws_new_random_numbers(sources):
+    drawn, state = [], None
+    for weight in (1, 2, 3):
+        mix = mixed(sources, {"web": weight, "code": 1}, reweight=True)
+        feed, resumed = (mix.feed(5, random_transform=lambda _, rng: rng.random()) for _ in "ab")
+        if state:
+            feed.load_state_dict(state)
+        batches = iter(feed)
+        drawn += islice(batches, 4)
+        resumed.load_state_dict(state := feed.state_dict())
+        assert list(resumed) == list(batches)
+    assert len(set(drawn)) == 12
+
+
+def test_windows_that_outgrow_window_bytes_are_warned_of(sources, monkeypatch):
+    monkeypatch.setattr(overruns, "_TRIFLE_WINDOW_BYTES", 0)
+    (first,) = feeds_of(mixed(sources, {"web": 1}), 5, 1, shuffle=True)
+    mix = mixed(sources, {"web": 1, "code": 1}, reweight=True)
+    (feed,) = feeds_of(mix, 5, 1, first.state_dict(), shuffle=True)
+    with pytest.warns(rf.DataWarning, match="windows of this mix add up to"):
+        next(iter(feed))

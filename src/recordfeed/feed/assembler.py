@@ -44,11 +44,15 @@ class Tally(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where some steps stand in the run. `positions` has the first position of each."""
+    """Where some steps stand in the run. `positions` has the first position of each.
+
+    For `passed`, see `Feedable.passed`.
+    """
 
     epoch: int
     rank: Rank
     positions: range
+    passed: int
 
 
 class Chunk(NamedTuple):

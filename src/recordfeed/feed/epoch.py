@@ -76,8 +76,10 @@ class Epoch:
         chunk_bytes = min(_CHUNK_BYTES, window_bytes / 8)
         self._most_steps = min(_CHUNK_STEPS, int(chunk_bytes / self._stored_bytes))
         self._heaviest_bytes = 4 * chunk_bytes  # where records are larger than their mean says
-        # Random access learns the size of its records only by reading some.
-        self._chunk_steps = 1 if heavy or options.shuffle == "global" else self._most_steps
+        # What random access reads, or a user's function makes, has no known size until some is.
+        has_function = any(member.source.keys for member in assembler.feedable.members)
+        is_unsized = heavy or has_function or options.shuffle == "global"
+        self._chunk_steps = 1 if is_unsized else self._most_steps
         if record_bytes >= _LARGE_RECORD_BYTES and window_bytes >= _ROOMY_WINDOW_BYTES:
             _keep_freed_memory()
 
@@ -138,7 +140,10 @@ class Epoch:
     def _prepare(self, task: _Task, finish: Callable[[Chunk], Iterator[T]]) -> _Prepared:
         started, schedule, steps = time.perf_counter(), self._schedule, task.entry.steps
         positions = range(schedule.position(task.first), schedule.total, schedule.stride)
-        origin = Origin(self._number, Rank(schedule.rank, schedule.world_size), positions)
+        rank = Rank(schedule.rank, schedule.world_size)
+        origin = Origin(
+            self._number, rank, positions, self._assembler.feedable.passed(self._number)
+        )
         chunk, tallies = self._assembler.assemble(
             task.fetch(), task.share, origin, self._marks_valid
         )

@@ -87,6 +87,9 @@ class Feedable(Protocol):
 
     def open(self, plan: EpochPlan) -> EpochReader: ...
 
+    def passed(self, epoch: int) -> int:
+        """The positions that this epoch had passed before a reweighting began it again at 0."""
+
 
 class SingleSource:
     """One source, each record once an epoch."""
@@ -126,6 +129,9 @@ class SingleSource:
         windowed = self._options.shuffle is True
         spans = (layout.counts, layout.nbytes, layout.seekable, layout.grain) if windowed else ()
         return digest(self.source.fingerprint(), self.total, *spans)
+
+    def passed(self, epoch: int) -> int:
+        return 0
 
     def key(self, epoch: int) -> int | None:
         return derive_key("order", self._options.seed, epoch) if self._options.shuffle else None

@@ -72,7 +72,7 @@ class Finisher:
             if options.transform:
                 batch = _returned(options.transform(batch), "transform")
             if options.random_transform:
-                first = position + origin.rank.rank * options.batch_size
+                first = origin.passed + position + origin.rank.rank * options.batch_size
                 key = derive_key("transform", options.seed, origin.epoch, first)
                 rng = np.random.default_rng(key)
                 batch = _returned(options.random_transform(batch, rng), "random_transform")

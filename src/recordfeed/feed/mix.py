@@ -72,6 +72,9 @@ class Mixture:
     def open(self, plan: EpochPlan) -> EpochReader:
         return _MixReader(self, plan)
 
+    def passed(self, epoch: int) -> int:
+        return 0
+
     def key(self, epoch: int, lane: int) -> int | None:
         return derive_key("mix", self.options.seed, epoch, lane) if self.options.shuffle else None
 

@@ -83,6 +83,9 @@ class NamedMixture(Mixture):
             left["position"], progress = progress.position, progress._replace(position=0)
         return NamedMixture(self._parts, self.options, self._reweight, saved), progress
 
+    def passed(self, epoch: int) -> int:
+        return sum(stage["position"] for stage in self._earlier if stage["epoch"] == epoch)
+
     def rests(self, plan: EpochPlan) -> list[Rest]:
         rests, began, lanes = dict.fromkeys(self._sources, Rest()), 0, plan.lanes
         for stage in _until(self._earlier, plan.epoch):

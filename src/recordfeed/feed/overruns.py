@@ -14,6 +14,7 @@ from recordfeed.source.budget import OPEN_BYTES
 _TRIFLE_BYTES = 256 << 20  # no warning is worth less
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15
+_TRIFLE_WINDOW_BYTES = 32 << 20
 _AS_TFRECORD = 'rewrite the data as TFRecord with "recordfeed convert".'
 
 
@@ -26,6 +27,7 @@ def overruns(
     yield from _open_groups(members, schedule, options)
     if options.shuffle != "global":
         yield from _many_lanes(members, schedule)
+        yield from _kept_windows(members, options)
         for member in members:
             yield from _shared_spans(member, schedule)
         yield from rereads.side_by_side(members, schedule)
@@ -90,6 +92,18 @@ def _many_lanes(members: Sequence[SingleSource], schedule: Schedule) -> Iterator
         yield (
             f"This rank reads {read} of {lanes} lanes and holds windows for each, "
             f"{size_text(read * each)} in all. {_one_lane_each(schedule)}"
+        )
+
+
+def _kept_windows(members: Sequence[SingleSource], options: FeedOptions) -> Iterator[str]:
+    """A named source keeps the window that it first had, whichever others have joined since."""
+    total = sum(min(member.window_bytes, member.nbytes) for member in members)
+    if total - options.window_bytes > _TRIFLE_WINDOW_BYTES:
+        yield (
+            f"The windows of this mix add up to {size_text(total)}, and window_bytes is "
+            f"{size_text(options.window_bytes)}, because a source keeps its first window when a "
+            "state is loaded. If that is too much memory, give the sources new names and pass "
+            "reweight=True. Each then starts a new cycle."
         )
 
 
