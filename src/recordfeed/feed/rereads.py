@@ -1,4 +1,4 @@
-"""Warnings that gzip or zlib streams will be unpacked on every machine, or inflated many times."""
+"""Warnings that forward-only spans will be unpacked on every machine, or read many times."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from recordfeed.storage.cache import DEFAULT_BYTES
 from recordfeed.storage.codecs import codec_for_head
 
 TRIFLE_BYTES = 4 << 20  # this much is inflated in a few milliseconds
+_TRIFLE_GROUP_BYTES = 256 << 20  # row groups decode faster, and so few stay in memory
 
 
 def is_compressed(member: SingleSource) -> bool:
@@ -21,24 +22,25 @@ def is_compressed(member: SingleSource) -> bool:
 
 
 def at_random(member: SingleSource, world_size: int) -> Iterator[str]:
-    layout = member.source.layout()
+    layout, is_columnar = member.source.layout(), member.source.columnar
+    what = "row groups" if is_columnar else "compressed records"
     sizes, counts = layout.nbytes[~layout.seekable], layout.counts[~layout.seekable]
     if (total := int(sizes.sum())) > _cache_bytes(member):
         # Each record costs half its stream.
         times = sizes.astype(float) @ (counts + 1) / 2 / total
         cost = (
-            f"cannot unpack {size_text(total)} of compressed records into the cache, and would "
+            f"cannot unpack {size_text(total)} of {what} into the cache, and would "
             f"read them about {times:,.0f} times. Use shuffle=True, or open with a larger "
             "cache_bytes=."
         )
     else:
         times = world_size if total > TRIFLE_BYTES else 1
         cost = (
-            f"unpacks all {size_text(total)} of compressed records into each machine's cache, "
+            f"unpacks all {size_text(total)} of {what} into each machine's cache, "
             f"which is {world_size} times a rank's share. Use shuffle=True, or write the data "
-            'uncompressed with "recordfeed convert".'
+            'as uncompressed TFRecord with "recordfeed convert".'
         )
-    if times > 2 and is_compressed(member):
+    if times > 2 and (total > _TRIFLE_GROUP_BYTES if is_columnar else is_compressed(member)):
         yield f'{member.source.files[0].path}: shuffle="global" {cost}'
 
 
