@@ -19,7 +19,7 @@ from commands import ok, run
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.compat import tfrutil
+from recordfeed.compat import hadoop, petastorm, tfrutil
 from recordfeed.formats.tfrecord import extents
 
 IDS = list(range(10))
@@ -39,7 +39,7 @@ def told(action):
         pytest.raises((rf.Error, rf.DataWarning, ValueError, TypeError, OSError)) as caught,
     ):
         action()
-    return str(caught.value)
+    return " ".join([str(caught.value), *getattr(caught.value, "__notes__", [])])
 
 
 def quote(pattern, message):
@@ -169,6 +169,29 @@ def test_spark_takes_an_option_as_the_message_spells_it():
 
     advice = options(r'on_damage="\w+"', told(rf.open(bad_tfrecord()[0]).to_arrow))
     assert SparkOptions.of({"path": "in.tfrecord", **advice}).reading.skip
+
+
+@pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
+def test_the_hadoop_format_names_its_own_setting():
+    conf = {"mapreduce.input.fileinputformat.inputdir": bad_tfrecord()[0]}
+    format = hadoop.TFRecordFileInputFormat()
+
+    def read():
+        (split,) = format.get_splits(conf)
+        return [key for key, _ in format.create_record_reader(split, conf)]
+
+    conf.update(re.findall(r'set "(.*?)" to "(.*?)"', told(read)))
+    assert read() == PAYLOADS[:-1]
+
+
+def test_a_petastorm_reader_reads_the_repaired_copy():
+    def read(name):
+        with petastorm.make_batch_reader(Path(name).absolute().as_uri()) as reader:
+            return sorted(n for batch in reader for n in batch.id)
+
+    source, left = bad_parquet()
+    assert follow(told(lambda: read(source)), "repair", source, "out.parquet").status == 0
+    assert read("out.parquet") == left
 
 
 # Indexes.

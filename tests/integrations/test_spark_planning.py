@@ -126,3 +126,17 @@ def test_the_codec_is_hadoops_and_never_comes_from_the_folders_name(tmp_path, op
     writer._job.commit([writer._job.write(0, [{"id": 1}])])
     assert [path.suffix for path in tmp_path.glob("*/part-*")] == [suffix]
     assert list(rf.open(tmp_path / "out.zst")) == [{"id": 1}]
+
+
+def test_the_remedy_for_a_column_in_conflict_is_one_that_reaches_the_reader(tmp_path):
+    (tmp_path / "a").write_bytes(frames(example({"id": 0, "x": 1}), example({"id": 1, "x": b"a"})))
+
+    def read(**options):
+        data = TFRecordDataSource(CaseInsensitiveDict(path=str(tmp_path / "a"), **options))
+        reader = data.reader(data.schema())
+        batches = (batch for part in reader.partitions() for batch in reader.read(part))
+        return [row for batch in batches for row in batch.to_pylist()]
+
+    with pytest.raises(rf.SchemaError, match=r'other columns with \.option\("columns"'):
+        read()
+    assert read(columns="id") == [{"id": 0}, {"id": 1}]

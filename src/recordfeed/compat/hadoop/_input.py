@@ -13,6 +13,7 @@ from recordfeed.compat.hadoop._paths import input_files
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.remedies import restate, restating
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.indexing import TYPICAL_RATIO
@@ -27,6 +28,7 @@ _BLOCK_BYTES = 128 << 20
 # Hadoop lets a split be this much too long rather than leave a sliver.
 _SLOP = 1.1
 _LONGEST_MEMBER = 16 << 20
+_REMEDIES = {"on_damage": 'Here, set "recordfeed.on.damage" to "skip" in the conf.'}
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class FileSplit:
 class TFRecordFileInputFormat:
     """Each record is a key, as bytes, and the value is None. `conf` is a dict of Hadoop's keys."""
 
+    @restating(_REMEDIES)
     def get_splits(self, conf: Conf) -> list[FileSplit]:
         """Splits that hold each record once, in order. Every file has at least one."""
         options = read_options(conf)
@@ -95,6 +98,7 @@ class RecordReader:
         try:
             self._key = key = next(self._keys, None)
         except Exception as error:
+            restate(error, _REMEDIES)
             self._key, self._failure = None, error
             raise
         if key is None:

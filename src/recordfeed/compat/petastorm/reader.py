@@ -19,11 +19,18 @@ from recordfeed.compat.petastorm.transform import TransformSpec
 from recordfeed.compat.petastorm.unischema import Unischema
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.lazy import lazy
+from recordfeed.core.remedies import restate
 from recordfeed.dataset.dataset import Dataset
 
 __all__ = ["LOCAL_DISK_CACHE", "NULL_CACHE", "Reader", "make_batch_reader", "make_reader"]
 
 LOCAL_DISK_CACHE, NULL_CACHE = "local-disk", "null"
+
+_REMEDIES = {
+    "on_damage": 'This reader skips nothing. Read the copy that "recordfeed repair" makes.',
+    "select()": "Here, name the other fields in schema_fields.",
+    "retry_seconds": 'Here, "retry_seconds" is a key of storage_options.',
+}
 
 
 def make_reader(
@@ -192,7 +199,8 @@ class Reader:
             self._seek(Position(self._start.seed, self._start.resets, int(self.num_epochs or 0)))
             self.last_row_consumed = True
             raise
-        except BaseException:
+        except BaseException as error:
+            restate(error, _REMEDIES)
             self._run = None  # it is spent, and its end must not pass for the end of the data
             raise
 

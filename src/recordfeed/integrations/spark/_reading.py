@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -13,6 +12,7 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.remedies import restating
 from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.parquet import hive
 from recordfeed.formats.records.source import RecordSource
@@ -25,6 +25,10 @@ from recordfeed.source.stream import unknown_column
 from recordfeed.storage.files import File
 
 _BYTE_ARRAY_SCHEMA = pa.schema([("byteArray", pa.binary())])
+_REMEDIES = {
+    "select()": "A DataFrame's select() does not reach the reader. Name the other columns with "
+    '.option("columns", "a,b"), or in the schema.'
+}
 _PLAIN = {pa.large_binary(): pa.binary(), pa.large_string(): pa.string()}
 
 
@@ -37,20 +41,7 @@ class Columns:
     raw: bool
 
 
-@contextmanager
-def _explaining_select() -> Iterator[None]:
-    try:
-        yield
-    except SchemaError as error:
-        if "select()" in str(error):
-            error.add_note(
-                "A DataFrame's select() does not reach the reader. Name the other columns with "
-                '.option("columns", "a,b"), or in the schema.'
-            )
-        raise
-
-
-@_explaining_select()
+@restating(_REMEDIES)
 def infer(options: SparkOptions) -> tuple[Columns, pa.Schema]:
     """The columns that the data has. If they are from a sample, a task raises on any other."""
     source = _open(options)
@@ -116,7 +107,7 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             source = RecordSource(
                 container, list(run), options, damage, self._columns.raw, stored.schema
             )
-            with _explaining_select():
+            with restating(_REMEDIES):
                 for batch in planning.read_task(source, stored):
                     arrays = [self._column(field, batch, values) for field in self._schema]
                     yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
