@@ -13,7 +13,7 @@ namespace recordfeed {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
-constexpr size_t kMaxIdleBytes = 96 << 20;
+constexpr size_t kIdleBytes = 96 << 20;
 constexpr size_t kMaxIdleBlocks = 512;
 
 struct Block {
@@ -85,16 +85,22 @@ class Pool {
       const Block block = idle_[i];
       if (block.size < size || block.size > size + size / 2) continue;
       remove(i);
-      return block;
+      return lent(block);
     }
     lock.unlock();
-    return from_system(rounded(size));
+    const Block block = from_system(rounded(size));
+    lock.lock();
+    return lent(block);
   }
 
   void give(Block block) {
-    if (block.size > kMaxIdleBytes) return to_system(block);
     std::unique_lock lock(mutex_);
-    while (idle_bytes_ + block.size > kMaxIdleBytes || idle_.size() == kMaxIdleBlocks) {
+    lent_bytes_ -= block.size;
+    if (block.size > kIdleBytes) {
+      lock.unlock();
+      return to_system(block);
+    }
+    while (idle_bytes_ + block.size > most_idle_bytes() || idle_.size() == kMaxIdleBlocks) {
       const Block oldest = idle_.front();
       remove(0);
       lock.unlock();
@@ -113,6 +119,18 @@ class Pool {
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
+  Block lent(Block block) {
+    lent_bytes_ += block.size;
+    peak_bytes_ = std::max(peak_bytes_, lent_bytes_);
+    return block;
+  }
+
+  // While one shuffle window is in use, the last one's memory waits for the next. That adds nothing
+  // to the peak, and ends when the reading does.
+  size_t most_idle_bytes() const {
+    return kIdleBytes + std::min(lent_bytes_, peak_bytes_ - lent_bytes_);
+  }
+
   void remove(size_t index) {
     idle_bytes_ -= idle_[index].size;
     idle_.erase(idle_.begin() + index);
@@ -120,7 +138,7 @@ class Pool {
 
   std::mutex mutex_;
   std::vector<Block> idle_;  // Oldest first.
-  size_t idle_bytes_ = 0;
+  size_t idle_bytes_ = 0, lent_bytes_ = 0, peak_bytes_ = 0;
 };
 
 // Made on loading, before any thread could fork in the middle of it.
