@@ -309,12 +309,14 @@ void bind_payload_iterator(nb::module_& m) {
 using SpecTuple = std::tuple<std::string, std::string, std::string, int64_t>;
 
 void make_decoder(Decoder* self, const std::vector<SpecTuple>& columns, bool whole, bool check,
-                  bool strict) {
+                  bool strict, const std::vector<std::tuple<size_t, uint8_t, bool>>& narrow) {
   std::vector<ColumnSpec> specs;
   for (const auto& [name, kind, shape, width] : columns) {
     specs.push_back({name, named<Kind>(kKindNames, kind), named<Shape>(kShapeNames, shape),
                      static_cast<size_t>(width)});
   }
+  for (const auto& [column, bytes, is_signed] : narrow)
+    specs.at(column).narrow = {bytes, is_signed};
   new (self) Decoder(std::move(specs), whole, check, strict);
 }
 
@@ -537,7 +539,8 @@ void bind(nb::module_& m) {
   bind_permutations(m);
   bind_packing(m);
   nb::class_<Decoder>(m, "Decoder")
-      .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a, "strict"_a = false)
+      .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a, "strict"_a = false,
+           "narrow"_a = nb::tuple())
       .def("decode", decode, "buffers"_a, "refs"_a);
   m.def("survey", survey_frames, "buffers"_a, "refs"_a, "check"_a);
   m.def("parse_example", parse_example, "payload"_a, "strict"_a = false);

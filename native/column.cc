@@ -42,11 +42,13 @@ Column::Column(const ColumnSpec& spec, size_t capacity, uint8_t* memory, const P
       scalar_kind_(spec.shape == Shape::kScalar ? spec.kind : Kind::kNone),
       kind_(spec.kind),
       shape_(spec.shape),
+      narrow_(kind_ == Kind::kInt64 && shape_ == Shape::kList ? spec.narrow : Narrow{}),
       width_(spec.width),
       capacity_(capacity),
       validity_(memory),
       progress_(&progress) {
   store<int64_t>(slots_, 0);
+  if (narrow_.bytes) value_bytes_ = narrow_.bytes;
   if (kind_ == Kind::kBytes) data_ = Buffer(0);
   if (is_list()) values_ = first_offset<int64_t>();
   if (shape_ == Shape::kSteps) step_offsets_ = first_offset<int32_t>();
@@ -70,10 +72,25 @@ uint8_t* Column::reserve_values(size_t first, size_t count) {
   return values() + first * value_bytes_;
 }
 
+// Where to decode integers. Once they are there, narrow_values() completes the work.
+int64_t* Column::wide_values(size_t first, size_t count) {
+  if (!narrow_.bytes) return reinterpret_cast<int64_t*>(reserve_values(first, count));
+  if (data_.capacity() < count * sizeof(int64_t)) data_ = Buffer(count * sizeof(int64_t));
+  return data_.data<int64_t>();
+}
+
+void Column::narrow_values(size_t first, size_t count) {
+  if (!narrow_.bytes) return;
+  write_narrow({data_.data<int64_t>(), count}, narrow_, reserve_values(first, count));
+}
+
 void Column::write_values(size_t first, Runs runs, size_t count) {
+  if (kind_ == Kind::kInt64) {
+    read_numbers(runs, {wide_values(first, count), count});
+    return narrow_values(first, count);
+  }
   uint8_t* to = reserve_values(first, count);
   if (kind_ == Kind::kFloat) return read_numbers(runs, {reinterpret_cast<float*>(to), count});
-  if (kind_ == Kind::kInt64) return read_numbers(runs, {reinterpret_cast<int64_t*>(to), count});
   int64_t* offset = reinterpret_cast<int64_t*>(to);
   for (const Bytes value : runs) {
     reserve(data_, *offset, value.size());
@@ -128,7 +145,12 @@ bool Column::try_set_number(size_t row, const NumberEntry& entry) {
   fill_nulls(row);
   const size_t first = first_value(row);
   if (is_list()) list_offsets()[row + 1] = list_offset(first + 1);
-  store(reserve_values(first, 2), entry.bits);
+  if (narrow_.bytes) {
+    *wide_values(first, 1) = entry.bits;
+    narrow_values(first, 1);
+  } else {
+    store(reserve_values(first, 2), entry.bits);
+  }
   rows_ = row + 1;
   return true;
 }
@@ -145,9 +167,10 @@ bool Column::try_set_run(size_t row, Kind kind, Bytes run) {
   // Varints are checked and counted as they are decoded. Each takes a byte at least.
   fill_nulls(row);
   const size_t first = first_value(row), most = is_list() ? run.size() : width_;
-  int64_t* to = reinterpret_cast<int64_t*>(reserve_values(first, most));
+  int64_t* to = wide_values(first, most);
   const int64_t* end = kernels.decode_varints(run, {to, most});
   if (!end || (!is_list() && end != to + width_)) return false;
+  narrow_values(first, end - to);
   if (is_list()) list_offsets()[row + 1] = list_offset(first + (end - to));
   rows_ = row + 1;
   return true;

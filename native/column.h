@@ -6,6 +6,7 @@
 #include "arrow.h"
 #include "example.h"
 #include "memory.h"
+#include "narrow.h"
 #include "plain.h"
 
 namespace recordfeed {
@@ -18,7 +19,8 @@ struct ColumnSpec {
   std::string name;
   Kind kind;
   Shape shape;
-  size_t width;  // Values in a row: 1 for a scalar or payload, 0 where it varies.
+  size_t width;     // Values in a row: 1 for a scalar or payload, 0 where it varies.
+  Narrow narrow{};  // Applies to a list of int64 alone.
 };
 
 // How far a batch has got, in payload bytes. Growing buffers extrapolate from it.
@@ -90,6 +92,8 @@ class alignas(64) Column {
   void fill_nulls(size_t row);
   void reserve(Buffer& buffer, size_t used, size_t more);
   uint8_t* reserve_values(size_t first, size_t count);
+  int64_t* wide_values(size_t first, size_t count);
+  void narrow_values(size_t first, size_t count);
   void write_values(size_t first, Runs runs, size_t count);
   Array values_array(size_t count) const;
   Array steps_array(size_t count);
@@ -105,7 +109,8 @@ class alignas(64) Column {
   Kind scalar_kind_;    // kNone unless the shape is kScalar.
   Kind kind_;
   Shape shape_;
-  Buffer data_;
+  Narrow narrow_;
+  Buffer data_;  // In a narrow list, one row's values as int64, which stay in the cache.
   size_t width_;
   size_t capacity_;
   size_t null_count_ = 0;

@@ -78,6 +78,9 @@ class Decoder:
     as is a feature list with no column. Features not asked for must still be well formed, unless
     none is asked for. Asking for one twice is a ValueError. With `strict`, a feature list in place
     of a feature, or the reverse, is a "shape" fault and not a null.
+
+    `narrow` has (column number, 1, 2 or 4 bytes, whether signed) for lists of int64 that are wanted
+    as narrower integers. `decode` then raises ValueError if it meets a value that does not fit.
     """
 
     def __init__(
@@ -86,6 +89,7 @@ class Decoder:
         whole: bool,
         check: bool,
         strict: bool = False,
+        narrow: Sequence[tuple[int, int, bool]] = (),
     ) -> None: ...
     def decode(self, buffers: Sequence[_Bytes], refs: _Ints) -> tuple[Any, list[_Fault]]:
         """An "arrow_array" capsule of a struct array of the good rows, and the rows left out.

@@ -1,5 +1,6 @@
 """Inferred and given schemas, and what happens when a record contradicts one."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -220,3 +221,16 @@ def test_another_protobuf_is_not_an_empty_example():
     assert rf.parse_example(b"") == rf.parse_example(example({})) == {}
     with pytest.raises(rf.FormatError, match="not a valid Example"):
         rf.parse_example(b"\x18\x05\x2a\x03abc")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32"])
+def test_lists_of_narrow_integers_hold_their_whole_range_and_no_more(tmp_path, dtype):
+    least, most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    schema = pa.schema({"n": pa.list_(pa.from_numpy_dtype(np.dtype(dtype)))})
+    rows = [[least, most] * 99, None, [], [most], [1, 2, 3], [most + 1], [0, least - 1]]
+    rf.write(pa.table({"n": rows}), tmp_path / "a.tfrecord")
+    ds = rf.open(tmp_path / "a.tfrecord", schema=schema)
+    assert ds[:5].to_arrow() == pa.table({"n": rows[:5]}, schema)
+    for record in (5, 6):
+        with pytest.raises(rf.SchemaError, match=f"record {record} .* cannot hold"):
+            ds.take([0, record])

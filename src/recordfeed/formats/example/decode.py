@@ -22,6 +22,8 @@ from recordfeed.source.protocol import Decoded, Fault, Projection
 
 GIVEN = "Correct the schema, or leave that feature out of it."
 
+_NARROW = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.int32(), pa.uint32())
+
 
 def not_an_example(is_checked: bool) -> str:
     return f"{'passes its checksum but ' if is_checked else ''}is not a valid Example"
@@ -43,7 +45,8 @@ class Decoding:
 
     `given` is the user's own schema, if the projection comes from one. Under it, or with
     `INTEGERS_KEY`, a float column also takes the integers that it holds exactly. The columns
-    numbered in `integers` expect them.
+    numbered in `integers` expect them. With `narrows`, lists of narrow integers, such as tokens,
+    are decoded straight to their type, which saves two passes over memory.
     """
 
     def __init__(
@@ -54,6 +57,7 @@ class Decoding:
         remedy: str = GIVEN,
         given: pa.Schema | None = None,
         integers: tuple[int, ...] = (),
+        narrows: bool = True,
     ) -> None:
         self._schema = schema = projection.schema
         self._remedy = remedy
@@ -70,7 +74,19 @@ class Decoding:
         }
         # Where a feature and a feature list share a name, a record may well have only one of them.
         strict = given is not None and all(feature_of(field) == field.name for field in given)
-        self._decoder = partial(_native.Decoder, columns, projection.whole and not raw, check_crc)
+        narrow = {
+            number: field.type.value_type
+            for number, (column, field) in enumerate(zip(columns, schema, strict=True))
+            if narrows
+            and column.shape == "list"
+            and getattr(field.type, "value_type", None) in _NARROW
+        }
+        sizes = [
+            (n, kind.byte_width, pa.types.is_signed_integer(kind)) for n, kind in narrow.items()
+        ]
+        self._narrows = bool(narrow)
+        whole = projection.whole and not raw
+        self._decoder = partial(_native.Decoder, columns, whole, check_crc, narrow=sizes)
         self._native = self._decoder(strict)
         self._types = {column.feature: f.type for column, f in zip(columns, schema, strict=True)}
         stored = [
@@ -78,6 +94,8 @@ class Decoding:
             pa.field(field.name.replace("\0", ""), column.type(), metadata=field.metadata)
             for column, field in zip(columns, schema, strict=True)
         ]
+        for number, kind in narrow.items():
+            stored[number] = stored[number].with_type(pa.list_(kind))
         self._stored = pa.schema(stored, schema.metadata)
         self._to_convert = [i for i, field in enumerate(schema) if field != stored[i]]
 
@@ -86,6 +104,10 @@ class Decoding:
             array, found = self._native.decode(frames.buffers, frames.refs)
         except OverflowError as error:
             raise SchemaError(f"{frames.locate(0)}: {error}. Use smaller batches.") from None
+        except ValueError:  # the checked cast says which record has a value that does not fit
+            if not self._narrows:
+                raise
+            return self._variant(self._integers, narrows=False).decode(frames)
         for row, code, feature, form in found:
             if code == "shape":  # the record may truly lack it, so this is no error
                 message = (
