@@ -7,6 +7,7 @@ import gzip
 import pickle
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -356,3 +357,55 @@ def test_a_filter_on_top_reads_nothing_that_statistics_rule_out(opener, name, vi
     ds = ds.filter(pc.field("tag") < b"tag25")
     expected = [row for row in view.model(RECORDS) if row["id"] < 25]
     assert (streamed(ds), len(ds)) == (expected, len(expected))
+
+
+def in_rows(pieces):
+    """A row of five for each list of segments."""
+    for segments in pieces:
+        cells = [(t, n, at) for n, part in enumerate(segments, 1) for at, t in enumerate(part)]
+        columns = map(list, zip(*cells, *[(0, 0, 0)] * (5 - len(cells)), strict=True))
+        yield dict(zip(("frames", "segment_ids", "positions"), columns, strict=True))
+
+
+def joined_and_cut(rows):
+    cells = [(row["id"], token) for row in rows for token in [*row["frames"], -1]]
+    cut = (groupby(cells[at : at + 5], lambda cell: cell[0]) for at in range(0, len(cells), 5))
+    return [*in_rows([[token for _, token in part] for _, part in row] for row in cut)]
+
+
+# Their rows have none of the other columns, and a lost record changes those that follow.
+PACKED = View(lambda ds: ds.pack("frames", 5, eos=-1), joined_and_cut)
+PACKS = {
+    "split": PACKED,
+    "whole": View(
+        lambda ds: ds.pack("frames", 5, split=False, max_segments=1),
+        lambda rows: [*in_rows([row["frames"]] for row in rows)],
+    ),
+    "of a filter of a map": then(then(MAPPED, BY_FUNCTION), PACKED),
+    "backwards, of a slice": then(then(VIEWS["slice"], PACKED), VIEWS["backwards"]),
+    "of nothing": then(VIEWS["nothing"], PACKED),
+}
+
+
+@pytest.mark.parametrize("pack", PACKS)
+@pytest.mark.parametrize("name", FORMATS)
+def test_all_ways_agree_on_packed_rows(opener, name, pack):
+    test_all_ways_agree(opener, name, PACKS[pack])
+
+
+@pytest.mark.parametrize("pack", ["split", "whole"])
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].lost])
+def test_a_damaged_document_takes_no_room_and_is_told(opener, name, pack):
+    make, model, _ = PACKS[pack]
+    expected = model([row for row in RECORDS if row["id"] not in FORMATS[name].lost])
+
+    def packed(**options):  # the map makes it read the spoiled column
+        ds = opener(name, spoiled=True, **options)
+        return make(ds.map(partial(pa.RecordBatch.select, columns=["frames"]), input="arrow"))
+
+    ds = packed(on_damage="skip")
+    for way in ("stream", "blocks", "random reader", "forward reader"):
+        assert WAYS[way](ds) == expected, way
+    assert len(ds.damage) == 1
+    with pytest.raises(rf.CorruptRecordError):
+        len(packed())

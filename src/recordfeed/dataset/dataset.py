@@ -225,6 +225,42 @@ class Dataset:
         check_count("partition_bytes", partition_bytes)
         return [self._with(part) for part in self._source.partitions(int(partition_bytes), exact)]
 
+    def pack(
+        self,
+        columns: str | Iterable[str],
+        length: int,
+        *,
+        bos: float | Mapping[str, float] | None = None,
+        eos: float | Mapping[str, float] | None = None,
+        pad: float | Mapping[str, float] = 0,
+        split: bool = True,
+        overlong: Literal["raise", "truncate", "split"] = "raise",
+        max_segments: int | None = None,
+    ) -> Dataset:
+        """Documents of tokens as rows of `length`, with their `segment_ids` and `positions`.
+
+            for batch in ds.pack("tokens", 4096, eos=2).feed(32, shuffle=True): ...
+
+        Args:
+            columns: Lists of numbers, equally long in each record. Other columns are left out.
+            length: The tokens in a row.
+            bos: A token to put before each document; for several columns, a dict by column.
+            eos: The same, after each document.
+            pad: What fills the rest of a row, for all columns or by column.
+            split: True joins the documents and cuts them at the end of each row. False keeps
+                them whole, each in the row that it fits best.
+            overlong: With `split=False`, what to do with a document that is longer than a row.
+            max_segments: With `split=False`, the most documents in a row.
+        """
+        from recordfeed.source.views.pack.options import PackOptions
+        from recordfeed.source.views.pack.view import Packed
+
+        names = tuple(self.select(columns).schema.names)
+        options = PackOptions(names, length, bos, eos, pad, split, overlong, max_segments)
+        view = Packed(self._source, options)
+        view.schema()  # a column that cannot be packed is reported here, not at the first batch
+        return Dataset(view)
+
     def steps(
         self,
         length: int = 1,

@@ -181,6 +181,13 @@ class ArrowBlock(Block):
         rows = self._array()
         return rows, np.searchsorted(self._bounds, rows, "right") - 1
 
+    def sources(self) -> tuple[list[pa.RecordBatch], Ints, Ints]:
+        """The batches that a block with no faults draws on, and each row's batch and row there."""
+        rows, owners = self._numbered()
+        used, places = np.unique(owners, return_inverse=True)
+        batches = [self._pieces[piece].content for piece in used.tolist()]
+        return batches, places, rows - np.take(self._bounds, owners)
+
     def decode(self) -> Decoded:
         faults = self.check()
         if isinstance(self._rows, range):

@@ -13,12 +13,14 @@ _GROUP_BYTES = 8 << 20
 _JOB_BYTES = 32 << 20
 
 
-def in_groups(rows: Ints, starts: Ints, stops: Ints, nbytes: Ints) -> list[Ints]:
+def in_groups(rows: Ints, starts: Ints, stops: Ints, nbytes: Ints, threads: int) -> list[Ints]:
     """Rows whose records are read at once. A run of rows that share some is cut only if long."""
     is_new = np.diff(starts, prepend=-1) > 0
     reach = np.maximum.accumulate(bounds_of(nbytes * is_new)[:-1] * is_new)
     run = np.maximum.accumulate(reach * (starts >= np.append(0, stops[:-1])))
-    is_cut = np.diff(run // _GROUP_BYTES) | np.diff((reach - run) // _GROUP_BYTES)
+    # The records at such a cut are read twice, which is worth it only to keep the threads busy.
+    long = min(max(int(reach[-1]) // threads + 1, _GROUP_BYTES), 4 * _GROUP_BYTES)
+    is_cut = np.diff(run // _GROUP_BYTES) | np.diff((reach - run) // long)
     return np.split(rows, np.flatnonzero(is_cut) + 1)
 
 

@@ -67,6 +67,8 @@ def measured(
                 yield found
                 advance(nbytes)
 
+    if not source.cacheable:
+        return combine(scan())
     result = functools.cache(lambda: combine(scan()))
     if not source.cacheable:
         return result()

@@ -42,9 +42,6 @@ from recordfeed.source.views.jobs import by_span, in_groups
 from recordfeed.source.views.subset import sliced
 from recordfeed.storage.files import costs_of
 
-# Making a batch costs a call for each piece that it draws on, so small ones are joined.
-_PIECE_BYTES = 4 << 20
-
 
 class Ranges(NamedTuple):
     """For each row, the parent's records that it is made from, and about how large they are."""
@@ -68,6 +65,9 @@ class Regrouped(Derived):
     A row is lost with any record that it is made from. A layout whose spans are all seekable makes
     the parent be read at random, so keep the parent's spans unless rows need few, large records.
     """
+
+    # Making a batch costs a call for each piece that it draws on, so smaller ones are joined.
+    piece_bytes = 4 << 20
 
     @abstractmethod
     def ranges(self, rows: Ints) -> Ranges:
@@ -170,10 +170,12 @@ class _Reader(Reader):
             if cursor:
                 self._cursors.put(self._place(rows[-1]), cursor, 1)
         block = _Block.concat([block for blocks, _ in done for block in blocks])
-        return replace(block, firsts=[each.joined(_PIECE_BYTES) for each in block.firsts])
+        return replace(block, firsts=[each.joined(self.plan.piece_bytes) for each in block.firsts])
 
     def _groups(self, rows: Ints) -> list[Ints]:
-        return in_groups(rows, *self.plan.ranges(rows))
+        return in_groups(
+            rows, *self.plan.ranges(rows), 1 if self._forward else self.plan.options.workers
+        )
 
     def _place(self, row: int) -> int:
         """Under what a cursor is kept: a forward-only span has one, and all the others one."""

@@ -1,0 +1,1 @@
+"""The view whose rows are documents of tokens, packed to one length."""
