@@ -138,3 +138,30 @@ def test_sample_with_skip_draws_from_whole_records_only(shards):
     Path("in").write_bytes(b"".join(broken[i] if i % 3 else frames(shards[i]) for i in range(30)))
     ok("sample", 10, "in", "out", "--on-damage", "skip")
     assert sorted(ids("out")) == list(range(0, 30, 3))
+
+
+def test_pack_stores_packed_rows(tmp_path):
+    rf.write(
+        [{"id": n, "tokens": [n + 3] * n} for n in range(4)], source := tmp_path / "in.tfrecord"
+    )
+    ok(
+        "convert",
+        source,
+        out := tmp_path / "out.tfrecord",
+        "--pack=tokens",
+        "--length=5",
+        "--eos=2",
+    )
+    assert rf.open(out).to_arrow().to_pydict() == {
+        "tokens": [[4, 2, 5, 5, 2], [6, 6, 6, 2, 0]],
+        "segment_ids": [[1, 1, 2, 2, 2], [1, 1, 1, 1, 0]],
+        "positions": [[0, 1, 0, 1, 2], [0, 1, 2, 3, 0]],
+    }
+    packed = rf.open(source).pack("tokens", 2)
+    convert(Job(packed, Target(str(tmp_path / "shard@2.parquet"))), elsewhere)
+    assert (
+        rf.open(tmp_path / "shard@2.parquet").to_arrow().to_pylist()
+        == packed.to_arrow().to_pylist()
+    )
+    assert "--pack needs --length" in run("convert", source, out, "--pack=tokens").err
+    assert "without --pack" in run("convert", source, out, "--length=5").err

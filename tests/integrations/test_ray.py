@@ -174,3 +174,10 @@ def test_bagz_is_written_and_read_in_parts(engine, data):
     assert sorted(row["id"] for row in ray.data.read_datasource(source).take_all()) == [
         *range(3000)
     ]
+
+
+def test_packed_rows_cross_partitions_and_come_once(engine, data):
+    packed = rf.open(data).pack("ids", 64, eos=2)
+    rows = engine.read(packed, partition_bytes=50_000).take_all()
+    found = sorted([list(row[name]) for name in packed.schema.names] for row in rows)
+    assert found == sorted([*row.values()] for row in packed.to_arrow().to_pylist())

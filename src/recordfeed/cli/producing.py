@@ -18,6 +18,10 @@ from recordfeed.tools.terminal import warn
 @options.sources
 @click.argument("out")
 @options.columns
+@click.option("--pack", metavar="COLUMN", help="Join this column's tokens, and cut them into rows.")
+@click.option("--length", type=click.IntRange(1), metavar="N", help="The tokens in a packed row.")
+@click.option("--bos", type=int, metavar="TOKEN", help="Put this before each packed document.")
+@click.option("--eos", type=int, metavar="TOKEN", help="Put this after each packed document.")
 @click.option("--shuffle", is_flag=True, help="Mix all the records, through a file in TMPDIR.")
 @options.seed
 @options.engine
@@ -25,6 +29,10 @@ from recordfeed.tools.terminal import warn
 def convert(
     reading: Reading,
     target: Target,
+    pack: str | None,
+    length: int | None,
+    bos: int | None,
+    eos: int | None,
     shuffle: bool,
     seed: int | None,
     run: Map | None,
@@ -33,18 +41,27 @@ def convert(
     """Change the format, compression, shards or order.
 
     OUT's name gives the format and compression, and name@N.ext makes N shards. From TFRecord to
-    TFRecord, payloads are copied byte for byte unless --columns is given.
+    TFRecord, payloads are copied byte for byte unless --columns is given. --pack stores rows of
+    tokens with their segment_ids and positions, and no other column; --shuffle then mixes the rows.
 
     \b
     Examples:
       recordfeed convert 'data/train-*' train.parquet
       recordfeed convert all.tfrecord.gz train@16.tfrecord.gz --shuffle --seed 0
+      recordfeed convert 'tokens/*' packed@16.tfrecord --pack input_ids --length 4096 --eos 2
     """
     from recordfeed.tools.convert import Job, convert
 
     if seed is not None and not shuffle:
         raise click.UsageError("--seed has no effect without --shuffle.")
-    written = convert(Job(reading.open(one_split=True), target, shuffle, seed), run)
+    if pack is None and (length, bos, eos) != (None, None, None):
+        raise click.UsageError("--length, --bos and --eos have no effect without --pack.")
+    if pack is not None and length is None:
+        raise click.UsageError("--pack needs --length, the number of tokens in a row.")
+    dataset = reading.open(one_split=True)
+    if pack is not None and length:
+        dataset = dataset.pack(pack, length, bos=bos, eos=eos)
+    written = convert(Job(dataset, target, shuffle, seed), run)
     say_written(written, target.path, as_json)
 
 

@@ -14,8 +14,8 @@ from transformers.trainer_pt_utils import find_batch_size
 
 from recordfeed.collate.batches import VALID, to_torch
 from recordfeed.feed.base import BaseFeed
+from recordfeed.integrations.transformers._packed import BOUNDARIES, IGNORED
 
-_IGNORED = -100
 _IGNORABLE = {"labels", "shift_labels"}
 
 
@@ -49,7 +49,8 @@ class Loader:
         if valid is None:
             valid = torch.ones(find_batch_size(inputs), dtype=torch.bool)
         if self._columns is not None:
-            inputs = Batch({k: inputs[k] for k in inputs if k in self._columns or k in _IGNORABLE})
+            kept = {*self._columns, *_IGNORABLE, *BOUNDARIES}
+            inputs = Batch({name: inputs[name] for name in inputs if name in kept})
         inputs.valid = valid
         labels = inputs.keys() & {*self._labels, *_IGNORABLE}
         classes = {name for name in labels & _IGNORABLE if _are_classes(inputs[name])}
@@ -60,7 +61,7 @@ class Loader:
         if labels and labels == classes:
             for name in labels:
                 inputs[name] = inputs[name].clone()  # it may be input_ids as well
-                inputs[name][~valid] = _IGNORED
+                inputs[name][~valid] = IGNORED
         elif valid.any():  # to a regression, say, -100 would be a target like any other
             inputs.update({name: _kept(value, valid) for name, value in inputs.items()})
             inputs.valid = valid[valid]
