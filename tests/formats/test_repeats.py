@@ -102,6 +102,18 @@ def test_a_gzipped_tfds_shard_gives_no_copy(tmp_path):
         assert sorted(n for batch in feed for n in batch["id"][batch["_valid"]]) == kept
 
 
+def test_an_error_after_copies_says_that_they_may_be_repeats(tmp_path, put):
+    (shard,) = numbered(tmp_path / "toy", 410)
+    shard.write_bytes((FIXTURE / "data.tfrecord.gz").read_bytes())
+    bad_payload, cut = FIXTURE / "data.tfrecord.gz", put(gzip.compress(PLAIN)[:-100])
+    for path in (bad_payload, cut, shard.parent):
+        with pytest.raises(rf.CorruptRecordError, match="just before it may be repeats"):
+            list(rf.open(path).records())
+    with pytest.raises(rf.CorruptRecordError) as plain:
+        list(rf.open(put(PLAIN[:-1])).records())
+    assert "repeats" not in str(plain.value)
+
+
 def test_an_index_that_counts_copies_keeps_its_numbers_and_loses_them():
     ds = rf.open(FIXTURE / "data.tfrecord.gz", index=FIXTURE / "data.rfindex", on_damage="skip")
     assert len(ds) == 426  # the last has a bad payload

@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 from recordfeed.core.errors import CorruptRecordError, DataWarning, Error
 
 _REMEDY = 'Run "recordfeed verify" to see all damage, or open with on_damage="skip".'
+_REPEATS = (
+    "The records just before it may be repeats, since damage to compressed data can copy earlier "
+    "ones. "
+)
 _MAX_WARNINGS = 20
 
 
@@ -25,9 +29,15 @@ class Place(NamedTuple):
         return f"{self.path}: {record}{byte}"
 
 
-def corrupt(place: Place, end: int | None, reason: str) -> CorruptRecordError:
-    """The error for damage from `place` to byte `end`; `reason` completes "record 5 ..."."""
-    message = f"{place} {reason}. {_REMEDY}"
+def corrupt(
+    place: Place, end: int | None, reason: str, may_repeat: bool = False
+) -> CorruptRecordError:
+    """The error for damage from `place` to byte `end`; `reason` completes "record 5 ...".
+
+    With `may_repeat`, the records before it were inflated, and no one looked for copies in them.
+    """
+    caveat = _REPEATS if may_repeat and place.offset else ""
+    message = f"{place} {reason}. {caveat}{_REMEDY}"
     return CorruptRecordError(message, place.path, place.offset or 0, place.number, end, reason)
 
 

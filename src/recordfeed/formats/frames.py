@@ -7,7 +7,7 @@ containers frame what they read, so that one native decoder serves them all.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -37,6 +37,7 @@ class Piece:
         stops: Where each ends there, if the file does not hold it as a frame.
         error: Set if the piece stands for what was lost. Its rows are then empty.
         is_gap: What was lost lies between records, so its one row has no number of its own.
+        may_repeat: The frames were inflated, and may include copies that damage made.
     """
 
     path: str
@@ -47,6 +48,7 @@ class Piece:
     stops: Ints | None = None
     error: CorruptRecordError | None = None
     is_gap: bool = False
+    may_repeat: bool = False
 
     @classmethod
     def lost(cls, error: CorruptRecordError, records: int = 0) -> Piece:
@@ -80,11 +82,12 @@ class Piece:
         between = len(_native.walk(self.data[:start], head, False)[0])
         numbers = None if self.numbers is None else self.numbers[rows] + between
         offsets = self.offsets[rows] + start - head
-        return Piece(self.path, self.data, np.array([start]), offsets, numbers)
+        return replace(self, starts=np.array([start]), offsets=offsets, numbers=numbers)
 
     def _with(self, rows: Ints | slice, data: Bytes, starts: Ints) -> Piece:
         numbers, stops = (None if a is None else a[rows] for a in (self.numbers, self.stops))
-        return Piece(self.path, data, starts, self.offsets[rows], numbers, stops)
+        offsets = self.offsets[rows]
+        return Piece(self.path, data, starts, offsets, numbers, stops, may_repeat=self.may_repeat)
 
     def bad_rows(self, check_crc: bool = True) -> list[int]:
         if not (self.error or check_crc):
@@ -104,7 +107,7 @@ class Piece:
 
     def damage(self, row: int, reason: str = "fails its checksum") -> CorruptRecordError:
         """The error for a frame whose payload is bad."""
-        return self.error or corrupt(self.place(row), self.end(row), reason)
+        return self.error or corrupt(self.place(row), self.end(row), reason, self.may_repeat)
 
 
 class Payload(Protocol):

@@ -129,10 +129,10 @@ class DeclaredSource(RecordSource):
         reason = f"is missing: {ends}, and {self.authority} lists {part.count:,}"
         return corrupt(Place(part.file.path, part.file.size, found), part.file.size, reason)
 
-    def surplus(self, part: Part, offset: int) -> CorruptRecordError:
+    def surplus(self, part: Part, offset: int, may_repeat: bool = False) -> CorruptRecordError:
         reason = f"is one too many: {self.authority} lists {part.count:,} records in this shard"
         place = Place(part.file.path, offset, part.count)
-        return corrupt(place, max(offset, part.file.size), reason)
+        return corrupt(place, max(offset, part.file.size), reason, may_repeat)
 
 
 class _Walk:
@@ -183,7 +183,9 @@ class _Walk:
                     self.nbytes = CURSOR_BYTES + 2 * len(piece.data)
                     return
                 if kept < len(piece.starts):
-                    yield Piece.lost(self._source.surplus(self._part, self.offset))
+                    yield Piece.lost(
+                        self._source.surplus(self._part, self.offset, piece.may_repeat)
+                    )
                     return
         if self.number < last and not self._loss:
             self._loss = self._source.shortfall(self._part, self.number)

@@ -1,4 +1,4 @@
-"""Walking a file's frames in order, and finding the next whole one after damage.
+"""Walking a file's frames in order, with what is lost between them as pieces too.
 
 Only headers are checked here, since this half of reading cannot be shared between threads.
 Payloads are checked where they are decoded.
@@ -16,25 +16,15 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes, Ints, runs_of
 from recordfeed.core.damage import Place, corrupt
-from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
-from recordfeed.formats.tfrecord import not_tfrecord, repeats
-from recordfeed.formats.tfrecord.content import (
-    HEADER,
-    Content,
-    check_codec,
-    codec_of_file,
-    stated_length,
-)
+from recordfeed.formats.tfrecord import repeats
+from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec, codec_of_file
+from recordfeed.formats.tfrecord.recovery import Recovery
 from recordfeed.storage.compression import Member
 from recordfeed.storage.files import File
 
-# Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
-# cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.
-_GUESS_BYTES = 64 << 20
-_GUESS_RATIO = 4
 _TRAILER = 8  # of a gzip member, which holds no records
 
 
@@ -68,12 +58,13 @@ class Scanner:
             partial(_rescan, part.file, replace(options, on_damage="skip")) if is_wary else None
         )
         self._repeats = rescan and repeats.Repeats(part.file, self.content, rescan)
+        self._recovery = Recovery(self.content, part, options)
+        self._may_repeat = codec != "none" and not is_wary
         self._part = part
         self._options = options
         self._persist = persist
         self._at = part.start
         self._number = part.first
-        self._wasted = 0
         self._refetched = -1
         self._confirmed_until = 0
 
@@ -104,8 +95,8 @@ class Scanner:
                 continue
             if not len(data) and not content.broken:
                 return
-            length = self._length(data)
-            if length is not None and self._fits(self._at, length) and not content.ended:
+            length = self._recovery.length(data)
+            if length is not None and self._recovery.fits(self._at, length) and not content.ended:
                 least = length + FRAMING
             elif not self._fetch_again():
                 if self._repeats:
@@ -124,10 +115,10 @@ class Scanner:
                 elif self._fetch_again():
                     return HEADER
         last, least, inner = int(starts[-1]), HEADER, None
-        if self._persist and self._is_suspect(data, last, end):
+        if self._persist and self._recovery.is_suspect(data, last, end):
             if len(data) < end + HEADER and not self.content.ended:
                 starts, end, least = starts[:-1], last, end - last + HEADER
-            elif (inner := self._header_inside(data, last, end)) is not None:
+            elif (inner := self._recovery.header_inside(self._at, data, last, end)) is not None:
                 starts, end = starts[:-1], last
         if len(starts):
             yield from self._without_copies(data[:end], starts)
@@ -150,37 +141,11 @@ class Scanner:
 
     def _take(self, data: Bytes, starts: Ints) -> Piece:
         numbers = None if self._number is None else np.arange(len(starts)) + self._number
-        piece = Piece(self._part.file.path, data, starts, starts + self._at, numbers)
+        path, offsets = self._part.file.path, starts + self._at
+        piece = Piece(path, data, starts, offsets, numbers, may_repeat=self._may_repeat)
         self._number = None if self._number is None else self._number + len(starts)
         self._at += len(data)
         return piece
-
-    def _is_suspect(self, data: Bytes, start: int, end: int) -> bool:
-        """Whether a frame may have been cut short, with later records inside its claimed length."""
-        if not self._options.check_crc or self._length(data[end:]) is not None:
-            return False
-        return not _native.payload_holds(data, start, end - start - FRAMING)
-
-    def _header_inside(self, data: Bytes, start: int, end: int) -> int | None:
-        if end == len(data) or not self._can_afford(end - start):
-            return None
-        return _native.find_header(data[: end + HEADER - 1], start + 1)
-
-    def _length(self, data: Bytes) -> int | None:
-        if len(data) < HEADER:
-            return None
-        return _native.header_length(data, 0) if self._options.check_crc else stated_length(data)
-
-    def _fits(self, offset: int, length: int) -> bool:
-        return length <= _native.MAX_RECORD_BYTES and self.content.reaches(
-            offset + length + FRAMING
-        )
-
-    def _can_afford(self, nbytes: int) -> bool:
-        if self._wasted > _GUESS_BYTES + _GUESS_RATIO * (self._at - self._part.start):
-            return False
-        self._wasted += nbytes
-        return True
 
     def _fetch_again(self) -> bool:
         """Give remote bytes a second chance before they count as damage."""
@@ -199,76 +164,20 @@ class Scanner:
     def _pass_damage(self, data: Bytes, length: int | None) -> Piece:
         if self._at == 0 and self._options.compression:
             check_codec(self._part.file, self._options.compression)
-        reason = self._describe(data, length)
+        reason = self._recovery.describe(self._at, data, length)
         if not self._persist:
             broken = self.content.broken
             is_sound = len(data) < HEADER if length is None else length <= _native.MAX_RECORD_BYTES
             return self._lose(None, reason, is_cut=is_sound and (not broken or broken.is_cut))
-        if length is None and (end := self._mend_header(data)) is not None:
+        if length is None and (end := self._recovery.mend_header(self._at, data)) is not None:
             return self._lose(end, reason)
         before = self.content.abandoned
-        end = self._search(min(self._at + 1, self.content.end))
+        end = self._recovery.search(min(self._at + 1, self.content.end))
         if self._repeats and end < self.content.end:
             self._repeats.note_gap(end)  # the search may have ended in another member
         if is_unsized := (abandoned := self.content.abandoned - before) > _TRAILER:
             reason += f"; about {abandoned:,} compressed bytes after it are unreadable"
         return self._lose(end, reason, end < self.content.end, is_unsized)
-
-    def _describe(self, data: Bytes, length: int | None) -> str:
-        broken = self.content.broken
-        is_absurd = length is not None and length > _native.MAX_RECORD_BYTES
-        has_bad_header = length is None and len(data) >= HEADER
-        if self._at == 0 and (length is None or is_absurd) and len(data):
-            guess = not_tfrecord.instead(data, is_broken=bool(broken))
-            if guess and not self._options.skip:
-                raise guess.error(self._part.file.path)
-            if guess:
-                return f"is no record: the file seems to be {guess.what}"
-        if has_bad_header:
-            return "has a length that fails its checksum"
-        if is_absurd:
-            return f"claims {length:,} bytes, and the limit for a record is 2 GiB"
-        if self._part.searches and self._part.stop not in (None, self._part.file.size):
-            raise FormatError(
-                f"{Place(self._part.file.path, self._at)} runs past byte {self._part.stop}, where "
-                "the next partition took a record to begin. Partition with exact=True."
-            )
-        if broken:
-            return f"is where the {self.content.codec} stream breaks: {broken.reason}"
-        if length is None:
-            return f"is cut short: the data ends {len(data)} bytes into its header"
-        return f"is cut short: it claims {length:,} bytes, and the data ends first"
-
-    def _mend_header(self, data: Bytes) -> int | None:
-        """Where a frame ends if only its length, or only that length's checksum, was hit.
-
-        This is exact, where a search could be fooled by a payload that itself holds frames.
-        """
-        if len(data) < HEADER:
-            return None
-        for length in sorted({stated_length(data), _native.implied_length(data, 0)}):
-            if length <= _GUESS_BYTES and self._fits(self._at, length) and self._can_afford(length):
-                frame = self.content.slide(self._at, length + FRAMING)
-                if _native.payload_holds(frame, 0, length):
-                    return self._at + length + FRAMING
-        return None
-
-    def _search(self, offset: int) -> int:
-        """The next offset with a good header of a frame that fits; or else the data's end."""
-        content = self.content
-        while True:
-            data = content.slide(offset, HEADER)
-            if (found := _native.find_header(data, 0)) is not None:
-                if self._fits(offset + found, stated_length(data[found:])):
-                    return offset + found
-                offset += found + 1
-            elif not content.ended:
-                offset = content.end - HEADER + 1
-            elif content.resume():
-                offset = content.end
-            else:
-                content.broken = None  # it is part of this note
-                return content.end
 
     def _lose(
         self,
@@ -280,7 +189,8 @@ class Scanner:
     ) -> Piece:
         if searched:
             reason += "; the next record was found by search"
-        error = corrupt(Place(self._part.file.path, self._at, self._number), end, reason)
+        place = Place(self._part.file.path, self._at, self._number)
+        error = corrupt(place, end, reason, self._may_repeat)
         error._understates, error._is_cut = unsized, is_cut
         self._at = self._at if end is None else end
         return Piece.lost(error)
@@ -293,5 +203,6 @@ def _rescan(file: File, options: ReadOptions, member: Member) -> Generator[Piece
 
 
 def _first_frame(file: File, offset: int, options: ReadOptions) -> int:
-    with closing(Scanner(Part(file, offset), options, persist=True)) as scanner:
-        return scanner._search(offset)
+    part = Part(file, offset)
+    with closing(Content(part, codec_of_file(file, options))) as content:
+        return Recovery(content, part, options).search(offset)
