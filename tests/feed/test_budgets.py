@@ -17,7 +17,7 @@ import pytest
 from feed_data import ids
 
 import recordfeed as rf
-from recordfeed.feed import feedable, order, overruns, rereads
+from recordfeed.feed import feedable, order, overruns
 from recordfeed.formats.parquet import dictionaries, groups, reader, scan
 from recordfeed.formats.records import reader as record_reader
 from recordfeed.source import protocol
@@ -182,7 +182,7 @@ def test_ranks_that_share_one_row_group_are_warned(tmp_path, small_budgets):
 
 
 def test_a_global_shuffle_of_row_groups_on_many_ranks_warns(tmp_path, monkeypatch):
-    monkeypatch.setattr(rereads, "_TRIFLE_GROUP_BYTES", MIB)
+    monkeypatch.setattr(overruns, "_TRIFLE_BYTES", MIB)
     ds = grouped(tmp_path / "a", 20)
     with pytest.warns(rf.DataWarning, match="row groups into each machine's cache, which is 4"):
         ds.feed(8, shuffle="global", rank=0, world_size=4)

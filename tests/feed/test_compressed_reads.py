@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 import warnings
 import zlib
 from functools import cache
@@ -15,7 +16,7 @@ from wire import example, frames
 
 import recordfeed as rf
 from recordfeed.core.lru import LRU
-from recordfeed.feed import rereads
+from recordfeed.feed import feedable, overruns
 from recordfeed.formats.records import declared
 from recordfeed.formats.tfrecord import extents
 from recordfeed.storage import cursors
@@ -28,7 +29,7 @@ WINDOW = {"window_bytes": 400_000}
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
     monkeypatch.setattr(extents, "_SLIGHT", 20_000)
-    monkeypatch.setattr(rereads, "TRIFLE_BYTES", 100_000)
+    monkeypatch.setattr(overruns, "_INFLATED_TRIFLE_BYTES", 100_000)
 
 
 @cache
@@ -134,6 +135,7 @@ def test_readers_share_one_allowance_and_their_cursors_go_with_them(monkeypatch)
     assert [box.cursor for box in boxes._entries] == [None]
 
 
+@pytest.mark.filterwarnings("ignore:.*lanes begin in each")
 @pytest.mark.parametrize(("kind", "most"), [("stream", 1.5), ("tfds", 3.5)])
 def test_lanes_that_begin_in_one_stream_share_a_copy(tmp_path, monkeypatch, kind, most):
     monkeypatch.setattr(declared, "_DEEP", 20_000)
@@ -175,3 +177,70 @@ def test_a_global_shuffle_on_many_ranks_is_warned_of(tmp_path):
     ds, _ = write(tmp_path / "data", "shards", 12_000)
     with pytest.warns(rf.DataWarning, match="4 times a rank's share"):
         ds.feed(100, shuffle="global", rank=0, world_size=4)
+
+
+def test_a_slice_deep_in_a_stream_is_warned_of_and_the_remedy_works(tmp_path):
+    ds, size = write(tmp_path / "data", "stream", 12_000)
+    with pytest.warns(rf.DataWarning, match=r"read 4\.\d MB .* begin deep.*recordfeed convert"):
+        feed = ds[6000:].select(["id"])[4500:].feed(100)
+    assert drain(feed)[1] >= size * 0.99
+
+    ok("convert", tmp_path / "data", tmp_path / "short.tfrecord.gz")
+    with warnings.catch_warnings(action="error"):
+        ds[:1500].feed(100)
+        ids, read = drain(rf.open(tmp_path / "short.tfrecord.gz")[10_500:].feed(100))
+    assert (ids, read <= 2 * size / 8) == (list(range(10_500, 12_000)), True)
+
+
+@pytest.mark.parametrize("kind", ["shards", "tfds"])
+def test_shards_that_fit_one_window_are_warned_of_and_the_remedy_works(tmp_path, kind):
+    ds, size = write(tmp_path / "data", kind, 12_000)
+    options = {"shuffle": True, "rank": 2, "world_size": 5}
+    with pytest.warns(rf.DataWarning, match=r"read 4\.\d MB .* fits one window") as told:
+        assert drain(ds.feed(100, **options))[1] > 0.9 * size
+    window_bytes = int(re.search(r"Pass window_bytes=(\d+)", str(told[0].message))[1])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*its share")
+        assert drain(ds.feed(100, window_bytes=window_bytes, **options))[1] <= 2 * size / 5
+
+
+def decompress(folder):
+    shards = folder.glob("*.tfrecord*")
+    return sum(path.write_bytes(gzip.decompress(path.read_bytes())) for path in shards)
+
+
+def test_tfds_shards_past_the_allowance_are_warned_of_and_the_remedy_works(tmp_path, monkeypatch):
+    monkeypatch.setattr(cursors, "ALLOWANCE", 2 * cursors.CURSOR_BYTES)
+    ds, _ = write(tmp_path / "data", "tfds", 12_000)
+    with pytest.warns(rf.DataWarning, match="reads 8 compressed .* about 3 times. Decompress"):
+        ds.feed(100, shuffle=True, **WINDOW)
+
+    size = decompress(tmp_path / "data")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*Decompress")
+        ids, read = drain(rf.open(tmp_path / "data").feed(100, shuffle=True, **WINDOW))
+    assert (sorted(ids), read <= 2 * size) == (list(range(12_000)), True)
+
+
+def test_many_lanes_in_a_tfds_shard_are_warned_of_and_the_remedy_works(tmp_path):
+    ds, size = write(tmp_path / "data", "tfds", 12_000)
+    with pytest.warns(rf.DataWarning, match="4 of this rank's lanes .* 3 times. Pass lanes=1"):
+        ds.feed(96, lanes=32, **WINDOW)
+    with warnings.catch_warnings(action="error"):
+        assert drain(ds.feed(96, lanes=1, **WINDOW))[1] <= 1.2 * size
+
+
+def test_tfds_windows_that_inflate_are_warned_of_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(feedable, "_OVERWEIGHT_BYTES", 0)
+    noise = random.Random(0).randbytes
+    for shard, path in enumerate(numbered(tmp_path / "data", *[100] * 16)):
+        rows = (example({"id": 100 * shard + n, "x": noise(100) * 12}) for n in range(100))
+        path.write_bytes(gzip.compress(frames(*rows)))
+    with pytest.warns(rf.DataWarning, match=r"hold about 5\d\d\.\d kB.*Decompress") as told:
+        drain(rf.open(tmp_path / "data").feed(50, shuffle=True, window_bytes=50_000))
+    assert len(told) == 1
+
+    decompress(tmp_path / "data")
+    with warnings.catch_warnings(action="error"):  # an overweight window would warn
+        ids, _ = drain(rf.open(tmp_path / "data").feed(50, shuffle=True, window_bytes=50_000))
+    assert sorted(ids) == list(range(1600))

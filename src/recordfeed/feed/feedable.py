@@ -141,6 +141,10 @@ class SingleSource:
         return self.source.cursor_bytes(self._projection.schema)
 
     @lazy
+    def compression_ratio(self) -> float | None:
+        return self.source.compression_ratio()
+
+    @lazy
     def _all_cursor_bytes(self) -> int:
         return self.source.cursor_bytes(None)  # the order does not depend on the chosen columns
 
@@ -169,6 +173,8 @@ class SingleSource:
         if self.source.layout().seekable.all():  # then a smaller load costs no second read
             window_bytes = min(window_bytes, 2 * self.window_bytes)
         planned = max(window_bytes, self.record_bytes)
+        if self._options.shuffle and not can_split:  # `overruns` has told of this much
+            planned *= self.compression_ratio or 1
         limit = int(1.5 * planned) + _OVERWEIGHT_BYTES // plan.readers
         return Scale(limit, None if can_split else partial(self._warn_overweight, limit))
 

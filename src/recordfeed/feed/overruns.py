@@ -1,17 +1,26 @@
-"""Warnings, from the layout alone, that a rank will hold or read too much, or mix too little."""
+"""Warnings, before an epoch, that a rank will hold or read too much, or mix too little."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
 from recordfeed.core.progress import size_text
-from recordfeed.feed import rereads
 from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Schedule
 from recordfeed.source.budget import OPEN_BYTES
+from recordfeed.storage import cursors
+from recordfeed.storage.cache import DEFAULT_BYTES
+from recordfeed.storage.codecs import codec_for_head
 
 _TRIFLE_BYTES = 256 << 20  # no warning is worth less
+_INFLATED_TRIFLE_BYTES = 4 << 20  # but for bytes that must be inflated, which is slower
+_SHORT_SPANS = 'Rewrite the data in short spans with "recordfeed convert", to any codec but zlib.'
+_NEW_ORDER = "That changes the order, so it cannot resume an earlier state."
+_DECOMPRESS = "Decompress the shards, and give them the names that TFDS gave them."
+_INDEXED_FIRST = (
+    "The shards must then be indexed and unpacked, so the first epoch reads them about 3 times."
+)
 # With n equal spans read side by side, position and record number correlate at about 1 / n.
 _SPANS_TO_MIX_WELL = 15
 _TRIFLE_WINDOW_BYTES = 32 << 20
@@ -28,12 +37,17 @@ def overruns(
     if options.shuffle != "global":
         yield from _many_lanes(members, schedule)
         yield from _kept_windows(members, options)
+        # One small source in a mix is no reason to shrink the windows of all.
+        is_whole = options.shuffle is True and all(member.fits_window for member in members)
         for member in members:
-            yield from _shared_spans(member, schedule)
-        yield from rereads.side_by_side(members, schedule)
+            yield from _shared_spans(member, schedule, options, is_whole)
+            yield from _lanes_in_one_shard(member, schedule)
+            if options.shuffle:  # any other window is read in parts if it is too large
+                yield from _inflated_windows(member, schedule)
+        yield from _many_streams(members, schedule)
     else:
         for member in members:
-            yield from rereads.at_random(member, schedule.world_size)
+            yield from _at_random(member, schedule.world_size)
 
 
 def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
@@ -72,10 +86,7 @@ def _open_groups(
         shrink = next(1 << n for n in range(64) if need(2, 1 << n) <= limit)
         window = f", window_bytes={options.window_bytes // shrink}" if shrink > 1 else ""
         effect = f"It will read the data up to {times:.0f} times an epoch"
-        remedy = (
-            f"Pass order=2{window} to draw on fewer at once. That changes the order, so it cannot "
-            "resume an earlier state."
-        )
+        remedy = f"Pass order=2{window} to draw on fewer at once. {_NEW_ORDER}"
     else:
         return
     path = max(members, key=lambda m: m.open_bytes(schedule.lanes)).source.files[0].path
@@ -107,22 +118,107 @@ def _kept_windows(members: Sequence[SingleSource], options: FeedOptions) -> Iter
         )
 
 
-def _shared_spans(member: SingleSource, schedule: Schedule) -> Iterator[str]:
-    """A rank cannot skip the other ranks' records inside a forward-only span."""
+def _shared_spans(
+    member: SingleSource, schedule: Schedule, options: FeedOptions, is_whole: bool
+) -> Iterator[str]:
+    """A rank cannot skip the records before or between its own inside a forward-only span."""
     layout, world_size = member.source.layout(), schedule.world_size
-    if world_size == 1 or not (longest := layout.nbytes[~layout.seekable].max(initial=0)):
-        return
+    is_forward = ~layout.seekable & (layout.counts > 0)
+    longest = int(layout.nbytes[is_forward].max(initial=0))
+    lead = member.source.lead_bytes(layout.bounds[:-1][is_forward])
     share, in_lanes = member.nbytes // world_size, member.nbytes // schedule.lanes
-    read = min(max(in_lanes, share) + int(longest), member.nbytes)
-    excess = read - 2 * share
-    if excess > _TRIFLE_BYTES or (excess > rereads.TRIFLE_BYTES and rereads.is_compressed(member)):
-        remedy = 'Rewrite it in short spans with "recordfeed convert", to any codec but zlib.'
-        yield (
-            f"{member.source.files[0].path}: a rank may read {size_text(read)} for its share of "
-            f"{size_text(share)}, because ranks share spans that can only be read forward (gzip "
-            "or zlib streams, or row groups). "
-            f"{remedy if longest > in_lanes - share else _one_lane_each(schedule)}"
+    read = member.nbytes if is_whole else min(max(in_lanes, share) + longest, member.nbytes)
+    excess = read + lead - 2 * share
+    is_large = longest > 0 and excess > _TRIFLE_BYTES
+    if not (is_large or (excess > _INFLATED_TRIFLE_BYTES and _is_compressed(member))):
+        return
+    spans = "that can only be read forward (gzip or zlib streams, or row groups)"
+    if lead > read - share:
+        cause = f"the chosen records begin deep in spans {spans}. {_SHORT_SPANS}"
+    elif is_whole:
+        cause = (
+            "data that fits one window is shuffled as a whole, on every rank. "
+            f"{_SHORT_SPANS + ' Then pass' if longest > share else 'Pass'} "
+            f"window_bytes={options.window_bytes * share // member.window_bytes}. {_NEW_ORDER}"
         )
+    else:
+        remedy = _SHORT_SPANS if longest > in_lanes - share else _one_lane_each(schedule)
+        cause = f"ranks share spans {spans}. {remedy}"
+    yield (
+        f"{member.source.files[0].path}: a rank may read {size_text(read + lead)} for its share of "
+        f"{size_text(share)}, because {cause}"
+    )
+
+
+def _lanes_in_one_shard(member: SingleSource, schedule: Schedule) -> Iterator[str]:
+    """Up to three lanes that begin in a shard inflate it twice, between them."""
+    in_lanes = max(member.nbytes // schedule.lanes, 1)
+    lanes = min(schedule.lanes_read, round(_typical(member) / in_lanes))
+    if lanes > 3 and lanes * in_lanes > _INFLATED_TRIFLE_BYTES and _lacks_index(member):
+        yield (
+            f"{member.source.files[0].path}: about {lanes} of this rank's lanes begin in each "
+            f"compressed shard. {_INDEXED_FIRST} {_one_lane_each(schedule)}"
+        )
+
+
+def _inflated_windows(member: SingleSource, schedule: Schedule) -> Iterator[str]:
+    stored = member.nbytes if member.fits_window else member.nbytes // schedule.lanes
+    held = int(min(stored, member.window_bytes) * (member.compression_ratio or 1))
+    if held > 1.5 * member.window_bytes + _INFLATED_TRIFLE_BYTES:
+        yield (
+            f"{member.source.files[0].path}: a window of {size_text(member.window_bytes)} will "
+            f"hold about {size_text(held)}, because windows over these compressed shards count "
+            f"stored bytes. {_DECOMPRESS}"
+        )
+
+
+def _many_streams(members: Sequence[SingleSource], schedule: Schedule) -> Iterator[str]:
+    """Streams that can keep no cursor are read from the cache, if that has room."""
+    counts = {m: schedule.lanes_read * m.tracks(schedule.lanes) for m in members if m.total}
+    most = cursors.ALLOWANCE // cursors.CURSOR_BYTES
+    if sum(counts.values()) <= most:
+        return
+    counts = {member: count for member, count in counts.items() if _is_compressed(member)}
+    if (count := sum(counts.values())) <= most:
+        return
+    nbytes = int(
+        sum(n * m.nbytes / len(m.strands) * (m.compression_ratio or 1) for m, n in counts.items())
+    )
+    cause = (
+        f"this feed reads {count:,} compressed streams side by side, and can keep its place in "
+        f"about {most:,}."
+    )
+    if nbytes > min(map(_cache_bytes, counts)):
+        yield (
+            f"{next(iter(counts)).source.files[0].path}: {cause} Their "
+            f"{size_text(nbytes)} do not fit the cache, so each window would inflate them from "
+            f"their starts. {_SHORT_SPANS} Or open with a larger cache_bytes=."
+        )
+    elif member := next(filter(_lacks_index, counts), None):
+        yield f"{member.source.files[0].path}: {cause} {_INDEXED_FIRST} {_DECOMPRESS}"
+
+
+def _at_random(member: SingleSource, world_size: int) -> Iterator[str]:
+    layout, is_columnar = member.source.layout(), member.source.columnar
+    what = "row groups" if is_columnar else "compressed records"
+    sizes, counts = layout.nbytes[~layout.seekable], layout.counts[~layout.seekable]
+    if (total := int(sizes.sum() * (member.compression_ratio or 1))) > _cache_bytes(member):
+        # Each record costs half its stream.
+        times = sizes.astype(float) @ (counts + 1) / 2 / sizes.sum()
+        cost = (
+            f"cannot unpack {size_text(total)} of {what} into the cache, and would "
+            f"read them about {times:,.0f} times. Use shuffle=True, or open with a larger "
+            "cache_bytes=."
+        )
+    else:
+        times = world_size if total > _INFLATED_TRIFLE_BYTES else 1
+        cost = (
+            f"unpacks all {size_text(total)} of {what} into each machine's cache, "
+            f"which is {world_size} times a rank's share. Use shuffle=True, or write the data "
+            'as uncompressed TFRecord with "recordfeed convert".'
+        )
+    if times > 2 and (total > _TRIFLE_BYTES if is_columnar else _is_compressed(member)):
+        yield f'{member.source.files[0].path}: shuffle="global" {cost}'
 
 
 def _one_lane_each(schedule: Schedule) -> str:
@@ -136,3 +232,18 @@ def _typical(member: SingleSource) -> float:
     """The size of the strand in which a typical byte lies."""
     sizes = member.strands.nbytes.astype(float)
     return float(sizes @ sizes) / max(member.nbytes, 1)
+
+
+def _is_compressed(member: SingleSource) -> bool:
+    """Ask this last, since it may cost a request."""
+    source = member.source
+    return not source.columnar and codec_for_head(source.files[0].head()) != "none"
+
+
+def _lacks_index(member: SingleSource) -> bool:
+    """Whether it is compressed shards that are read by their declared counts alone."""
+    return not member.source.options.index and member.compression_ratio is not None
+
+
+def _cache_bytes(member: SingleSource) -> int:
+    return member.source.options.cache_bytes or DEFAULT_BYTES

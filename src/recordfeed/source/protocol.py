@@ -292,6 +292,17 @@ class Source(ABC):
         """
         return 0
 
+    def lead_bytes(self, records: Ints) -> int:
+        """The most that lies before one of these ascending records in its stored span."""
+        layout = self.layout()
+        spans = layout.bounds.searchsorted(records, "right") - 1
+        shares = (records - layout.bounds[spans]) / layout.counts[spans]
+        return int((shares * layout.nbytes[spans]).max(initial=0))
+
+    def compression_ratio(self) -> float | None:
+        """If `layout` counts compressed bytes: about how many times as much they take in memory."""
+        return None
+
     def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
         """Partitions for an engine, whose driver should not read a great deal to plan them."""
         return self.partitions(task_bytes, exact)

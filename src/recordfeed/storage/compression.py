@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from recordfeed.core.pool import checkpoint
@@ -11,13 +11,14 @@ from recordfeed.storage.codecs import CODECS, Decompressor
 from recordfeed.storage.files import Buffer, File
 from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed
 
-__all__ = ["Break", "BrokenStream", "Inflater", "Member", "first_break"]
+__all__ = ["Break", "BrokenStream", "Inflater", "Member", "first_break", "sampled_ratio"]
 
 # A decompressor returns fresh bytes from each call. This much stays in the allocator's heap and
 # in the core's cache, and still makes the turns at the GIL rare.
 _STEP = 1 << 20
 _CHUNKS_PER_READ = 16
 _ENGINE_BYTES = 96 << 10
+_SAMPLE_BYTES = 64 << 10
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 
@@ -177,3 +178,12 @@ def first_break(file: File, codec: str, member: Member) -> tuple[int, Break | No
             if not (failure := stream.finish_member()):
                 break
     return stream.position, failure
+
+
+def sampled_ratio(file: File, codec: str) -> float:
+    """By how much the start of a file grows when it is inflated."""
+    stop = min(file.size, _SAMPLE_BYTES)
+    with closing(Inflater(file, codec, stop=stop)) as stream, suppress(BrokenStream):
+        while stream.skip(_STEP):
+            pass
+    return max(stream.position / max(stop, 1), 1)

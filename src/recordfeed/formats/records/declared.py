@@ -31,6 +31,7 @@ from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import Layout, Projection, Source
 from recordfeed.source.views.subset import sliced
+from recordfeed.storage.compression import sampled_ratio
 from recordfeed.storage.cursors import CURSOR_BYTES, Cursors
 
 # A look at a few records indexes only their shards.
@@ -62,6 +63,11 @@ class DeclaredSource(RecordSource):
 
     def layout(self) -> Layout:
         return self._layout
+
+    def compression_ratio(self) -> float | None:
+        if not self.parts or self._first_codec == "none":
+            return None
+        return sampled_ratio(self.files[0], self._first_codec)
 
     def fingerprint(self) -> str:
         sample = probe(self.files[0]) if self.files else 0

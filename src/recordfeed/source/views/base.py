@@ -49,6 +49,9 @@ class View(Source):
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         return self.parent.cursor_bytes(schema)
 
+    def compression_ratio(self) -> float | None:
+        return self.parent.compression_ratio()
+
     def describe(self) -> str:
         return self.parent.describe()
 

@@ -58,6 +58,9 @@ class Mapped(Derived):
     def layout(self) -> Layout:
         return self.parent.layout()
 
+    def lead_bytes(self, records: Ints) -> int:
+        return self.parent.lead_bytes(records)
+
     def fingerprint(self) -> str:
         return self.parent.fingerprint()
 

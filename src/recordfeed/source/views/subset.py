@@ -73,6 +73,10 @@ class Subset(View):
     def layout(self) -> Layout:
         return self._layout
 
+    def lead_bytes(self, records: Ints) -> int:
+        # Going backwards reads at random.
+        return 0 if self._backwards else self.parent.lead_bytes(self.selection.parents(records))
+
     def reader(
         self, projection: Projection, random: bool = False, budget: Budget = ALONE
     ) -> Reader:
