@@ -6,7 +6,7 @@ import recordfeed as rf
 
 def test_bench_runs_one_whole_feed_whatever_the_launcher(shards, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    found = ok("bench", "data", "--seconds", 0, "-b", 20, "--json").json
+    found = ok("bench", "data", "--seconds", 0, "-b", 20, "--order", 2, "--json").json
     assert (found["stats"]["batches"], found["stats"]["records"]) == (2, 30)
     assert found["records_per_second"] > 0
     speed, counts, _, advice = ok("bench", "data", "--seconds", 0, "-b", 20).out.splitlines()

@@ -24,6 +24,7 @@ _SHUFFLES: dict[str, Any] = {"windows": True, "global": "global", "off": False}
 @click.option(
     "--shuffle", type=click.Choice(list(_SHUFFLES)), default="windows", help="Default: windows."
 )
+@click.option("--order", type=click.IntRange(1, 2), default=1, help="Its version. Default: 1.")
 @click.option(
     "--seconds", type=click.FloatRange(0), metavar="S", default=5, help="How long. Default: 5."
 )
@@ -35,7 +36,13 @@ _SHUFFLES: dict[str, Any] = {"windows": True, "global": "global", "off": False}
 )
 @options.columns
 def bench(
-    reading: Reading, batch_size: int, shuffle: str, seconds: float, output: Any, as_json: bool
+    reading: Reading,
+    batch_size: int,
+    shuffle: str,
+    order: int,
+    seconds: float,
+    output: Any,
+    as_json: bool,
 ) -> None:
     """Run a feed for a few seconds, and show its speed and where the time goes.
 
@@ -48,7 +55,9 @@ def bench(
 
     dataset = reading.open()
     try:
-        feed = dataset.feed(batch_size, shuffle=_SHUFFLES[shuffle], world_size=1, output=output)
+        feed = dataset.feed(
+            batch_size, shuffle=_SHUFFLES[shuffle], order=order, world_size=1, output=output
+        )
         speed = bench(feed, seconds)
     except (DecodeError, SchemaError):
         if output == "numpy":

@@ -5,7 +5,9 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import sys
 import zlib
+from collections.abc import Callable
 
 from recordfeed import _native
 from recordfeed.core import meter
@@ -141,7 +143,9 @@ class _LocalStream:
             _held.discard(fd)
             os.close(fd)
 
-    __del__ = close
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():  # by then this module's names may be gone
+            self.close()
 
 
 class LocalStore:
