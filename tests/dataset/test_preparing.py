@@ -99,6 +99,9 @@ def test_nested_names_stand_for_all_below_them(tmp_path):
     assert ds.schema.field("seen/b").type == pa.float32()
     summed = ds.map(lambda b: {"seen": {"sum": b["seen"]["a"] + b["seen"]["b"]}}, columns="seen")
     assert (summed.schema.names, summed[0]) == (["id", "seen/sum"], {"id": 1, "seen": {"sum": 5}})
+    apart = rf.open(tmp_path).rename({"obs/a": "a", "obs": "seen"})
+    apart = apart.cast({"seen/b": pa.uint8(), "seen": pa.float32()})
+    assert apart.select(["a", "seen"]).schema.types == [pa.int64(), pa.uint8()]
 
 
 def test_a_feature_written_as_integers_and_floats_is_cast(tmp_path):
@@ -215,6 +218,7 @@ def spoiled(result):
         (lambda ids: {"n": ids, "more": ids}, r"the columns \['n', 'more'\], and not \['n'\]"),
         (lambda ids: {"n": 1}, "'n' is a single int"),
         (lambda ids: {"n": rf.Ragged(ids, np.arange(len(ids) + 1) * 2)}, "offsets of 'n'"),
+        (lambda ids: pa.table([ids, ids], ["n", "n"]), "Give each a name of its own"),
         (lambda ids: None, "returns a NoneType"),
         (lambda ids: {}["k"], "raise KeyError: 'k'"),
     ],

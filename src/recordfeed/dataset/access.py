@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recordfeed.collate.rows import to_rows
 from recordfeed.core.arrays import Ints
-from recordfeed.core.errors import DecodeError
+from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import map_all
 from recordfeed.decoders.base import Decoder
@@ -31,42 +31,50 @@ class Access:
     def __init__(
         self, source: Source, columns: tuple[str, ...] | None, decoders: Mapping[str, Decoder]
     ) -> None:
-        self._source = source
-        self._columns = columns
-        self._decoders = decoders
+        self.source = source
+        self.columns = columns
+        self.decoders = decoders
         self._readers: dict[bool, tuple[Reader, Sequence[str]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Access, (self._source, self._columns, self._decoders)
+        return Access, (self.source, self.columns, self.decoders)
 
     @lazy
     def length(self) -> int:
-        return length_of(self._source)
+        return length_of(self.source)
 
     def projection(self, exact: bool, decoded: bool = False) -> Projection:
         """The selected columns and, if they are to be `decoded`, those that the decoders read."""
-        columns = self._columns
-        if decoded and self._decoders:
-            needed = [n for name, d in self._decoders.items() for n in (name, *d.needs)]
-            stream.projection_of(self._source, needed, exact)  # to report a wrong name
+        columns = self.columns
+        if decoded and self.decoders:
+            needed = [n for name, d in self.decoders.items() for n in (name, *d.needs)]
+            stream.projection_of(self.source, needed, exact)  # to report a wrong name
             columns = None if columns is None else tuple(dict.fromkeys([*columns, *needed]))
-        return stream.projection_of(self._source, columns, exact)
+        return stream.projection_of(self.source, columns, exact)
 
     def expand(self, names: Iterable[str]) -> list[tuple[str, str]]:
         """Each name with each column that it stands for: in nested data, "a" stands for "a/*"."""
-        source, pairs = self._source, []
-        known = dict.fromkeys(source.schema().names if self._columns is None else self._columns)
+        source, pairs = self.source, []
+        known = dict.fromkeys(source.schema().names if self.columns is None else self.columns)
         for name in names:
             under = [each for each in known if each.startswith(f"{name}/")] if source.nested else []
-            if not under and name not in known and self._columns is None:
+            if not under and name not in known and self.columns is None:
                 known = dict.fromkeys(source.schema(exact=True).names)  # a sample may miss one
             if not under and name not in known:
                 raise stream.unknown_column(name, list(known))
             pairs += [(name, column) for column in under or [name]]
         return pairs
 
+    def selected(self, columns: Iterable[str]) -> tuple[str, ...]:
+        """The columns that these names stand for. A wrong one is reported here and now."""
+        given = [columns] if isinstance(columns, str) else columns
+        names = tuple(dict.fromkeys(name for _, name in self.expand(given)))
+        # So is one in decode=, which would otherwise be dropped and leave its column as bytes.
+        stream.projection_of(self.source, [*names, *self.decoders], exact=False)
+        return names
+
     def names(self, projection: Projection) -> Sequence[str]:
-        return projection.schema.names if self._columns is None else self._columns
+        return projection.schema.names if self.columns is None else self.columns
 
     def row(self, index: int) -> Row:
         is_inside = 0 <= index < self.length  # the usual case, which needs no array work
@@ -75,7 +83,7 @@ class Access:
         block = reader.load(numbers)
         decoded = block.decode()
         for fault in decoded.faults:
-            self._source.damage.report(fault.error)
+            self.source.damage.report(fault.error)
             raise fault.error
         return self._to_rows(block, decoded, names, 0, 1)[0]
 
@@ -85,11 +93,11 @@ class Access:
         reader, names = self._reader(decoded=True)
         block = reader.fetch(numbers)
         decoded = self._reported(block.decode())
-        step = _DECODED_ROWS if self._decoders else len(numbers)
+        step = _DECODED_ROWS if self.decoders else len(numbers)
         chunks = map_all(
             lambda start: self._to_rows(block, decoded, names, start, step),
             list(range(0, decoded.batch.num_rows, step)),
-            self._source.options.workers,
+            self.source.options.workers,
         )
         return [row for chunk in chunks for row in chunk]
 
@@ -100,12 +108,24 @@ class Access:
         chunks = map_all(
             lambda start: block.slice(start, min(start + _TABLE_ROWS, len(block))).decode(),
             list(range(0, len(block), _TABLE_ROWS)),
-            self._source.options.workers,
+            self.source.options.workers,
         )
         return pa.Table.from_batches([self._reported(decoded).batch for decoded in chunks])
 
+    def whole_table(self) -> pa.Table:
+        projection = self.projection(exact=True)
+        batches = stream.batches(self.source, projection, None)
+        return pa.Table.from_batches(batches, projection.schema)
+
+    def arrow_reader(self) -> pa.RecordBatchReader:
+        projection = self.projection(exact=False)
+        for name in (name for name in projection.schema.names if "\0" in name):
+            raise SchemaError(f"An Arrow stream would cut {name!r} at its NUL. Use batches().")
+        batches = stream.batches(self.source, projection, None)
+        return pa.RecordBatchReader.from_batches(projection.schema, batches)
+
     def stream(self) -> Iterator[Row]:
-        source, projection = self._source, self.projection(exact=False, decoded=True)
+        source, projection = self.source, self.projection(exact=False, decoded=True)
         names = self.names(projection)
 
         def convert(block: Block) -> tuple[Decoded, list[Row], DecodeError | None]:
@@ -121,7 +141,7 @@ class Access:
                 failure = error
             return decoded, rows, failure
 
-        most = _DECODED_ROWS if self._decoders else 1024
+        most = _DECODED_ROWS if self.decoders else 1024
         with closing(stream.map_blocks(source, projection, convert, most=most)) as results:
             for decoded, rows, failure in results:
                 for batch in stream.settle(decoded, source.damage):
@@ -142,13 +162,13 @@ class Access:
     def _reader(self, decoded: bool) -> tuple[Reader, Sequence[str]]:
         if decoded not in self._readers:
             projection = self.projection(exact=True, decoded=decoded)
-            reader = self._source.reader(projection, random=True)
+            reader = self.source.reader(projection, random=True)
             self._readers[decoded] = reader, self.names(projection)
         return self._readers[decoded]
 
     def _reported(self, decoded: Decoded) -> Decoded:
         for fault in decoded.faults:
-            self._source.damage.report(fault.error)
+            self.source.damage.report(fault.error)
         return decoded
 
     def _to_rows(
@@ -157,7 +177,7 @@ class Access:
         return to_rows(
             decoded.batch.slice(start, count),
             names,
-            self._decoders,
-            self._source.nested,
+            self.decoders,
+            self.source.nested,
             lambda row: block.locate(int(stream.good_rows(decoded)[start + row])),
         )

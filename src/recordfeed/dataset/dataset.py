@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
@@ -12,10 +11,10 @@ import pyarrow as pa
 
 from recordfeed.collate.ragged import Pad
 from recordfeed.core.damage import Damage
-from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
+from recordfeed.dataset import arguments
 from recordfeed.dataset.access import Access, Row
-from recordfeed.dataset.splits import split_sizes
+from recordfeed.dataset.display import as_html
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.feedable import SingleSource
@@ -25,9 +24,7 @@ from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views import subset
 from recordfeed.source.views.columns import Cast, Edited, Renamed
 from recordfeed.source.views.filter import Filter
-from recordfeed.source.views.function import UserFunction
 from recordfeed.source.views.map import Map
-from recordfeed.source.views.predicate import ArrowPredicate, FunctionPredicate
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -94,17 +91,10 @@ class Dataset:
 
     def to_arrow(self) -> pa.Table:
         """Every record, in memory, under the exact schema."""
-        projection = self._projection(exact=True)
-        batches = stream.batches(self._source, projection, None)
-        return pa.Table.from_batches(batches, projection.schema)
+        return self._access.whole_table()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
-        projection = self._projection(exact=False)
-        for name in (name for name in projection.schema.names if "\0" in name):
-            raise SchemaError(f"An Arrow stream would cut {name!r} at its NUL. Use batches().")
-        batches = stream.batches(self._source, projection, None)
-        reader = pa.RecordBatchReader.from_batches(projection.schema, batches)
-        return reader.__arrow_c_stream__(requested_schema)
+        return self._access.arrow_reader().__arrow_c_stream__(requested_schema)
 
     def __iter__(self) -> Iterator[Row]:
         """Every record in order, as a dict with its values decoded."""
@@ -137,28 +127,15 @@ class Dataset:
 
     def select(self, columns: Iterable[str]) -> Dataset:
         """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*"."""
-        given = [columns] if isinstance(columns, str) else columns
-        names = [name for _, name in self._access.expand(given)]
-        view = Dataset(self._source, tuple(dict.fromkeys(names)), self._decoders)
-        view._projection(exact=False)  # a wrong name is reported here, not at the first batch
-        # So is one in decode=, which would otherwise be dropped and leave its column as bytes.
-        stream.projection_of(self._source, list(self._decoders), exact=False)
-        return view
+        return Dataset(self._source, self._access.selected(columns), self._decoders)
 
     def rename(self, names: Mapping[str, str]) -> Dataset:
         """A view with new names for some columns, as in `{"old": "new"}`. Decoders follow them."""
-        if not isinstance(names, Mapping) or not all(isinstance(n, str) for n in names.values()):
-            raise TypeError(f'rename() takes a dict like {{"old": "new"}}, not {names!r}.')
-        pairs = self._access.expand(names)
-        return self._edited(Renamed, {n: names[old] + n.removeprefix(old) for old, n in pairs})
+        return self._edited(Renamed, arguments.new_names(self._access, names))
 
     def cast(self, types: Mapping[str, pa.DataType]) -> Dataset:
         """A view with other types for some columns. A value that does not fit is an error."""
-        if not isinstance(types, Mapping):
-            raise TypeError(f'cast() takes a dict like {{"label": pa.uint8()}}, not {types!r}.')
-        given = pa.schema(types)
-        pairs = self._access.expand(given.names)
-        return self._edited(Cast, {name: given.field(key).type for key, name in pairs})
+        return self._edited(Cast, arguments.new_types(self._access, types))
 
     def map(
         self,
@@ -182,7 +159,8 @@ class Dataset:
                 through it is cached on disk, so change it whenever the function changes.
         """
         outputs = None if schema is None else pa.schema(schema)
-        return self._edited(Map, self._function("map", function, columns, input, key), outputs)
+        made = arguments.user_function(self._access, "map", function, columns, input, key)
+        return self._edited(Map, made, outputs)
 
     def filter(
         self,
@@ -196,24 +174,13 @@ class Dataset:
 
         A function gets batches as in `map`, with its options, and gives a boolean for each record.
         """
-        if callable(predicate):
-            function = self._function("filter", predicate, columns, input, key)
-            return self._with(Filter(self._source, FunctionPredicate(function)))
-        import pyarrow.compute as pc
-
-        if not isinstance(predicate, pc.Expression):
-            raise TypeError(
-                'filter() takes a pyarrow expression such as pc.field("label") == 1, or a function '
-                f"of a batch, not {type(predicate).__name__}."
-            )
-        if (columns, input, key) != (None, "numpy", None):
-            raise TypeError("columns=, input= and key= are for a function, not an expression.")
-        return self._with(Filter(self._source, ArrowPredicate(predicate)))
+        test = arguments.predicate(self._access, predicate, columns, input, key)
+        return self._with(Filter(self._source, test))
 
     def random_split(self, fractions: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Views that share out the records at random, by fractions of one or by counts."""
         check_count("seed", seed, least=0)
-        sizes = split_sizes(fractions, len(self))
+        sizes = arguments.split_sizes(fractions, len(self))
         return [self._with(s) for s in subset.split_at_random(self._source, sizes, int(seed))]
 
     def partitions(self, partition_bytes: int = 128 << 20, *, exact: bool = True) -> list[Dataset]:
@@ -350,13 +317,7 @@ class Dataset:
         return f"<recordfeed.Dataset: {self._source.describe()}{columns}>"
 
     def _repr_html_(self) -> str:
-        cells = [(f.name, f.type, self._decoders.get(f.name) or "") for f in self.schema]
-        if len(cells) > 100:
-            cells[100:] = [(f"and {len(cells) - 100:,} more", "", "")]
-        rows = ("".join(f"<td>{html.escape(str(cell))}</td>" for cell in row) for row in cells)
-        body = "".join(f"<tr>{row}</tr>" for row in rows)
-        head = "<tr><th>column</th><th>type</th><th>decoder</th></tr>"
-        return f"<p><code>{html.escape(repr(self))}</code></p><table>{head}{body}</table>"
+        return as_html(repr(self), self.schema, self._decoders)
 
     def _for_feed(
         self, output: str
@@ -374,15 +335,6 @@ class Dataset:
     def _edited(self, kind: Callable[..., Edited | Steps], *settings: Any) -> Dataset:
         view = kind(self._source, self._columns, self._decoders, *settings)
         return Dataset(view, view.names, view.decoders())
-
-    def _function(
-        self, use: str, function: Any, columns: Iterable[str] | None, input: str, key: str | None
-    ) -> UserFunction:
-        given = self if columns is None else self.select(columns)
-        nested = self._source.nested
-        made = UserFunction(use, function, given._columns, given._decoders, nested, input, key)
-        made.refuse_random(self._source)
-        return made
 
     def _with(self, source: Source) -> Dataset:
         return Dataset(source, self._columns, self._decoders)
