@@ -1,8 +1,10 @@
 """Shuffled rows of 4,096 tokens with segment ids and positions, against tf.data and Grain.
 
 The documents have log-normal lengths (median 400, sigma 1) and Zipf-like tokens. Every contender
-gives endless int32 batches of 32 rows. It runs in a fresh process, and is timed once its buffers
-are full. tf.data has no packer, so it parses in bulk for one written in NumPy; "by hand" is that
+gives endless int32 batches of 32 rows, from ten links to each file. It runs in a fresh process, and
+is timed once its buffers are full.
+
+tf.data has no packer, so it parses in bulk for one written in NumPy; "by hand" is that
 packer over a plain feed. Neither can resume. Grain reads uncompressed ArrayRecord, on processes.
 Give a number of documents to run on less data.
 """

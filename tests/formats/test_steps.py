@@ -44,7 +44,7 @@ def windows(dataset, name="id"):
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(jobs, "_GROUP_BYTES", 2000)
-    monkeypatch.setattr(regroup, "_PIECE_BYTES", 3000)
+    monkeypatch.setattr(regroup.Regrouped, "piece_bytes", 3000)
 
 
 @pytest.mark.parametrize("check", conformance.CHECKS)

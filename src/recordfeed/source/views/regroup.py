@@ -173,9 +173,8 @@ class _Reader(Reader):
         return replace(block, firsts=[each.joined(self.plan.piece_bytes) for each in block.firsts])
 
     def _groups(self, rows: Ints) -> list[Ints]:
-        return in_groups(
-            rows, *self.plan.ranges(rows), 1 if self._forward else self.plan.options.workers
-        )
+        threads = 1 if self._forward else self.plan.options.workers
+        return in_groups(rows, *self.plan.ranges(rows), threads)
 
     def _place(self, row: int) -> int:
         """Under what a cursor is kept: a forward-only span has one, and all the others one."""
