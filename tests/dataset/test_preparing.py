@@ -324,3 +324,18 @@ def test_a_state_belongs_to_its_key(ds, kind):
     feed("a").load_state_dict(state := feed("a").state_dict())
     with pytest.raises(rf.StateError):
         feed("b").load_state_dict(state)
+
+
+@pytest.mark.parametrize("before", [0, 1])
+@pytest.mark.parametrize("regroup", [lambda ds: ds.pack("x", 4), lambda ds: ds.steps()])
+def test_lengths_cached_under_a_stale_key_are_refused_even_if_all_were_zero(ds, regroup, before):
+    def read(length):
+        def fill(batch):
+            return {"x": [[1] * length for _ in batch["id"]]}
+
+        lists = ds[:8].select("id").map(fill, schema={"x": pa.list_(pa.int8())}, key="v1")
+        return regroup(lists).to_arrow()
+
+    assert bool(read(before)) == bool(read(before)) == bool(before)
+    with pytest.raises(rf.SchemaError, match=r"record 0 .*needs a new key="):
+        read(2)

@@ -17,10 +17,17 @@ from recordfeed.core.keys import digest
 from recordfeed.core.pool import ordered_map
 from recordfeed.core.progress import progress, size_text
 from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
-from recordfeed.source.views.base import until_unfit
+from recordfeed.source.views.base import UnfitRowError, until_unfit
 from recordfeed.storage.cache import Cache, Uncacheable
 
 T = TypeVar("T")
+
+# Ends each message about a record that is not as it was measured.
+STALE_KEY = (
+    "A function given to map() must give the same row every time, and needs a new key= whenever "
+    "it changes."
+)
+_RETESTED = 256
 
 
 def list_lengths(batch: pa.RecordBatch, names: Sequence[str]) -> Ints:
@@ -31,6 +38,20 @@ def list_lengths(batch: pa.RecordBatch, names: Sequence[str]) -> Ints:
         if (nulls := nulls_of(batch.column(name))) is not None:
             column[nulls] = -1
     return lengths.T
+
+
+def retest_empty(source: Source, schema: pa.Schema, records: Ints) -> None:
+    """No row reads records that were measured as empty, so a stale key would go unseen there."""
+
+    def check(decoded: Decoded) -> Sequence[Fault]:
+        for row, _ in np.argwhere(list_lengths(decoded.batch, schema.names) > 0).tolist():
+            raise UnfitRowError(row, f"was empty when it was counted, and is not now. {STALE_KEY}")
+        return decoded.faults
+
+    if source.keys and source.cacheable and len(records):
+        block = source.reader(Projection(schema)).load(records[:_RETESTED])
+        for fault in until_unfit(check, block, block.decode()):
+            source.damage.report(fault.error)
 
 
 def measured(

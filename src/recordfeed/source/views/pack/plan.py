@@ -26,7 +26,7 @@ from recordfeed.core.keys import digest
 from recordfeed.source.protocol import Decoded, Layout, Source
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import UnfitRowError
-from recordfeed.source.views.lengths import list_lengths, measured
+from recordfeed.source.views.lengths import list_lengths, measured, retest_empty
 from recordfeed.source.views.pack.options import PackOptions
 
 VERSION = 1
@@ -128,8 +128,10 @@ def make_plan(source: Source, schema: pa.Schema, options: PackOptions) -> Plan:
             DataWarning,
             stacklevel=2,
         )
-    slots = bounds_of(rooms)
-    return Plan(bounds_of(counts), slots, sums.copy(), length, -(-int(slots[-1]) // length))
+    documents, slots = bounds_of(counts), bounds_of(rooms)
+    for empty in np.flatnonzero(rooms == 0)[:1]:
+        retest_empty(source, schema, np.arange(documents[empty], documents[empty + 1]))
+    return Plan(documents, slots, sums.copy(), length, -(-int(slots[-1]) // length))
 
 
 def _measure(options: PackOptions, decoded: Decoded) -> Ints:

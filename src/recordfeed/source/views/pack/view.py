@@ -22,6 +22,7 @@ from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.protocol import Decoded, Fault, Layout, Source
 from recordfeed.source.stream import good_rows, projection_of
 from recordfeed.source.views.base import UnfitRowError
+from recordfeed.source.views.lengths import STALE_KEY
 from recordfeed.source.views.pack.options import POSITIONS, SEGMENT_IDS, Marks, PackOptions
 from recordfeed.source.views.pack.plan import (
     LOST,
@@ -142,9 +143,8 @@ class Packed(Regrouped):
             for start in bounds[:-1][~is_planned][:1]:
                 raise UnfitRowError(
                     min(int(places[start]), len(batch) - 1),
-                    "starts some documents whose lengths are not those that pack() counted. A "
-                    "function given to map() must give the same row every time, and needs a new "
-                    "key= whenever it changes.",
+                    "starts some documents whose lengths are not those that pack() counted. "
+                    + STALE_KEY,
                 )
             tokens = [
                 (to_numpy(values), offsets[places], *marks)

@@ -13,7 +13,7 @@ from recordfeed.core.arrow import is_list, nulls_of, unnest
 from recordfeed.source.protocol import Decoded, Source
 from recordfeed.source.stream import good_rows, has_null
 from recordfeed.source.views.base import UnfitRowError
-from recordfeed.source.views.lengths import list_lengths, measured
+from recordfeed.source.views.lengths import list_lengths, measured, retest_empty
 
 VERSION = 3
 
@@ -45,6 +45,7 @@ def measure_episodes(source: Source, schema: pa.Schema) -> Episodes:
 
     numbers = measured(source, schema, _measure, combine, "steps", VERSION)
     head, steps = np.split(numbers, [len(StepSizes()) * len(schema)])
+    retest_empty(source, schema, np.flatnonzero(steps == 0))
     sizes = map(StepSizes._make, head.reshape(len(schema), -1).tolist())
     return Episodes(steps, dict(zip(schema.names, sizes, strict=True)))
 

@@ -17,7 +17,7 @@ from recordfeed.core.lazy import lazy
 from recordfeed.source.protocol import Decoded, Layout, Projection, Source, length_of
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import UnfitRowError
-from recordfeed.source.views.lengths import measured
+from recordfeed.source.views.lengths import STALE_KEY, measured
 from recordfeed.source.views.regroup import Ranges, Values
 from recordfeed.source.views.steps.plan import Steps
 from recordfeed.source.views.subset import sliced
@@ -89,8 +89,7 @@ class FrameSteps(Steps):
             raise UnfitRowError(
                 row,
                 f"is not in the episode in which steps() counted it, by {batch.schema.names[0]!r}. "
-                "A function given to map() must give the same row every time, and needs a new "
-                "key= whenever it changes.",
+                + STALE_KEY,
             )
 
     def _take_steps(

@@ -12,10 +12,12 @@ from recordfeed.core.arrow import is_list, nulls_of, unnest
 from recordfeed.core.lazy import lazy
 from recordfeed.source.protocol import Layout
 from recordfeed.source.views.base import UnfitRowError, View
-from recordfeed.source.views.lengths import list_lengths
+from recordfeed.source.views.lengths import STALE_KEY, list_lengths
 from recordfeed.source.views.regroup import Ranges
 from recordfeed.source.views.steps.episodes import Episodes, measure_episodes
 from recordfeed.source.views.steps.plan import Steps
+
+_LEAVE_OUT = "Leave that out with select() before steps()."
 
 
 class EpisodeSteps(Steps):
@@ -72,7 +74,8 @@ class EpisodeSteps(Steps):
     def _take_steps(
         self, fields: Sequence[pa.Field], records: Ints, batch: pa.RecordBatch, steps: Ints
     ) -> list[pa.Array]:
-        _check_lengths(batch, [field.name for field in fields], self._lengths[records])
+        remedy = _LEAVE_OUT + (f" {STALE_KEY}" if self.keys else "")
+        _check_lengths(batch, [field.name for field in fields], self._lengths[records], remedy)
         firsts = self._step_bounds[records]
         lists = np.searchsorted(firsts, steps, "right") - 1
         inside = steps - firsts[lists]
@@ -86,13 +89,13 @@ class EpisodeSteps(Steps):
         return {stored[n].name: kind.value_type if g.has_axis else kind for g, n, kind in kinds}
 
 
-def _check_lengths(batch: pa.RecordBatch, names: Sequence[str], steps: Ints) -> None:
+def _check_lengths(batch: pa.RecordBatch, names: Sequence[str], steps: Ints, remedy: str) -> None:
     lengths = list_lengths(batch, names)
     for row, column in np.argwhere((lengths != steps[:, None]) & (lengths >= 0)).tolist():
         raise UnfitRowError(
             row,
             f"has {steps[row]} steps, but {lengths[row, column]} values of {names[column]!r}. "
-            "Leave that out with select() before steps().",
+            + remedy,
         )
 
 
