@@ -39,7 +39,7 @@ def bench(
     reading: Reading,
     batch_size: int,
     shuffle: str,
-    order: int,
+    order: Any,
     seconds: float,
     output: Any,
     as_json: bool,

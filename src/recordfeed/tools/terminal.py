@@ -39,11 +39,12 @@ _FLAGS = {
     "open with a larger cache_bytes=": "pass a larger --cache-bytes",
     "compression_level does": "--level does",
     "Use shuffle=True": "Use --shuffle windows",
+    "Pass order=": "Pass --order ",
     'shuffle="global"': "--shuffle global",
     " to rf.open": "",
     "name it in a list": "name it as a source of its own",
     # These have no flag.
-    **{f"Pass {name}": f"In Python, pass {name}" for name in ("schema=", "a schema", "order=")},
+    **{f"Pass {name}": f"In Python, pass {name}" for name in ("schema=", "a schema")},
     **{f"Pass {name}=": f"In Python, pass {name}=" for name in ("fill", "lanes")},
     ". decode={": ". In Python, decode={",
     "raise window_bytes": "raise window_bytes in Python",
