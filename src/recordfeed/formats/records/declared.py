@@ -10,6 +10,7 @@ import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -222,24 +223,25 @@ def _walking_loader(source: DeclaredSource) -> Loader:
     # A compressed shard that would be inflated again and again goes by an index of its own.
     indexed, by_index = set(), _IndexLoader(source, random=False)
 
-    def load(shard: int, records: Ints) -> list[Piece]:
+    def load(shard: int, records: Ints) -> Iterator[Piece]:
         walk, was_lost = open_walks.take(shard)
-        walk = walk or walks.pop(shard, None)  # so that a walk that fails is not used again
+        # A load that fails, or is given up as too heavy, leaves the last place as it was.
+        walk = walk or copy(walks.get(shard))
         if (
             shard in indexed
             or was_lost
             or (not walk and source.is_entered_again(shard, records[0]))
         ):
             indexed.add(shard)
-            return [piece for job in by_index(shard, records) for piece in job()]
+            yield from (piece for job in by_index(shard, records) for piece in job())
+            return
         if walk is None or walk.number > records[0]:
             walk = _Walk(source, source.parts[shard])
-        pieces = list(walk.load(records))
+        yield from walk.load(records)
         if not walk.is_compressed:
             walks[shard] = walk
         elif records[-1] + 1 < (source.parts[shard].count or 0):
             open_walks.put(shard, walk, walk.nbytes)
-        return pieces
 
     return lambda shard, records: [partial(load, shard, records)]
 
