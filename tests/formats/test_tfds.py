@@ -268,3 +268,11 @@ def test_a_labeled_image_has_its_class_names(tmp_path):
     write(tmp_path, features(x=feature), [[{"x": png}]])
     (tmp_path / "x.labels.txt").write_text("road\nsky\n")
     assert rf.open(tmp_path).labels == {"x": ("road", "sky")}
+
+
+@pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
+def test_a_feed_skips_the_damaged_start_of_a_shard(tmp_path):
+    (path,) = numbered(tmp_path, 100)
+    path.write_bytes(b"damaged text" + path.read_bytes()[12:])
+    feed = rf.open(tmp_path, on_damage="skip").feed(10, window_bytes=500)
+    assert [n for batch in feed for n in batch["id"][batch["_valid"]]] == list(range(1, 100))

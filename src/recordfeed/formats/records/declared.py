@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +19,7 @@ import numpy as np
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place, corrupt
-from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.example.decode import Decoding
@@ -211,7 +211,8 @@ class _Walk:
         if last < self._count:
             near = Part(file, self.offset, self.offset + reach, first=self.number)
             strict = replace(self._options, on_damage="raise", max_damage=None)
-            with closing(scan(near, strict)) as pieces:
+            # Whatever is wrong here is met again below, under the user's own options.
+            with suppress(FormatError), closing(scan(near, strict)) as pieces:
                 yield from takewhile(lambda piece: not piece.error, pieces)
         yield from scan(Part(file, self.offset, first=self.number), self._options)
 
