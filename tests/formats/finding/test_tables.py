@@ -146,6 +146,13 @@ def test_a_spark_stream_that_was_moved_gives_what_it_committed(suffix):
         assert ids == [0, 1, 3] and f"part-2.{suffix} is left out" in told
 
 
+def test_a_spark_stream_may_write_to_a_folder_that_is_named_like_a_partition():
+    entry = {"path": "file:///out/topic=a/day=1/part-0.parquet", "action": "add"}
+    put("topic=a/_spark_metadata/0", f"v1\n{json.dumps(entry)}".encode())
+    put("topic=a/day=1/part-0.parquet", 0)
+    assert read("topic=a") == ([0], "")
+
+
 @pytest.mark.parametrize(
     ("marker", "folder", "said"),
     [

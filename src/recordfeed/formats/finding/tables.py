@@ -148,6 +148,10 @@ def _follow(found: Found, table: Table, entries: list[File], files: dict[str, Fi
             f"{what}, and {error}. Deleted rows and old versions are read too, unless you pass a "
             f"list of just its current files, which {kind.lister} can give."
         )
+    if kind is SINK:  # its log cannot tell a partition from a root that is named like one
+        own = logs.below_root(root)
+        log.current = {path.removeprefix(own) for path in log.current}
+        log.removed = {path.removeprefix(own) for path in log.removed}
     for caveat in log.caveats:
         warn(f"{what}, and {caveat}. Use {kind.lister} to copy it to plain Parquet.")
     stale = {path: file for path, file in files.items() if path not in log.current}
