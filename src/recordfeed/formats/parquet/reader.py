@@ -173,9 +173,14 @@ class ForwardReader(_ByGroup):
         room, most = self._budget.open_bytes - cursor.nbytes, 2 * self._budget.spans
         while idle and (self._held > room or len(self._cursors) > most):
             self._release(idle.pop())
-        if not self._cursors or self._held <= room:
+        if self._held <= room or self._held - self._oversize(cursor) <= room:
             self._cursors[key] = cursor
             self._held += cursor.nbytes
+
+    def _oversize(self, new: _GroupCursor) -> int:
+        """One cursor that no room would hold is not counted: each window would make it again."""
+        largest = max(cursor.nbytes for cursor in (new, *self._cursors.values()))
+        return largest if largest > self._budget.open_bytes else 0
 
 
 def _read_short(groups: RowGroups, rows: dict[int, Ints]) -> Iterator[ArrowPiece]:
@@ -219,22 +224,36 @@ class RandomReader(_ByGroup):
         values = self._catalog.parts[part].values
         key = digest(file.key, group, schema, values, self._options.check_crc)
         cache = Cache("parquet-1", self._options.cache_bytes)
-        entry = cache.fetch(key, partial(_unpack, groups, group), int(groups.sizes[group]))
+        start, size = int(groups.footer.firsts[group]), int(groups.sizes[group])
+        stop = start + int(groups.footer.counts[group])
+        lost: list[ArrowPiece] = []
+        entry = cache.fetch(key, partial(_unpack, groups, group, stop, lost), size)
+        if lost:  # the cause may not last, so the rows before it go under another key
+            stop = lost[0].stop - lost[0].count
+            entry = cache.fetch(digest(key, stop), partial(_unpack, groups, group, stop, []), size)
         if not entry:
             return ([], None), _MAPPING_COST
         entry.file.close()
-        pieces, start = [], int(groups.footer.firsts[group])
+        pieces = []
         for batch in pa.ipc.open_stream(entry.data):
             numbers = range(start, start := start + batch.num_rows)
             pieces.append(ArrowPiece.of(batch, Origin(file.path, numbers)))
         # A mapping keeps an evicted entry on the disk, so no more is mapped than the cache holds.
         share = self._memory_bytes * entry.data.size // cache.limit_bytes
-        return (pieces, entry), max(share, _MAPPING_COST)
+        return (pieces + lost, entry), max(share, _MAPPING_COST)
 
 
-def _unpack(groups: RowGroups, group: int, sink: BinaryIO) -> None:
+def _unpack(
+    groups: RowGroups, group: int, stop: int, lost: list[ArrowPiece], sink: BinaryIO
+) -> None:
+    """Write the sound rows, which must end at the number `stop`, and add the rest to `lost`."""
+    done = int(groups.footer.firsts[group])
     with pa.ipc.new_stream(sink, groups.schema) as writer:
         for piece in groups.forward(group, PIECE_BYTES, BUFFER_BYTES):
             if isinstance(piece.content, CorruptRecordError):
-                raise Uncacheable  # the cause may not last
-            writer.write_batch(piece.content)
+                lost.append(piece)
+            else:
+                writer.write_batch(piece.content)
+                done = piece.stop
+    if done != stop:
+        raise Uncacheable
