@@ -17,13 +17,14 @@ KIB = 1 << 10
 SECTOR = 512
 SIZES = {
     "tiny": lambda _: [1] * 20_000,
+    "alike": lambda _: [20] * 12_000,
     "even": lambda _: [1500] * 3000,
     "skewed": lambda draw: [min(int(draw.paretovariate(0.9) * 250), 24 * KIB) for _ in range(3000)],
     "sorted": lambda _: [1] * 8000 + [16 * KIB] * 300,
 }
 CODECS = {
     "plain": lambda data: [data],
-    "gzip": lambda data: [gzip.compress(data, 1, mtime=0)],
+    "gzip": lambda data: [gzip.compress(data, 6, mtime=0)],
     "zlib": lambda data: [zlib.compress(data, 1)],
     "members": lambda data: [
         gzip.compress(data[at : at + 40_000], 1, mtime=0) for at in range(0, len(data), 40_000)
@@ -42,9 +43,11 @@ class Shard:
     is_damaged: bool = False
 
 
-def values_of(draw, sizes):
-    """Stretches of noise that is too long for a codec to find again."""
-    noise = draw.randbytes(1024 * KIB)
+def values_of(draw, kind):
+    """Stretches of long noise, or one for all: damage to a codec's references then copies records."""
+    noise, sizes = draw.randbytes(1024 * KIB), SIZES[kind](draw)
+    if kind == "alike":
+        return [noise[:size] for size in sizes]
     starts = accumulate(sizes, lambda at, size: (at + size) % (1000 * KIB), initial=0)
     return [noise[at : at + size] for at, size in zip(starts, sizes, strict=False)]
 
@@ -101,7 +104,9 @@ def write_parquet(draw, shard, table, damage):
     if damage:
         footer = pq.read_metadata(shard.path)
         groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
-        sizes = (g.column(0).total_compressed_size + g.column(1).total_compressed_size for g in groups)
+        sizes = (
+            g.column(0).total_compressed_size + g.column(1).total_compressed_size for g in groups
+        )
         extents = list(pairwise(accumulate(sizes, initial=4)))
         hit = spoil(draw, shard, damage, extents[-1][1])  # a footer has no checksum
         lost = touched(range(len(groups)), extents, hit)
@@ -117,12 +122,12 @@ def write_bagz(draw, shard, table, damage):
 
 
 def write(draw, folder, case, values):
-    """Uneven shards whose records are `{"id": n, "x": values[n]}`. The first is never damaged."""
+    """Uneven shards whose records are `{"data": values[n], "id": n}`. The first is never damaged."""
     weights = list(accumulate((draw.randint(1, 3) for _ in range(case.shards)), initial=0))
     runs = [range(*ends) for ends in pairwise(len(values) * w // weights[-1] for w in weights)]
     folder.mkdir()
     if case.format == "tfds":
-        tree = tfds_data.features(id=tfds_data.tensor("int64"), x=tfds_data.tensor("string"))
+        tree = tfds_data.features(id=tfds_data.tensor("int64"), data=tfds_data.tensor("string"))
         split = {"name": "train", "shardLengths": [str(len(run)) for run in runs]}
         paths = tfds_data.write(folder, tree, [[]] * len(runs), splits=[split])
     else:
@@ -131,7 +136,7 @@ def write(draw, folder, case, values):
     shards = [Shard(*each) for each in zip(paths, runs, strict=True)]
     for number, shard in enumerate(shards):
         shard.path.unlink(missing_ok=True)
-        table = pa.table({"id": shard.ids, "x": values[shard.ids.start : shard.ids.stop]})
+        table = pa.table({"data": values[shard.ids.start : shard.ids.stop], "id": shard.ids})
         damage = case.damage if number else None
         if case.format in ("tfrecord", "tfds"):
             write_frames(draw, shard, table, case.codec, damage)

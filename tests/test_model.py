@@ -23,21 +23,22 @@ from model_data import KIB
 
 import recordfeed as rf
 from recordfeed import _native
-from recordfeed.core.lru import LRU
-from recordfeed.storage import cursors, files, local
+from recordfeed.source import budget
+from recordfeed.storage import files, local
 
-CASES = int(os.environ.get("RECORDFEED_MODEL_CASES", "40"))
+CASES = int(os.environ.get("RECORDFEED_MODEL_CASES", "24"))
 
 SCALE = 256
 SCALED = {
     "feed.feedable": ["OPEN_BYTES", "_OVERWEIGHT_BYTES"],
     "feed.order": ["_OPEN_BYTES"],
+    "feed.overruns": ["OPEN_BYTES"],
     "feed.rereads": ["TRIFLE_BYTES"],
     "formats.bagz.bag": ["_PIECE_BYTES"],
     "formats.parquet.groups": ["PIECE_BYTES", "BUFFER_BYTES"],
     "formats.parquet.reader": [
         *("PIECE_BYTES", "BUFFER_BYTES", "CURSOR_BYTES"),
-        *("_SHORT_BYTES", "_CURSOR_PIECE_BYTES", "_MEMORY_BYTES"),
+        *("_SHORT_BYTES", "_CURSOR_PIECE_BYTES", "_MEMORY_BYTES", "_MAPPING_COST"),
     ],
     "formats.parquet.sizes": ["CURSOR_BYTES", "_PAGE_BYTES"],
     "formats.records.declared": ["_DEEP"],
@@ -48,7 +49,7 @@ SCALED = {
 TRIFLE_BYTES = 256 * KIB  # an excess that is not worth a warning
 READ_BYTES = 64 * KIB
 PREFETCH_BYTES = 256 * KIB
-ALLOWANCE = 1024 * KIB  # and for Parquet, the budget for open row groups
+ALLOWANCE = 1024 * KIB
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
 
@@ -63,6 +64,19 @@ class Case(NamedTuple):
     shuffle: bool | str
     window_bytes: int
     ranks: tuple[int, int]
+
+
+# The first seeds go where faults have been, which few random draws do.
+AIMED = [
+    Case("tfrecord", "gzip", "alike", 30, "zeros", "whole", False, 256 * KIB, (1, 1)),
+    Case("tfds", "zlib", "alike", 9, "zeros", "whole", False, 256 * KIB, (1, 1)),
+    Case("tfrecord", "gzip", "even", 1, None, "whole", True, 128 * KIB, (1, 1)),
+    Case("tfrecord", "plain", "sorted", 1, None, "mix", False, 128 * KIB, (1, 1)),
+    Case("tfds", "plain", "sorted", 1, None, "whole", False, 128 * KIB, (1, 1)),
+    Case("bagz", "plain", "even", 3, None, "whole", True, 256 * KIB, (12, 1)),
+    Case("parquet", "plain", "sorted", 9, None, "whole", True, 128 * KIB, (1, 1)),
+    Case("parquet", "plain", "skewed", 9, "flip", "whole", "global", 128 * KIB, (1, 1)),
+]
 
 
 def draw_case(draw):
@@ -81,7 +95,7 @@ def draw_case(draw):
 
 
 def other_part(ds, ids):
-    kept, other = ds.split([0.7, 0.3])
+    kept, other = ds.random_split([0.7, 0.3])
     taken = {n for batch in other.batches() for n in batch["id"].to_pylist()}
     return kept, [n for n in ids if n not in taken]
 
@@ -110,7 +124,6 @@ def small_budgets(monkeypatch):
     costs = files.LOCAL._replace(read_bytes=READ_BYTES, load_bytes=2 * READ_BYTES)
     monkeypatch.setattr(files, "LOCAL", costs)
     monkeypatch.setattr(local.LocalFile, "costs", costs)
-    monkeypatch.setattr(cursors, "_boxes", LRU(cursors.ALLOWANCE))
     monkeypatch.setattr("recordfeed.feed.overruns._TRIFLE_BYTES", TRIFLE_BYTES)
     monkeypatch.setattr("recordfeed.formats.tfrecord.content._LARGEST_READ", READ_BYTES)
 
@@ -156,15 +169,15 @@ def run_rank(data, values, memory, state=None, steps=None, **options):
         for batch in islice(feed, steps):
             held = max(held, memory.held() - before)
             rows = batch.to_pydict()
-            assert rows["x"] == [values[n] for n in rows["id"]]
+            assert rows["data"] == [values[n] for n in rows["id"]]
             valid = rows.get("_valid", [True] * len(batch))
             ids += [n if is_valid else None for n, is_valid in zip(rows["id"], valid, strict=True)]
     told = " ".join(str(each.message) for each in told)
     return Run(ids, feed.stats().bytes_read, held, told, feed.state_dict())
 
 
-def counted(ids):
-    return Counter(n for n in ids if n is not None)
+def counted(ids, but=()):
+    return Counter(n for n in ids if n is not None and n not in but)
 
 
 def check_losses(ds, shards, ids):
@@ -184,43 +197,53 @@ def check_losses(ds, shards, ids):
 
 def check_reads(case, shards, values, runs):
     stored = sum(shard.path.stat().st_size for shard in shards)
-    # A damaged stream is inflated twice more, to tell its records from copies.
-    audits = sum(2 * shard.path.stat().st_size for shard in shards if shard.is_damaged)
+    # A damaged stream is gone through again: to tell records from copies, and to find a next one.
+    audits = sum(6 * shard.path.stat().st_size for shard in shards if shard.is_damaged)
     total = sum(map(len, values))
     for run in runs:
         own = sum(len(values[n]) for n in run.ids if n is not None) / total
         most = 2 * stored * max(1 / len(runs), own) + audits + TRIFLE_BYTES
-        assert run.read <= most or re.search(r"its share|\d times", run.told), (run.read, stored)
+        if case.shuffle == "global":  # each record costs the stretch between two marks of the index
+            most += 2 * KIB * len(run.ids)
+        if not re.search(r"its share|\d times", run.told):
+            assert run.read <= most, f"of {stored} stored"
 
 
 def check_memory(case, runs):
     # A rank holds two windows, and each may weigh half as much again as planned.
     most = 3 * case.window_bytes + PREFETCH_BYTES + ALLOWANCE
-    most += rf.source.budget.OPEN_BYTES if case.format == "parquet" else 0
+    if case.format == "parquet":
+        most += budget.OPEN_BYTES
+    elif case.format == "tfds" and case.codec != "plain":
+        most += case.shards * 2 * READ_BYTES  # the allowance for open streams is not scaled
     for run in runs:
-        assert run.held <= most or re.search("will hold|holds windows|to take more", run.told)
+        if not re.search("will hold|holds windows|to take more", run.told):
+            assert run.held <= most
 
 
 @pytest.mark.parametrize("seed", range(CASES))
 def test_a_feed_agrees_with_the_model(tmp_path, monkeypatch, seed):
     draw, memory = random.Random(seed), Memory(monkeypatch)
-    print(case := draw_case(draw))
-    values = model_data.values_of(draw, model_data.SIZES[case.sizes](draw))
+    print(case := AIMED[seed] if seed < len(AIMED) else draw_case(draw))
+    values = model_data.values_of(draw, case.sizes)
     shards = model_data.write(draw, tmp_path / "data", case, values)
     ds = rf.open(tmp_path / "data", threads=1, on_damage="skip" if case.damage else "raise")
     ids = list(range(len(values)))
+    # How much of a row group comes before its damage is met depends on the size of the reads.
+    unsure = {n for shard in shards for n in shard.doubtful if case.format == "parquet"}
     if case.damage:  # it moves the records after it, so their positions must be looked up
         ids = run_rank(ds, values, memory, batch_size=1024).ids[: len(ds.feed(1))]
         check_losses(ds, shards, ids)
         streamed = [n for batch in ds.batches() for n in batch["id"].to_pylist()]
-        assert streamed == list(counted(ids))
+        check_losses(ds, shards, streamed)
+        assert counted(streamed, unsure) == counted(ids, unsure)
     if case.shuffle == "global":
         ds.__getitems__([len(ds) * n // 40 for n in range(40)])  # which indexes declared shards
     data, expected = VIEWS[case.view](ds, ids)
 
-    size = 256 if case.sizes == "tiny" else 16
+    size = 256 if case.sizes in ("tiny", "alike") else 16
     options = {"shuffle": case.shuffle, "seed": seed, "window_bytes": case.window_bytes}
-    state, seen = None, Counter()
+    state, seen = None, []
     for world_size in case.ranks:
         options |= {"batch_size": size, "world_size": world_size}
         steps = None if state else max(2, int(draw.random() * len(data) / 2 / size / world_size))
@@ -230,7 +253,8 @@ def test_a_feed_agrees_with_the_model(tmp_path, monkeypatch, seed):
         ]
         state = runs[0].state
         assert all(run.state == state for run in runs)
-        seen += counted(n for run in runs for n in run.ids)
+        seen += [n for run in runs for n in run.ids]
         check_reads(case, shards, values, runs)
         check_memory(case, runs)
-    assert seen == counted(expected)
+    assert counted(seen, unsure) == counted(expected, unsure)
+    assert set(counted(seen).values()) == {1}
