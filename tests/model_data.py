@@ -44,7 +44,7 @@ class Shard:
 
 
 def values_of(draw, kind):
-    """Stretches of long noise, or one for all: damage to a codec's references then copies records."""
+    """Stretches of noise. If they are alike, damage to a codec's references copies records."""
     noise, sizes = draw.randbytes(1024 * KIB), SIZES[kind](draw)
     if kind == "alike":
         return [noise[:size] for size in sizes]
@@ -122,7 +122,7 @@ def write_bagz(draw, shard, table, damage):
 
 
 def write(draw, folder, case, values):
-    """Uneven shards whose records are `{"data": values[n], "id": n}`. The first is never damaged."""
+    """Uneven shards whose records are `{"data": values[n], "id": n}`. The first stays sound."""
     weights = list(accumulate((draw.randint(1, 3) for _ in range(case.shards)), initial=0))
     runs = [range(*ends) for ends in pairwise(len(values) * w // weights[-1] for w in weights)]
     folder.mkdir()

@@ -32,8 +32,7 @@ SCALE = 256
 SCALED = {
     "feed.feedable": ["OPEN_BYTES", "_OVERWEIGHT_BYTES"],
     "feed.order": ["_OPEN_BYTES"],
-    "feed.overruns": ["OPEN_BYTES"],
-    "feed.rereads": ["TRIFLE_BYTES"],
+    "feed.overruns": ["OPEN_BYTES", "_INFLATED_TRIFLE_BYTES", "_TRIFLE_WINDOW_BYTES"],
     "formats.bagz.bag": ["_PIECE_BYTES"],
     "formats.parquet.groups": ["PIECE_BYTES", "BUFFER_BYTES"],
     "formats.parquet.reader": [
@@ -129,7 +128,7 @@ def small_budgets(monkeypatch):
 
 
 class Memory:
-    """Counts the buffers that hold records, the core's and Arrow's, so that no allocator blurs it."""
+    """Counts the core's and Arrow's live buffers, a figure that no allocator blurs."""
 
     def __init__(self, monkeypatch):
         self._live = {}
