@@ -21,6 +21,7 @@ from recordfeed.feed import feedable, order, overruns
 from recordfeed.formats.parquet import dictionaries, groups, reader, scan
 from recordfeed.formats.records import reader as record_reader
 from recordfeed.source import protocol
+from recordfeed.source.budget import Scale
 
 KIB, MIB = 1 << 10, 1 << 20
 ROWS = 256  # in a row group of 256 KiB
@@ -244,6 +245,19 @@ def test_a_heavy_window_that_cannot_be_split_warns_and_the_remedy_works(
     feed = rf.open(tmp_path / "b.tfrecord").feed(64, shuffle=True, window_bytes=MIB)
     assert sorted(ids(feed)) == list(range(20_200))
     assert max(loads) <= 1.75 * MIB
+
+
+def test_the_short_end_of_a_heavy_window_does_not_make_the_next_load_fail():
+    scale, tried = Scale(1000), []
+
+    def load(count):
+        tried.append(count)
+        scale.weigh(10 * min(count, left))
+        return count
+
+    for left in (800, 800, 800, 5, 800):
+        scale.fitted(load, 800, left)
+    assert tried == [800, 100, 75, 75, 75, 75]
 
 
 def test_tiny_records_cost_little_more_than_their_bytes(tmp_path):

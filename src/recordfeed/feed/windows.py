@@ -115,7 +115,7 @@ class LaneReader:
             skipped = 0 if count == len(rows) else index - start
             return self._load_rows(start + skipped, records, rows[skipped : skipped + count])
 
-        return self._scale.fitted(load, len(rows))
+        return self._scale.fitted(load, len(rows), left=start + len(rows) - index)
 
     def _load_rows(self, start: int, records: Ints, rows: Array) -> _Loaded:
         wanted = self._needs(start, start + len(rows))

@@ -50,8 +50,11 @@ class Scale:
                 raise _Overweight
             self._warn()
 
-    def fitted(self, load: Callable[[int], T], planned: int) -> T:
-        """`load` of the planned count, or of as many as stay within the limit."""
+    def fitted(self, load: Callable[[int], T], planned: int, left: float = math.inf) -> T:
+        """`load` of the planned count, or of as many as stay within the limit.
+
+        A load that is light because only a few records are `left` is no reason to try more.
+        """
         while True:
             count = max(int(planned * self._share), 1)
             self._total, self._room = 0, self._limit if count > 1 else math.inf
@@ -60,7 +63,7 @@ class Scale:
             except _Overweight:
                 self._share = count / planned / 8  # steeply, as each failure wastes a load
                 continue
-            if self._share < 1:
+            if self._share < 1 and count <= left:
                 growth = min(2, 0.75 * self._limit / max(self._total, 1))
                 self._share = min(1, growth * max(self._share, 1 / planned))
             return loaded
