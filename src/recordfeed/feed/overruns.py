@@ -74,12 +74,13 @@ def _open_groups(
     limit = OPEN_BYTES
     if (needed := need()) <= limit:
         return
+    least = schedule.lanes_read * sum(member.cursor_bytes for member in members)
     # A row group that cannot stay open is read again for each window that draws on it.
     windows = max(m.tracks(schedule.lanes) * _typical(m) / m.window_bytes for m in members)
-    times = 1 + (1 - limit / needed) * (windows - 1)
-    least = schedule.lanes_read * sum(member.cursor_bytes for member in members)
+    times = 1 + (1 - max(limit, least) / needed) * (windows - 1)
     if least > limit:
         effect = f"It will hold {size_text(least)} or more"
+        effect += f", and read the data up to {times:.0f} times an epoch" if times > 2 else ""
         remedy = f"Select fewer columns, or {_AS_TFRECORD}"
     elif times > 2:
         # With windows of nothing, each source has one track, which fits.
