@@ -74,6 +74,7 @@ AIMED = [
     Case("tfds", "plain", "sorted", 1, None, "whole", False, 128 * KIB, (1, 1)),
     Case("bagz", "plain", "even", 3, None, "whole", True, 256 * KIB, (12, 1)),
     Case("parquet", "plain", "sorted", 9, None, "whole", True, 128 * KIB, (1, 1)),
+    Case("parquet", "plain", "sorted", 1, None, "mix", False, 128 * KIB, (1, 1)),
     Case("parquet", "plain", "skewed", 9, "flip", "whole", "global", 128 * KIB, (1, 1)),
 ]
 
@@ -199,9 +200,14 @@ def check_reads(case, shards, values, runs):
     # A damaged stream is gone through again: to tell records from copies, and to find a next one.
     audits = sum(6 * shard.path.stat().st_size for shard in shards if shard.is_damaged)
     total = sum(map(len, values))
-    for run in runs:
+    lanes, ranks = case.ranks[0], len(runs)
+    for rank, run in enumerate(runs):
+        # A state keeps its lanes, and ranks that share one may each read all of it.
+        touched = -(-(rank + 1) * lanes // ranks) - rank * lanes // ranks
         own = sum(len(values[n]) for n in run.ids if n is not None) / total
-        most = 2 * stored * max(1 / len(runs), own) + audits + TRIFLE_BYTES
+        most = 2 * stored * max(touched / lanes, own) + touched * audits + TRIFLE_BYTES
+        if case.sizes == "sorted" and case.format == "parquet" and not case.shuffle:
+            most += 2 * stored  # a load that proves too heavy begins its row group again, twice
         if case.shuffle == "global":  # each record costs the stretch between two marks of the index
             most += 2 * KIB * len(run.ids)
         if not re.search(r"its share|\d times", run.told):
@@ -240,7 +246,8 @@ def test_a_feed_agrees_with_the_model(tmp_path, monkeypatch, seed):
         ds.__getitems__([len(ds) * n // 40 for n in range(40)])  # which indexes declared shards
     data, expected = VIEWS[case.view](ds, ids)
 
-    size = 256 if case.sizes in ("tiny", "alike") else 16
+    # The first run must stop inside the epoch, also on twelve ranks.
+    size = min(256 if case.sizes in ("tiny", "alike") else 16, len(data) // 48 or 1)
     options = {"shuffle": case.shuffle, "seed": seed, "window_bytes": case.window_bytes}
     state, seen = None, []
     for world_size in case.ranks:
