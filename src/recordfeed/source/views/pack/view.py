@@ -34,8 +34,9 @@ from recordfeed.source.views.pack.plan import (
 )
 from recordfeed.source.views.regroup import Ranges, Regrouped, Values, covered
 
-# About what a token takes while its row is made: stored, decoded, and in the row.
-_READING_BYTES = 12
+# About what a token takes in a record. Counting its decoded copy too makes the groups that are read
+# at once so small that Python's cost for each slows the feed by a fifth.
+_TOKEN_BYTES = 3
 
 
 class Packed(Regrouped):
@@ -106,7 +107,7 @@ class Packed(Regrouped):
         plan = self._plan
         starts, stops = plan.stretches(rows)
         slots = np.maximum(plan.slots[starts + 1] - plan.slots[starts], plan.length)
-        return Ranges(plan.documents[starts], plan.documents[stops], slots * _READING_BYTES)
+        return Ranges(plan.documents[starts], plan.documents[stops], slots * _TOKEN_BYTES)
 
     def losses(self, records: Ints, decoded: Decoded) -> Sequence[Fault]:
         """A stretch that lacks just the documents that it lacked at the scan is whole."""
@@ -161,16 +162,13 @@ class Packed(Regrouped):
 
     def build(self, schema: pa.Schema, rows: Ints, firsts: Sequence[ArrowBlock]) -> list[pa.Array]:
         batches, owners, places = firsts[0].sources()
-        buffers = list(map(_bytes_of, batches))
+        stored = [batch.column(0) for batch in batches]
+        buffers = [array.buffers()[1] for array in stored]
+        places = places + np.array([array.offset for array in stored], np.int64)[owners]
         widths = [len(marks.pad) for marks in self._marks]
         made = _native.unpack_rows(buffers, owners, places, widths, self._plan.length)
         columns = dict(zip([*self._pack.columns, SEGMENT_IDS, POSITIONS], made, strict=True))
         return [_lists(columns[field.name], field.type, len(rows)) for field in schema]
-
-
-def _bytes_of(batch: pa.RecordBatch) -> pa.Buffer:
-    stored = batch.column(0)
-    return stored.buffers()[1].slice(stored.offset * stored.type.byte_width)
 
 
 def _lists(data: Bytes, kind: pa.DataType, rows: int) -> pa.Array:
