@@ -30,6 +30,7 @@ CASES = int(os.environ.get("RECORDFEED_MODEL_CASES", "24"))
 
 SCALE = 256
 SCALED = {
+    "feed.assembler": ["_SEARCH_BYTES"],
     "feed.feedable": ["OPEN_BYTES", "_OVERWEIGHT_BYTES"],
     "feed.order": ["_OPEN_BYTES"],
     "feed.overruns": ["OPEN_BYTES", "_INFLATED_TRIFLE_BYTES", "_TRIFLE_WINDOW_BYTES"],
@@ -124,8 +125,10 @@ def small_budgets(monkeypatch):
     costs = files.LOCAL._replace(read_bytes=READ_BYTES, load_bytes=2 * READ_BYTES)
     monkeypatch.setattr(files, "LOCAL", costs)
     monkeypatch.setattr(local.LocalFile, "costs", costs)
-    monkeypatch.setattr("recordfeed.feed.overruns._TRIFLE_BYTES", TRIFLE_BYTES)
+    for module in ("feedable", "overruns"):
+        monkeypatch.setattr(f"recordfeed.feed.{module}._TRIFLE_BYTES", TRIFLE_BYTES)
     monkeypatch.setattr("recordfeed.formats.tfrecord.content._LARGEST_READ", READ_BYTES)
+    monkeypatch.setattr("recordfeed.storage.packed._FIRST_CHUNK", 2 * KIB)
 
 
 class Memory:
@@ -197,19 +200,10 @@ def check_losses(ds, shards, ids):
 
 def check_reads(case, shards, values, runs):
     stored = sum(shard.path.stat().st_size for shard in shards)
-    # A damaged stream is gone through again: to tell records from copies, and to find a next one.
-    audits = sum(6 * shard.path.stat().st_size for shard in shards if shard.is_damaged)
     total = sum(map(len, values))
-    lanes, ranks = case.ranks[0], len(runs)
-    for rank, run in enumerate(runs):
-        # A state keeps its lanes, and ranks that share one may each read all of it.
-        touched = -(-(rank + 1) * lanes // ranks) - rank * lanes // ranks
+    for run in runs:
         own = sum(len(values[n]) for n in run.ids if n is not None) / total
-        most = 2 * stored * max(touched / lanes, own) + touched * audits + TRIFLE_BYTES
-        if case.sizes == "sorted" and case.format == "parquet" and not case.shuffle:
-            most += 2 * stored  # a load that proves too heavy begins its row group again, twice
-        if case.shuffle == "global":  # each record costs the stretch between two marks of the index
-            most += 2 * KIB * len(run.ids)
+        most = 2 * stored * max(1 / len(runs), own) + TRIFLE_BYTES
         if not re.search(r"its share|\d times", run.told):
             assert run.read <= most, f"of {stored} stored"
 

@@ -28,6 +28,7 @@ from recordfeed.storage.files import costs_of
 
 # A window may weigh half as much again as planned, and all windows together this much more.
 _OVERWEIGHT_BYTES = 32 << 20
+_TRIFLE_BYTES = 256 << 20  # of reads: no warning is worth less
 
 
 class Fetched(NamedTuple):
@@ -176,16 +177,31 @@ class SingleSource:
         if self._options.shuffle and not can_split:  # `overruns` has told of this much
             planned *= self.compression_ratio or 1
         limit = int(1.5 * planned) + _OVERWEIGHT_BYTES // plan.readers
-        return Scale(limit, None if can_split else partial(self._warn_overweight, limit))
+        warn = None if can_split else partial(self._warn_overweight, limit)
+        return Scale(limit, warn, partial(self._warn_reread, self.nbytes // plan.lanes))
 
     def _warn_overweight(self, limit: int) -> None:
+        self._warn_of_sizes(
+            f"a window planned at {size_text(self._options.window_bytes)} is about to take more "
+            f"than {size_text(limit)}. To stay within window_bytes"
+        )
+
+    def _warn_reread(self, share: int, failures: int) -> None:
+        """A load that is given up begins its row group again. No footer foretells that."""
+        read = share + failures * int(self.source.layout().nbytes.max())
+        if self.source.columnar and read - 2 * share > _TRIFLE_BYTES:
+            self._warn_of_sizes(
+                f"row groups are being begun again, and a lane may read {size_text(read)} or more "
+                f"for its share of {size_text(share)}. To read each record once"
+            )
+
+    def _warn_of_sizes(self, effect: str) -> None:
         if not self._was_overweight:
             self._was_overweight = True
             warnings.warn(
-                f"{self.source.files[0].path}: some records are far larger than the mean, so a "
-                f"window planned at {size_text(self._options.window_bytes)} is about to take more "
-                f"than {size_text(limit)}. To stay within window_bytes, store this data set as "
-                'uncompressed TFRecord with rf.write(ds, "NAME.tfrecord"), and feed that.',
+                f"{self.source.files[0].path}: some records are far larger than the mean, so "
+                f"{effect}, store this data set as uncompressed TFRecord with "
+                'rf.write(ds, "NAME.tfrecord"), and feed that.',
                 DataWarning,
                 stacklevel=2,
             )

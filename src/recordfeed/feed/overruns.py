@@ -17,6 +17,9 @@ _TRIFLE_BYTES = 256 << 20  # no warning is worth less
 _INFLATED_TRIFLE_BYTES = 4 << 20  # but for bytes that must be inflated, which is slower
 _SHORT_SPANS = 'Rewrite the data in short spans with "recordfeed convert", to any codec but zlib.'
 _NEW_ORDER = "That changes the order, so it cannot resume an earlier state."
+_AS_A_WHOLE = "data that fits one window is shuffled as a whole, on every rank."
+# To find the break, to tell records from copies, and to look for a next member.
+_DAMAGED_READS = 7
 _DECOMPRESS = "Decompress the shards, and give them the names that TFDS gave them."
 _INDEXED_FIRST = (
     "The shards must then be indexed and unpacked, so the first epoch reads them about 3 times."
@@ -41,13 +44,17 @@ def overruns(
         is_whole = options.shuffle is True and all(member.fits_window for member in members)
         for member in members:
             yield from _shared_spans(member, schedule, options, is_whole)
+            yield from _shared_lanes(member, schedule, options, is_whole, len(members) > 1)
             yield from _lanes_in_one_shard(member, schedule)
+            yield from _lanes_in_one_group(member, schedule)
+            yield from _damaged_shards(member, schedule)
             if options.shuffle:  # any other window is read in parts if it is too large
                 yield from _inflated_windows(member, schedule)
         yield from _many_streams(members, schedule)
     else:
         for member in members:
             yield from _at_random(member, schedule.world_size)
+            yield from _small_at_random(member, schedule.world_size)
 
 
 def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
@@ -127,28 +134,40 @@ def _shared_spans(
     is_forward = ~layout.seekable & (layout.counts > 0)
     longest = int(layout.nbytes[is_forward].max(initial=0))
     lead = member.source.lead_bytes(layout.bounds[:-1][is_forward])
-    share, in_lanes = member.nbytes // world_size, member.nbytes // schedule.lanes
-    read = member.nbytes if is_whole else min(max(in_lanes, share) + longest, member.nbytes)
+    share, in_lanes = member.nbytes // world_size, _in_lanes(member, schedule)
+    read = member.nbytes if is_whole else min(in_lanes + longest, member.nbytes)
     excess = read + lead - 2 * share
     is_large = longest > 0 and excess > _TRIFLE_BYTES
     if not (is_large or (excess > _INFLATED_TRIFLE_BYTES and _is_compressed(member))):
         return
-    spans = "that can only be read forward (gzip or zlib streams, or row groups)"
+    spans = "that can only be read forward (gzip or zlib streams, row groups, or TFDS shards)"
     if lead > read - share:
         cause = f"the chosen records begin deep in spans {spans}. {_SHORT_SPANS}"
     elif is_whole:
-        cause = (
-            "data that fits one window is shuffled as a whole, on every rank. "
-            f"{_SHORT_SPANS + ' Then pass' if longest > share else 'Pass'} "
-            f"window_bytes={options.window_bytes * share // member.window_bytes}. {_NEW_ORDER}"
-        )
+        verb = f"{_SHORT_SPANS} Then pass" if longest > share else "Pass"
+        cause = f"{_AS_A_WHOLE} {verb} {_window_of(share, member, options)}"
     else:
         remedy = _SHORT_SPANS if longest > in_lanes - share else _one_lane_each(schedule)
         cause = f"ranks share spans {spans}. {remedy}"
-    yield (
-        f"{member.source.files[0].path}: a rank may read {size_text(read + lead)} for its share of "
-        f"{size_text(share)}, because {cause}"
-    )
+    yield _too_much(member, read + lead, share, cause)
+
+
+def _shared_lanes(
+    member: SingleSource, schedule: Schedule, options: FeedOptions, is_whole: bool, is_mix: bool
+) -> Iterator[str]:
+    """A rank that takes some of a lane's records reads those around them; in a mix, all."""
+    share = member.nbytes // schedule.world_size
+    in_lanes = member.nbytes if is_whole else _in_lanes(member, schedule)
+    if in_lanes - 2 * share <= _TRIFLE_BYTES or not member.source.layout().seekable.all():
+        return
+    reads = member.total // schedule.world_size // (1 if options.shuffle else schedule.batch_size)
+    read = in_lanes if is_mix else min(share + reads * member.source.slack_bytes(), in_lanes)
+    if read - 2 * share > _TRIFLE_BYTES:
+        if is_whole:
+            cause = f"{_AS_A_WHOLE} Pass {_window_of(share, member, options)}"
+        else:
+            cause = f"ranks share lanes. {_one_lane_each(schedule)}"
+        yield _too_much(member, read, share, cause)
 
 
 def _lanes_in_one_shard(member: SingleSource, schedule: Schedule) -> Iterator[str]:
@@ -160,6 +179,33 @@ def _lanes_in_one_shard(member: SingleSource, schedule: Schedule) -> Iterator[st
             f"{member.source.files[0].path}: about {lanes} of this rank's lanes begin in each "
             f"compressed shard. {_INDEXED_FIRST} {_one_lane_each(schedule)}"
         )
+
+
+def _lanes_in_one_group(member: SingleSource, schedule: Schedule) -> Iterator[str]:
+    """A lane reads its first row group from the start, which is half of it on average."""
+    if schedule.lanes <= schedule.world_size or not member.source.columnar:
+        return
+    share = member.nbytes // schedule.world_size
+    read = _in_lanes(member, schedule) + int(schedule.lanes_read * _typical(member) / 2)
+    if read - 2 * share > _TRIFLE_BYTES:
+        cause = f"several lanes begin in each row group. {_one_lane_each(schedule)}"
+        yield _too_much(member, read, share, cause)
+
+
+def _damaged_shards(member: SingleSource, schedule: Schedule) -> Iterator[str]:
+    """With no index, damage is not known until a read has met it."""
+    source, share = member.source, member.nbytes // schedule.world_size
+    paths = {note.path for note in source.damage.notes}
+    sizes = [file.size for file in source.files if file.path in paths] if paths else []
+    entries = -(-max(sizes, default=0) * schedule.lanes // max(member.nbytes, 1))
+    passed = min(sum(sizes), share + max(sizes, default=0)) * min(entries, schedule.lanes_read)
+    read = share + (_DAMAGED_READS - 1) * passed
+    if read - 2 * share > _INFLATED_TRIFLE_BYTES and _lacks_index(member):
+        cause = (
+            f"each lane reads a damaged compressed shard up to {_DAMAGED_READS} times. Store the "
+            'sound records with rf.write(ds, "NAME.tfrecord"), and feed that.'
+        )
+        yield _too_much(member, read, share, cause)
 
 
 def _inflated_windows(member: SingleSource, schedule: Schedule) -> Iterator[str]:
@@ -220,6 +266,30 @@ def _at_random(member: SingleSource, world_size: int) -> Iterator[str]:
         )
     if times > 2 and (total > _TRIFLE_BYTES if is_columnar else _is_compressed(member)):
         yield f'{member.source.files[0].path}: shuffle="global" {cost}'
+
+
+def _small_at_random(member: SingleSource, world_size: int) -> Iterator[str]:
+    share, slack = member.nbytes // world_size, member.source.slack_bytes()
+    read = share + member.total // world_size * slack
+    if read - 2 * share > _TRIFLE_BYTES and not _is_compressed(member):
+        cause = f'shuffle="global" reads about {size_text(slack)} around each record.'
+        yield _too_much(member, read, share, f"{cause} Use shuffle=True.")
+
+
+def _too_much(member: SingleSource, read: int, share: int, cause: str) -> str:
+    return (
+        f"{member.source.files[0].path}: a rank may read {size_text(read)} for its share of "
+        f"{size_text(share)}, because {cause}"
+    )
+
+
+def _window_of(share: int, member: SingleSource, options: FeedOptions) -> str:
+    return f"window_bytes={options.window_bytes * share // member.window_bytes}. {_NEW_ORDER}"
+
+
+def _in_lanes(member: SingleSource, schedule: Schedule) -> int:
+    """The size of the lanes from which this rank takes records."""
+    return member.nbytes * schedule.lanes_read // schedule.lanes
 
 
 def _one_lane_each(schedule: Schedule) -> str:

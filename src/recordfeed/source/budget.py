@@ -36,8 +36,18 @@ class _Overweight(Exception):
 class Scale:
     """Weighs one load at a time. Loads are planned by mean sizes, which may be far off."""
 
-    def __init__(self, limit_bytes: float, warn: Callable[[], None] | None = None) -> None:
-        """A load over the limit is made smaller or, given `warn`, goes on after a call to that."""
+    def __init__(
+        self,
+        limit_bytes: float,
+        warn: Callable[[], None] | None = None,
+        gave_up: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """A load over the limit is made smaller or, given `warn`, goes on after a call to that.
+
+        Each time that a load is made smaller, `gave_up` is told how many have been.
+        """
+        self._gave_up = gave_up
+        self._failures = 0
         self._limit = limit_bytes
         self._warn = warn
         self._room = self._total = 0.0
@@ -62,6 +72,8 @@ class Scale:
                 loaded = load(count)
             except _Overweight:
                 self._share = count / planned / 8  # steeply, as each failure wastes a load
+                self._failures += 1
+                self._gave_up(self._failures)
                 continue
             if self._share < 1 and count <= left:
                 growth = min(2, 0.75 * self._limit / max(self._total, 1))

@@ -299,6 +299,10 @@ class Source(ABC):
         shares = (records - layout.bounds[spans]) / layout.counts[spans]
         return int((shares * layout.nbytes[spans]).max(initial=0))
 
+    def slack_bytes(self) -> int:
+        """About how much a read of uncompressed records takes beyond those that it wants."""
+        return 0
+
     def compression_ratio(self) -> float | None:
         """If `layout` counts compressed bytes: about how many times as much they take in memory."""
         return None

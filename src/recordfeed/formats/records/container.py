@@ -90,6 +90,10 @@ class Container(ReadFormat, ABC):
         """As `cut`, where that can be done with no index."""
         return [part]
 
+    def slack_bytes(self, files: Sequence[File], index: Index | None) -> int:
+        """As `Source.slack_bytes`."""
+        return 0
+
     @abstractmethod
     def codec_of(self, file: File, options: ReadOptions) -> str:
         """The compression of a file's records, or "none"."""

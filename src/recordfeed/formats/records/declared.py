@@ -124,6 +124,11 @@ class DeclaredSource(RecordSource):
         return self._entries[shard] > 2 and self.codec_of(part) != "none"
 
     @lazy
+    def places(self) -> dict[int, set[tuple[int, int]]]:
+        """For plain shards: records, and their offsets, that walks have reached with no damage."""
+        return {}
+
+    @lazy
     def _entries(self) -> Counter[int]:
         return Counter()
 
@@ -147,7 +152,7 @@ class _Walk:
 
     def __init__(self, source: DeclaredSource, part: Part) -> None:
         self.offset = self.number = 0
-        self._loss: CorruptRecordError | None = None
+        self.loss: CorruptRecordError | None = None
         self._source, self._part, self._count = source, part, part.count or 0
         self._options = replace(source.options, compression=source.codec_of(part))
         self.is_compressed = self._options.compression != "none"
@@ -168,8 +173,8 @@ class _Walk:
             rows = records[slice(*np.searchsorted(records, [first, self.number]))] - first
             if len(rows):
                 yield piece.take(rows) if len(rows) < len(piece.starts) else piece
-        if self._loss and (lost := int(np.count_nonzero(records >= self.number))):
-            yield Piece.lost(self._loss, lost)
+        if self.loss and (lost := int(np.count_nonzero(records >= self.number))):
+            yield Piece.lost(self.loss, lost)
 
     def pieces(self, wanted: int | None = None) -> Generator[Piece, None, None]:
         """Pieces from here up to the record `wanted`, or to the end, with damage as lost ones."""
@@ -177,7 +182,7 @@ class _Walk:
         with closing(self._scan(last)) as pieces:
             for piece in pieces:
                 if piece.error:
-                    self._loss = piece.error
+                    self.loss = piece.error
                     self.offset = piece.error.end or self.offset
                     yield piece
                     continue
@@ -194,9 +199,9 @@ class _Walk:
                         self._source.surplus(self._part, self.offset, piece.may_repeat)
                     )
                     return
-        if self.number < last and not self._loss:
-            self._loss = self._source.shortfall(self._part, self.number)
-            yield Piece.lost(self._loss)
+        if self.number < last and not self.loss:
+            self.loss = self._source.shortfall(self._part, self.number)
+            yield Piece.lost(self.loss)
 
     def _scan(self, last: int) -> Generator[Piece, None, None]:
         scan, file = self._source.container.scan, self._part.file
@@ -236,11 +241,18 @@ def _walking_loader(source: DeclaredSource) -> Loader:
             indexed.add(shard)
             yield from (piece for job in by_index(shard, records) for piece in job())
             return
+        places = None
         if walk is None or walk.number > records[0]:
-            walk = _Walk(source, source.parts[shard])
+            # From its start, a shard would be passed once for each lane that begins in it.
+            walk, places = _Walk(source, source.parts[shard]), source.places.get(shard, set())
+            walk.number, walk.offset = max(
+                (p for p in places if p[0] <= records[0]), default=(0, 0)
+            )
         yield from walk.load(records)
         if not walk.is_compressed:
             walks[shard] = walk
+            if places is not None and records[0] and not walk.loss:
+                source.places[shard] = places | {(walk.number, walk.offset)}
         elif records[-1] + 1 < (source.parts[shard].count or 0):
             open_walks.put(shard, walk, walk.nbytes)
 

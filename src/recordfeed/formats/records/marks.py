@@ -88,11 +88,16 @@ class Marks:
         return cls(counts.copy(), stops - sizes, stops, members)
 
 
+def spacing(nbytes: int) -> int:
+    """About how far apart the marks are in a file of this size."""
+    return min(max(nbytes // _MARKS_PER_FILE, _LEAST_SPACING), _MOST_SPACING)
+
+
 class Marker:
     """Makes the marks of one file from its pieces, in order."""
 
     def __init__(self, expected_bytes: int) -> None:
-        self._spacing = min(max(expected_bytes // _MARKS_PER_FILE, _LEAST_SPACING), _MOST_SPACING)
+        self._spacing = spacing(expected_bytes)
         self.members: list[Member] = []
         self._columns: list[Ints] = [np.empty((3, 0), np.int64)]
         self._count = 0

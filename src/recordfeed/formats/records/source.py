@@ -148,6 +148,9 @@ class RecordSource(Source):
             self._known.has_reported = True
         return index.layout
 
+    def slack_bytes(self) -> int:
+        return self.container.slack_bytes(self.files, self.ready_index()) if self.parts else 0
+
     def prepare(self, run: Map | None = None) -> None:
         self.index(run)
 

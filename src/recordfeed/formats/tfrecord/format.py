@@ -17,7 +17,7 @@ from recordfeed.formats.records.container import Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, Findings
-from recordfeed.formats.records.marks import Marker
+from recordfeed.formats.records.marks import Marker, spacing
 from recordfeed.formats.tfrecord import content, parallel_verify, textindex
 from recordfeed.formats.tfrecord.load import MarkLoader
 from recordfeed.formats.tfrecord.scan import Scanner, scan
@@ -75,6 +75,13 @@ class TFRecord(RecordFormat, StreamFormat):
             first = None if part.first is None else part.first + firsts[at]
             count = firsts[at + 1] - firsts[at]
             yield Part(part.file, start or 0, stop, member, first, count), sizes[at]
+
+    def slack_bytes(self, files: Sequence[File], index: Index | None) -> int:
+        """The rest of a record's interval, in the file with the most records."""
+        if index is None:
+            return spacing(max(file.size for file in files))
+        marks = index.marks(int(np.diff(index.bounds).argmax()))
+        return int((marks.counts - 1) @ (marks.stops - marks.starts) // max(marks.counts.sum(), 1))
 
     def cut_by_search(self, part: Part, options: ReadOptions, limit: int) -> list[Part]:
         """Cuts a whole, plain file anywhere, and leaves it to each part to find its records."""

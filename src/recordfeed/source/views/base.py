@@ -49,6 +49,9 @@ class View(Source):
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         return self.parent.cursor_bytes(schema)
 
+    def slack_bytes(self) -> int:
+        return self.parent.slack_bytes()
+
     def compression_ratio(self) -> float | None:
         return self.parent.compression_ratio()
 
