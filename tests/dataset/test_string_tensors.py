@@ -48,6 +48,11 @@ def test_features_and_columns_store_the_string(tmp_path, name, hold):
         assert (row["one"], list(row["two"])) == (b"\xff\0", [b"\xff\0"] * 2)
 
 
+def test_json_lines_store_the_string(tmp_path, hold):
+    rf.write([{"one": hold(b"text")}], tmp_path / "a.jsonl")
+    assert (tmp_path / "a.jsonl").read_text() == '{"one": "text"}\n'
+
+
 def test_write_takes_the_records_of_a_tf_dataset(tmp_path):
     rf.write(tf.data.Dataset.from_tensor_slices([PAYLOAD, b""]), tmp_path / "a")
     assert list(ours.tf_record_iterator(tmp_path / "a")) == [PAYLOAD, b""]

@@ -27,7 +27,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import as_ndarray
+from recordfeed.core.arrays import as_bytes, as_ndarray
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.types import as_text
@@ -55,7 +55,7 @@ def json_value(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if isinstance(value, bytes | bytearray | memoryview):
-        return _from_bytes(bytes(memoryview(value)))
+        return _from_bytes(as_bytes(value))
     if isinstance(value, list | tuple | range):
         return [json_value(item) for item in value]
     if isinstance(value, Mapping):

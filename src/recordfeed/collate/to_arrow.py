@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.ragged import Ragged
-from recordfeed.core.arrays import Array, as_ndarray, bounds_of
+from recordfeed.core.arrays import Array, as_bytes, as_ndarray, bounds_of
 from recordfeed.core.arrow import fixed_lists
 from recordfeed.core.errors import SchemaError
 
@@ -66,7 +66,7 @@ def copied(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: copied(item) for key, item in value.items()}
     if isinstance(value, bytearray | memoryview):
-        return bytes(value)
+        return as_bytes(value)
     if not hasattr(value, "__array__"):
         return value
     array = as_ndarray(value)
