@@ -115,7 +115,7 @@ def write_parquet(draw, shard, table, damage):
 
 
 def write_bagz(draw, shard, table, damage):
-    rf.write(table, shard.path)
+    rf.write(table, shard.path, format="bagz")
     if damage:  # nothing but a cut can be noticed without checksums
         spoil(draw, shard, "cut", shard.path.stat().st_size)
         shard.doubtful = set(shard.ids)

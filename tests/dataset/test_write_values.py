@@ -282,7 +282,8 @@ def test_arrow_value_over_two_gibibytes_is_refused(path, name):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["audioset/bal_train", "tfx/csv_example_gen/Split-eval", "valve-detection"]
+    "pattern",
+    ["audioset/bal_train", "tfx/csv_example_gen/Split-eval", "valve-detection/train.record"],
 )
 def test_real_data_is_unchanged_by_decoding_and_encoding(corpus, path, pattern):
     table = rf.open(corpus / pattern).to_arrow()

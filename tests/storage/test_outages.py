@@ -98,9 +98,13 @@ def test_each_retry_is_counted_and_a_read_is_one_request(gate):
     needed, feed = list(gate.requests), dataset.feed(10)
     gate.reset_counts()
     gate.faults = [503, 500, 429, 502]
-    assert (ids(feed), feed.stats().retries, len(gate.requests)) == (IDS, 4, len(needed) + 4)
-    if "key" in gate.options:  # the other emulator leaves out the header with the version
-        assert {method for method, _ in needed} == {"GET"}
+    # The GCS emulator leaves out the header with the version. gcsfs then asks for it, and lists
+    # the name too, in a request that it may cancel.
+    gate.affects = lambda request: "prefix=" not in request.path
+    assert (ids(feed), feed.stats().retries, gate.faults) == (IDS, 4, [])
+    if "key" in gate.options:
+        assert [method for method, _ in needed] == ["GET"]
+        assert gate.requests == needed * 5
 
 
 @pytest.mark.parametrize("fault", [503, "drop"])
