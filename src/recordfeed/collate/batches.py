@@ -105,7 +105,13 @@ class Collator:
             if not (rules[n].decoder and pa.types.is_struct(self._schema.field(n).type))
         ]
         if (name := find(strict)) is not None:
-            raise null_error(f"Some records have no value for {name!r}", name)
+            where, kind = f"Some records have no value for {name!r}", self._schema.field(name).type
+            if pa.types.is_struct(kind):  # what finds a null does not say at which level
+                fields = (repr(f.name) for f in kind if not rules[name].allows_nulls(f.type))
+                where += f", or for its field {' or '.join(fields)}"
+            elif pa.types.is_fixed_size_list(kind):
+                where += ", or a null among its values"
+            raise null_error(where, name)
 
     def split(
         self,

@@ -327,3 +327,12 @@ def test_a_nested_null_raises_before_the_first_batch(tmp_path, values, kind):
 def test_an_empty_list_or_null_text_in_a_struct_is_no_null(tmp_path):
     rows = [{"a": 1, "s": None, "l": []}, {"a": 2, "s": "x", "l": [1]}]
     assert len(list(rf.open(put(tmp_path / "a", x=rows)).feed(1))) == 2
+
+
+def test_a_null_field_is_named_before_the_first_batch_and_can_be_filled(tmp_path):
+    kind = pa.struct({"size": pa.int32(), "values": pa.list_(pa.float64())})
+    rf.write({"vector": pa.array([{"values": [1.0]}] * 2, kind)}, path := tmp_path / "a.parquet")
+    with pytest.raises(rf.SchemaError, match="'vector', or for its field 'size', and"):
+        rf.open(path).feed(2)
+    [batch] = rf.open(path).feed(2, fill={"vector": -1})
+    assert batch["vector"]["size"].tolist() == [-1, -1]
