@@ -116,14 +116,17 @@ class RecordSource(Source):
     def _survey(self, exact: bool) -> Survey:
         known = self._known
         index = known.index if exact or known.sample else self.ready_index()
-        is_at_hand = known.survey or (index and index.is_surveyed)
-        if exact or is_at_hand or (not known.sample and self._is_small()):
+        if exact or self._is_surveyed(index) or (not known.sample and self._is_small()):
             return self._exact_survey()
         known.sample = known.sample or sample(self.container, self.parts, self.options)
         wanted = () if self.options.strings == "auto" else self.options.strings
         if not known.sample.records or not known.sample.has_all(wanted):
             return self._exact_survey()
         return known.sample
+
+    def _is_surveyed(self, index: Index | None) -> bool:
+        """Whether the exact survey can be had without reading the data."""
+        return bool(self._known.survey or (index and index.is_surveyed))
 
     def _exact_survey(self) -> Survey:
         if self._known.survey is None:
@@ -184,8 +187,7 @@ class RecordSource(Source):
         """From the survey. Declared counts and a text index have none, and exist to save a pass."""
         if not self.parts or self.gives_payloads(schema):
             return {}
-        index = self.ready_index()
-        is_at_hand = self._known.survey or (index and index.is_surveyed)
+        is_at_hand = self._is_surveyed(self.ready_index())
         if not is_at_hand and (self.files[0].remote or not self._is_small()):
             return {}
         survey = self._exact_survey()
@@ -225,7 +227,7 @@ class RecordSource(Source):
 
     def gives_payloads(self, schema: pa.Schema) -> bool:
         """A column named `record` may also be a feature, so the data decides."""
-        if self.raw or self.inherited is not None or schema.names not in ([], ["record"]):
+        if self.raw or self.inherited is not None or schema.names not in ([], PAYLOAD_SCHEMA.names):
             return self.raw
         return not self._survey(exact=False).holds_examples
 

@@ -20,7 +20,7 @@ from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
 from recordfeed.source.stream import good_rows, has_null, map_blocks
 from recordfeed.source.views.base import until_unfit
 from recordfeed.source.views.predicate import Predicate
-from recordfeed.source.views.selection import Bits, Selection, Strided
+from recordfeed.source.views.selection import Bits, Selection, Strided, is_selected
 from recordfeed.source.views.subset import Selected, Subset
 from recordfeed.storage.cache import Cache, Uncacheable
 
@@ -109,7 +109,7 @@ class Filter(Subset):
         for fault in decoded.faults:
             self.damage.report(fault.error)
         rows = good_rows(decoded)
-        cached = np.flatnonzero(bits.before(numbers[rows] + 1) > bits.before(numbers[rows]))
+        cached = np.flatnonzero(is_selected(bits, numbers[rows]))
         for row in rows[np.setxor1d(cached, matches)]:
             raise SchemaError(
                 f"{block.locate(int(row))} does not fare under {self._predicate} as it did when "

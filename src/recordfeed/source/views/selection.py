@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.arrays import Bools, Ints, bounds_of
 from recordfeed.core.keys import digest
 
 # Bits are counted ahead in groups of this many.
@@ -31,6 +31,11 @@ class Selection(Protocol):
         """The selection of the parent's records `start` to `stop`, numbered from `start`."""
 
     def digest(self) -> str: ...
+
+
+def is_selected(selection: Selection, parents: Ints) -> Bools:
+    """For each of the parent's numbers, which ascend."""
+    return selection.before(parents + 1) > selection.before(parents)
 
 
 class Strided:

@@ -23,7 +23,7 @@ from recordfeed.source.protocol import (
     length_of,
 )
 from recordfeed.source.views.base import View
-from recordfeed.source.views.selection import Bits, Selection, Strided
+from recordfeed.source.views.selection import Bits, Selection, Strided, is_selected
 
 
 class Subset(View):
@@ -56,8 +56,7 @@ class Subset(View):
 
     def _damaged(self) -> Ints:
         numbers, selection = self.parent.hints.damaged(), self.selection
-        places = selection.before(numbers)
-        places = places[selection.before(numbers + 1) > places]
+        places = selection.before(numbers[is_selected(selection, numbers)])
         return len(selection) - 1 - places[::-1] if self._backwards else places
 
     @lazy
