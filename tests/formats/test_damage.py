@@ -1,7 +1,6 @@
 """Each test breaks one thing, then asserts which records survive and what is reported."""
 
 import gzip
-import os
 import pickle
 import random
 import zlib
@@ -20,16 +19,6 @@ PLAIN = frames(*PAYLOADS)
 BOUNDS = [0, *accumulate(len(payload) + 16 for payload in PAYLOADS)]
 MEMBERS = [gzip.compress(frames(*PAYLOADS[i : i + 2]), mtime=0) for i in (0, 2, 4)]
 MEMBER_BOUNDS = [0, *accumulate(map(len, MEMBERS))]
-
-
-@pytest.fixture
-def put(tmp_path):
-    def put(data):
-        path = tmp_path / f"{len(os.listdir(tmp_path))}.tfrecord"
-        path.write_bytes(data)
-        return path
-
-    return put
 
 
 def flipped(data, at, bits=0x10):

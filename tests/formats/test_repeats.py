@@ -21,16 +21,6 @@ FRAMES = {payload: frames(payload) for payload in PAYLOADS}
 PLAIN = b"".join(FRAMES.values())
 
 
-@pytest.fixture
-def put(tmp_path):
-    def put(data):
-        path = tmp_path / f"{zlib.crc32(data)}.tfrecord"
-        path.write_bytes(data)
-        return path
-
-    return put
-
-
 def zeroed(data, at, count=64):
     return data[:at] + bytes(len(data[at : at + count])) + data[at + count :]
 
