@@ -12,8 +12,9 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 # No file gets an instruction-set flag: native/cpu.cc picks among the kernels at run time.
-file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc native/python/*.cc)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Threads::Threads)
 target_compile_options(_native PRIVATE -Wall -Wextra $<$<BOOL:${RECORDFEED_WERROR}>:-Werror>)
 

@@ -1,7 +1,7 @@
 # Each target makes the environments that it needs, in .venv*/.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*.cc native/*.h)
+NATIVE := CMakeLists.txt pyproject.toml $(shell find native -name "*.cc" -o -name "*.h")
 BENCH ?= read
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 # Packages are installed uncompiled, so what the tests import is compiled once, on first use.
@@ -23,7 +23,7 @@ lint: .venv/built
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror native/*.cc native/*.h fuzz/*.cc tests/native/*.cc tests/native/*.h
+	$(BIN)/clang-format --dry-run --Werror $(shell find native fuzz tests/native -name "*.cc" -o -name "*.h")
 
 ## bench: BENCH names the scripts in benchmarks/ to run.
 bench: .venv/built .venv-tfx/ready .venv-petastorm/ready

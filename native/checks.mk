@@ -15,7 +15,7 @@ NATIVE_FLAGS := -std=c++20 -Wall -Wextra -Werror -Inative -Itests/native -pthrea
 SANITIZED_FLAGS := $(NATIVE_FLAGS) -O1 -gline-tables-only -DRECORDFEED_EXACT_MEMORY \
 	-D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 NATIVE_HEADERS := $(wildcard native/*.h tests/native/*.h)
-NATIVE_OBJECTS := $(patsubst %.cc,%.o,$(filter-out native/bindings.cc,$(wildcard native/*.cc)))
+NATIVE_OBJECTS := $(patsubst %.cc,%.o,$(wildcard native/*.cc))
 NATIVE_TEST_OBJECTS := $(NATIVE_OBJECTS) $(patsubst %.cc,%.o,$(wildcard tests/native/*.cc))
 FUZZERS := framing decoder tensor
 FUZZ_RUNS := $(FUZZERS:%=fuzz-native-%)
