@@ -14,6 +14,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array
 from recordfeed.core.arrow import is_binary
 from recordfeed.core.options import check_count
+from recordfeed.decoders.keys import Keys
 
 Shape: TypeAlias = tuple[int | None, ...]
 
@@ -33,7 +34,9 @@ class Decoder(ABC):
         shape: Their shape, if the rank is known before decoding; None for an axis that varies.
         deterministic: Whether equal bytes always give equal results, so that a batch's repeats
             are decoded once. A subclass that has its own `__call__` inherits neither this nor
-            `view`, since both would go round that call.
+            `view` nor `decode_into`, since they would go round that call.
+        random_key: A name that is mixed into the keys of `decode_into`. Decoders with the same
+            name get the same key in each row.
     """
 
     needs: tuple[str, ...] = ()
@@ -41,11 +44,12 @@ class Decoder(ABC):
     dtype: np.dtype[Any] | None = None
     shape: Shape | None = None
     deterministic: bool = False
+    random_key: str = ""
     _usual_dtype: type = object  # of a batch with no value, where `dtype` is not known
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in ("deterministic", "view"):
+        for name in ("deterministic", "view", "decode_into"):
             nearest = next(vars(c) for c in cls.__mro__ if {name, "__call__"} & vars(c).keys())
             if name not in nearest:
                 setattr(cls, name, vars(Decoder)[name])
@@ -61,6 +65,47 @@ class Decoder(ABC):
     def view(self, values: pa.Array) -> Array | None:
         """Optional fast path: all of `values` stacked at once, or None to go one by one."""
         return None
+
+    def decode_into(
+        self, values: pa.Array, out: Array, keys: Keys
+    ) -> Mapping[int, Exception] | None:
+        """Optional: decode many values in one call, each from its bytes and its key alone.
+
+        It takes the place of `__call__` if `dtype` and every axis of `shape` are known, and the
+        decoder `needs` nothing.
+
+        Args:
+            values: The stored values, with bytes and text as `large_binary`. It may be a slice,
+                and may have nulls, whose rows of `out` are ignored.
+            out: Where they go: C-contiguous, of `dtype`, with the shape `(len(values), *shape)`.
+            keys: A uint64 for each value, from which to draw any random numbers. The values of
+                one row have the same key. In a feed it is the same after a resume, and elsewhere
+                it is fresh. A `deterministic` decoder gets zeros.
+
+        Returns:
+            Nothing or, having decoded all the others, the error of each bad value by its number.
+            If it raises instead, it is called again for each value alone.
+        """
+        raise NotImplementedError
+
+    @property
+    def _is_batched(self) -> bool:
+        """Whether `decode_into` takes the place of `__call__`."""
+        is_known = self.dtype is not None and self.shape is not None and None not in self.shape
+        return type(self).decode_into is not Decoder.decode_into and is_known and not self.needs
+
+    @property
+    def _is_random(self) -> bool:
+        """Whether it needs keys. One whose `__call__` uses `keys.current_key` overrides this."""
+        return self._is_batched and not self.deterministic
+
+    def _added(self) -> Mapping[str, Decoder]:
+        """Further columns to hand out, each made by its own decoder from the same stored values.
+
+        A random one with this `random_key` gets the same keys. Lists, nulls and padding are as
+        in the column itself, so it should stack and declare its `dtype` and `shape`.
+        """
+        return {}
 
     def _with_needs(self, names: Mapping[str, str]) -> Decoder:
         """The same decoder, for a view in which the columns that it needs have these names."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.pool import checkpoint
 from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.keys import Keys, fresh_keys, named_keys, using_key
 
 # Below this, the C library recycles memory well enough by itself.
 _RECYCLE_BYTES = 1 << 20
@@ -33,6 +34,7 @@ class Site:
         levels: The offsets of each list between the column and the array, outermost first.
         fields: The name of each struct's field between the two.
         column: The column's array, once it is being made into a batch.
+        keys: The random key of every row of that batch, if any decoder needs them.
     """
 
     name: str
@@ -42,12 +44,11 @@ class Site:
     levels: tuple[Ints, ...] = ()
     fields: tuple[str, ...] = ()
     column: pa.Array | None = None
+    keys: Keys | None = None
 
     def inside(self, offsets: Ints) -> Site:
-        levels = (*self.levels, offsets)
-        return Site(
-            self.name, self.locate, self.needed, self.first, levels, self.fields, self.column
-        )
+        inner = (*self.levels, offsets), self.fields, self.column, self.keys
+        return Site(self.name, self.locate, self.needed, self.first, *inner)
 
     def at(self, field: str) -> Site:
         return replace(self, fields=(*self.fields, field))
@@ -76,8 +77,12 @@ def check_decodable(name: str, kind: pa.DataType, decoder: Decoder) -> None:
 
 def decode_each(decoder: Decoder, array: pa.Array, site: Site) -> Iterator[Any]:
     """The decoded values in order, with None for a null."""
-    for element, data in enumerate(array.to_pylist()):
-        yield None if data is None else _decode(decoder, data, site, element)
+    keys = _keys(decoder, len(array), site)
+    for element, data in enumerate(array if decoder._is_batched else array.to_pylist()):
+        if not decoder._is_batched:
+            yield None if data is None else _decode(decoder, data, site, element, keys)
+        else:
+            yield _into(decoder, array, site, keys, element, 1)[0] if data.is_valid else None
 
 
 def decode_batch(decoder: Decoder, array: pa.Array, site: Site) -> Array:
@@ -86,12 +91,16 @@ def decode_batch(decoder: Decoder, array: pa.Array, site: Site) -> Array:
         return objects(list(decode_each(decoder, array, site)))
     if (whole := decoder.view(array)) is not None:
         return whole
+    keys = _keys(decoder, len(array), site)
+    if decoder._is_batched:
+        return _into(decoder, array, site, keys, 0, len(array))
     stored = array.to_pylist()
     # Overlapping and padded windows hold one frame many times.
-    may_share = decoder.deterministic and not decoder.needs and is_binary(array.type)
+    may_share = decoder.deterministic and keys is None and not decoder.needs
+    may_share = may_share and is_binary(array.type)
     originals = _first_equals(stored) if may_share else range(len(stored))
     decoded = (
-        (element, _decode(decoder, data, site, element))
+        (element, _decode(decoder, data, site, element, keys))
         for element, data in enumerate(stored)
         if data is not None and originals[element] == element
     )
@@ -128,7 +137,43 @@ def stack(values: Iterable[tuple[int, Any]], count: int, site: Site) -> Array | 
     return result
 
 
-def _decode(decoder: Decoder, data: Any, site: Site, element: int) -> Any:
+def _keys(decoder: Decoder, count: int, site: Site) -> Keys | None:
+    """A random decoder's key for each element."""
+    if not decoder._is_random:
+        return None
+    rows = site.rows(np.arange(count))
+    keys = fresh_keys(rows.max(initial=0) + 1) if site.keys is None else site.keys[site.first :]
+    return named_keys(keys[rows], decoder.random_key)
+
+
+def _into(
+    decoder: Decoder, array: pa.Array, site: Site, keys: Keys | None, start: int, count: int
+) -> Array:
+    """`count` elements from `start`, through `decode_into`."""
+    checkpoint()
+    out = _empty((count, *cast("tuple[int, ...]", decoder.shape)), np.dtype(decoder.dtype))
+    values = array.slice(start, count)
+    if values.null_count == count:
+        return out
+    values = values.cast(pa.large_binary()) if is_binary(values.type) else values
+    own = np.zeros(count, np.uint64) if keys is None else keys[start : start + count]
+    try:
+        failures = decoder.decode_into(values, out, own) or {}
+    except ImportError:
+        raise
+    except Exception as error:
+        failures = {0: error} if count == 1 else {}
+        for row in range(count if count > 1 else 0):
+            out[row] = _into(decoder, array, site, keys, start + row, 1)[0]
+    for row in sorted(failures):
+        raise _failure(site, start + row, failures[row]) from failures[row]
+    return out
+
+
+def _decode(decoder: Decoder, data: Any, site: Site, element: int, keys: Keys | None) -> Any:
+    if keys is not None:
+        with using_key(int(keys[element])):
+            return _decode(decoder, data, site, element, None)
     checkpoint()
     data = data.encode() if isinstance(data, str) else data
     try:
@@ -139,9 +184,13 @@ def _decode(decoder: Decoder, data: Any, site: Site, element: int) -> Any:
     except ImportError:
         raise
     except Exception as error:
-        cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
-        message = f"{site.describe(element)} cannot be decoded: {cause.rstrip('.')}."
-        raise DecodeError(f"{message} decode={{{site.name!r}: None}} keeps its bytes.") from error
+        raise _failure(site, element, error) from error
+
+
+def _failure(site: Site, element: int, error: Exception) -> DecodeError:
+    cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+    message = f"{site.describe(element)} cannot be decoded: {cause.rstrip('.')}."
+    return DecodeError(f"{message} decode={{{site.name!r}: None}} keeps its bytes.")
 
 
 def _first_equals(stored: list[bytes | None]) -> list[int]:
