@@ -1,24 +1,93 @@
 """Timing, memory and tables for the benchmarks. Run each as `python benchmarks/<name>.py`."""
 
+import ctypes
+import functools
+import itertools
 import os
 import platform
 import statistics
 import subprocess
 import sys
+import sysconfig
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+SECONDS = float(os.environ.get("BENCH_SECONDS", 1.5))
+
+# Starts an endless stream, which gives the number of items in each of its batches.
+Stream = Callable[[], Iterator[int]]
+
+
+def steady(
+    contenders: Mapping[str, Stream], epoch: int = 0, seconds: float = SECONDS, rounds: int = ROUNDS
+) -> dict[str, float]:
+    """The median items a second of each stream, in mid-flow, so that no start or end is timed.
+
+    The contenders take turns within each round. Each turn starts a new stream, since one that
+    stood idle would have read ahead for free. It runs untimed for a third of `seconds`, and is then
+    timed for at least `seconds`. One that gets through an `epoch` of items in that time is timed
+    over whole epochs.
+    """
+    found: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, start in contenders.items():
+            stream = start()
+            next(stream)
+            _timed(stream, seconds / 3, 0)
+            found[name].append(_timed(stream, seconds, epoch))
+            del stream
+    return {name: statistics.median(values) for name, values in found.items()}
+
+
+def _timed(stream: Iterator[int], seconds: float, epoch: int) -> float:
+    start, count = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        count += next(stream)
+    if 0 < epoch <= count:
+        whole = -(-count // epoch) * epoch
+        while count < whole:
+            count += next(stream)
+    return count / (time.perf_counter() - start)
+
+
+def endless(one_pass: Callable[[], Iterable[int]]) -> Stream:
+    """A stream of pass after pass, for a reader that has no way to repeat."""
+    return lambda: (count for _ in itertools.count() for count in one_pass())
+
+
+def gil_share(start: Stream, seconds: float = 2 * SECONDS) -> float:
+    """The share of a stream's CPU time in which the running thread holds the GIL.
+
+    Its inverse is the most cores that one process can keep busy.
+    """
+    sampler, stream = _gil_sampler(), start()
+    _timed(stream, seconds / 6, 0)
+    sampler.start()
+    _timed(stream, seconds, 0)
+    return sampler.stop()
+
+
+@functools.cache
+def _gil_sampler() -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        built, headers = f"{folder}/gil.so", sysconfig.get_path("include")
+        source = Path(__file__).with_name("gil.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-I", headers, source, "-o", built], check=True)
+        sampler = ctypes.CDLL(built)
+    sampler.stop.restype = ctypes.c_double
+    return sampler
 
 
 def rates(
     contenders: Mapping[str, Callable[[], int]], expected: int | None = None, rounds: int = ROUNDS
 ) -> dict[str, float]:
-    """The median items a second of each function, which returns how many items it delivered.
+    """The median items a second of jobs that run once, and return how many items they delivered.
 
     The contenders take turns within each round, so that a slow spell falls on all of them.
     """
