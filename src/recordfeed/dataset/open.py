@@ -23,7 +23,9 @@ def open(
     *,
     schema: pa.Schema | Literal["exact"] | None = None,
     strings: Iterable[str] | Literal["auto"] | None = None,
-    decode: Mapping[str, Decoder | Callable[[bytes], Any] | None] | None = None,
+    decode: Mapping[str, Decoder | Callable[[bytes], Any] | Literal["auto"] | None]
+    | Literal["auto"]
+    | None = None,
     split: str | None = None,
     format: str | None = None,
     compression: str | None = None,
@@ -47,7 +49,9 @@ def open(
             where a large data set would be sampled.
         strings: The bytes features to read as text; or "auto", for all that hold text.
         decode: For each column, what turns its bytes into arrays in rows and feeds. None keeps
-            the bytes where the data's own metadata would have them decoded.
+            the bytes where the data's own metadata would have them decoded. "auto" adds the
+            decoders that Hugging Face's metadata or WebDataset's suffixes imply, and
+            `{"*": "auto", "jpg": mine}` combines those with your own.
         split: A split of a TFDS folder, such as "train[:90%]"; or of other data, the files that
             are named after it, such as "train" or "train+test".
         format: "tfrecord", "bagz", "parquet" or "tfds". By default the files show it. In a
@@ -67,8 +71,10 @@ def open(
         strings = [strings]
     if not isinstance(strings, Iterable | None):
         raise TypeError(f'strings must be a list of names or "auto", not {strings!r}.')
+    if isinstance(decode, str) and decode == "auto":
+        decode = {"*": "auto"}
     if not isinstance(decode, Mapping | None):
-        raise TypeError(f'decode must be like {{"image": rf.Image()}}, not {decode!r}.')
+        raise TypeError(f'decode must be like {{"image": rf.Image()}}, or "auto", not {decode!r}.')
     options = ReadOptions(
         schema=schema,
         strings="auto" if strings == "auto" else tuple(strings or ()),
@@ -90,6 +96,9 @@ def open(
 def _decoders(source: Source, decode: Mapping[str, Any]) -> dict[str, Decoder]:
     """The data's own decoders, changed as asked. In TFDS data, None for "a" stands for "a/*"."""
     own = source.hints.decoders()
+    if decode.get("*") == "auto":
+        own = {**source.implied_decoders(), **own}
+        decode = {name: decoder for name, decoder in decode.items() if name != "*"}
     decoders = dict(own)
     for name in [name for name, decoder in decode.items() if decoder is None]:
         is_group = source.nested and any(n.startswith(f"{name}/") for n in source.schema().names)

@@ -285,6 +285,10 @@ class Source(ABC):
     def prepare(self, run: Map | None = None) -> None:  # noqa: B027
         """Do the scan that `layout` needs, if any, mapped by `run`. It reports no damage."""
 
+    def implied_decoders(self) -> Mapping[str, Decoder]:
+        """What `decode="auto"` adds to `hints.decoders`. Only a source just opened is asked."""
+        return {}
+
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         """About what a reader of these columns holds for each span that it has begun.
 
