@@ -20,7 +20,7 @@ from wire import example, frames
 
 import recordfeed as rf
 from recordfeed.compat import hadoop, petastorm, tfrutil
-from recordfeed.formats.tfrecord import extents
+from recordfeed.formats.records import extents
 
 IDS = list(range(10))
 TABLE = pa.table({"id": IDS})

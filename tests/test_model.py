@@ -43,7 +43,7 @@ SCALED = {
     "formats.parquet.sizes": ["CURSOR_BYTES", "_PAGE_BYTES"],
     "formats.records.declared": ["_DEEP"],
     "formats.records.index": ["_SHORT_MEMBER"],
-    "formats.tfrecord.extents": ["_NEAR", "_SLIGHT", "_STEP"],
+    "formats.records.extents": ["_NEAR", "_SLIGHT", "_STEP"],
     "source.budget": ["OPEN_BYTES"],
 }
 TRIFLE_BYTES = 256 * KIB  # an excess that is not worth a warning
@@ -127,7 +127,7 @@ def small_budgets(monkeypatch):
     monkeypatch.setattr(local.LocalFile, "costs", costs)
     for module in ("feedable", "overruns"):
         monkeypatch.setattr(f"recordfeed.feed.{module}._TRIFLE_BYTES", TRIFLE_BYTES)
-    monkeypatch.setattr("recordfeed.formats.tfrecord.content._LARGEST_READ", READ_BYTES)
+    monkeypatch.setattr("recordfeed.formats.records.content._LARGEST_READ", READ_BYTES)
     monkeypatch.setattr("recordfeed.storage.packed._FIRST_CHUNK", 2 * KIB)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recordfeed as rf
-from recordfeed.formats.tfrecord import extents
+from recordfeed.formats.records import extents
 from recordfeed.source.views.selection import Bits
 
 COUNT = 3000

@@ -17,8 +17,7 @@ from wire import example, frames
 import recordfeed as rf
 from recordfeed.core.lru import LRU
 from recordfeed.feed import feedable, overruns
-from recordfeed.formats.records import declared
-from recordfeed.formats.tfrecord import extents
+from recordfeed.formats.records import declared, extents
 from recordfeed.storage import cursors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mix poorly")

@@ -15,7 +15,7 @@ from tfds_data import numbered
 
 import recordfeed as rf
 from recordfeed.feed import feedable, overruns
-from recordfeed.formats.tfrecord import content
+from recordfeed.formats.records import content
 from recordfeed.storage.local import LocalFile
 
 KIB = 1 << 10

@@ -10,7 +10,7 @@ import pytest
 from wire import example, frames, header
 
 import recordfeed as rf
-from recordfeed.formats.tfrecord import content
+from recordfeed.formats.records import content
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
 

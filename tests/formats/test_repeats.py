@@ -11,7 +11,8 @@ from tfds_data import numbered
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.formats.tfrecord import content, repeats
+from recordfeed.formats.records import content
+from recordfeed.formats.tfrecord import repeats
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
 

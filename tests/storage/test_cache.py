@@ -17,7 +17,7 @@ from stores import web  # noqa: F401
 import recordfeed as rf
 from recordfeed.core.pool import map_all
 from recordfeed.formats.parquet import reader
-from recordfeed.formats.tfrecord import extents
+from recordfeed.formats.records import extents
 from recordfeed.storage.cache import Cache
 
 IDS = list(range(3000))

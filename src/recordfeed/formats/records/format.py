@@ -25,8 +25,8 @@ from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
 
 
-class RecordFormat(Container, WriteFormat, ABC):
-    """Its `writer` is given arrays of frames."""
+class ReadRecordFormat(Container, ABC):
+    """One that need only be read."""
 
     has_index = True
 
@@ -44,9 +44,6 @@ class RecordFormat(Container, WriteFormat, ABC):
         found = Findings.of(self.scan(part, options), options.check_crc, threads)
         advance(part.size)
         return found.index(part.file, self.codec_of(part.file, options))
-
-    def encode(self, items: Iterator[Item], options: WriteOptions) -> Iterator[pa.LargeBinaryArray]:
-        return ExampleEncoding(options.raw, options.workers).encode(items)
 
     def save_index(self, source: Source, url: str) -> None:
         assert isinstance(source, RecordSource)
@@ -72,6 +69,13 @@ class RecordFormat(Container, WriteFormat, ABC):
                 found.changed[file.path] = f"{file.path} has changed since the index was written."
         known = set(map(os.path.basename, found.missing))
         found.missing += [entry.name for entry in absent if entry.name not in known]
+
+
+class RecordFormat(ReadRecordFormat, WriteFormat, ABC):
+    """One that is written too. Its `writer` is given arrays of frames."""
+
+    def encode(self, items: Iterator[Item], options: WriteOptions) -> Iterator[pa.LargeBinaryArray]:
+        return ExampleEncoding(options.raw, options.workers).encode(items)
 
 
 def _matched(files: list[File], entries: list[Entry]) -> tuple[Sequence[Entry | None], list[Entry]]:

@@ -1,42 +1,28 @@
-"""Loading records by number: the index says which intervals to read, and a walk finds them."""
+"""Finding the wanted frames in the intervals that the index points to."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bools, Bytes, Ints, changes, joined, runs_of
-from recordfeed.core.damage import corrupt
+from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import checkpoint
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job, Part
 from recordfeed.formats.records.index import Index
-from recordfeed.formats.records.marks import Marks
+from recordfeed.formats.records.load import CHANGED, Intervals, MarkLoader, Request, around_losses
 from recordfeed.formats.tfrecord import repeats
-from recordfeed.formats.tfrecord.extents import Extents, ForwardRanges, RandomRanges
 
 # If the wanted records are less than this share of those read, they are copied out.
 _DENSE = 0.85
 _COPIES_BYTES = 16 << 20
 
 
-class _Request(NamedTuple):
-    """Some records of one part, and for each the interval that holds it."""
-
-    part: int
-    marks: Marks
-    records: Ints
-    intervals: Ints
-
-
-class MarkLoader:
+class FrameLoader(MarkLoader):
     """TFRecord's `Loader`. `reindex` gives an index of one part that is made from its bytes."""
 
     def __init__(
@@ -47,19 +33,14 @@ class MarkLoader:
         random: bool,
         reindex: Callable[[Part], Index],
     ) -> None:
+        super().__init__(parts, index, options, random)
         self._reindex = reindex
         self._copies: LRU[Ints] = LRU(_COPIES_BYTES)
-        self._parts = parts
-        self._index = index
-        self._options = options
-        self._compressed = (
-            RandomRanges(index.entries, options) if random else ForwardRanges(options)
-        )
 
     def __call__(self, part: int, records: Ints) -> list[Job]:
         if len(records) == 1 and (piece := self._load_one(part, int(records[0]))):
             return [lambda: [piece]]
-        return [partial(self._load, job) for job in self._plan(part, records)]
+        return super().__call__(part, records)
 
     def _load_one(self, number: int, record: int) -> Piece | None:
         """`ds[i]` on a sound, plain, local file, without the array work that many records need."""
@@ -77,37 +58,8 @@ class MarkLoader:
         data, starts = (data, at) if len(found) == 1 else _native.gather_frames(data, at)
         return Piece(part.file.path, data, starts, at + start, numbers)
 
-    def _plan(self, part: int, records: Ints) -> Iterator[list[_Request]]:
-        """Jobs that can run side by side. Each is requests of a few megabytes to serve in turn."""
-        file, entry = self._parts[part].file, self._index.entries[part]
-        marks = self._index.marks(part)
-        intervals = np.searchsorted(marks.firsts, records, "right") - 1
-        rows = changes(intervals)
-        needed = intervals[rows]
-        sizes = marks.stops[needed] - marks.starts[needed]
-        limit = file.costs.read_bytes
-        cuts = [*rows[changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
-        job: list[_Request] = []
-        for start, stop in pairwise(cuts):
-            last, this = marks.member_of[intervals[[start - 1, start]]]
-            if job and (entry.codec == "none" or last != this):
-                yield job
-                job = []
-            job.append(_Request(part, marks, records[start:stop], intervals[start:stop]))
-        yield job
-
-    def _load(self, job: list[_Request]) -> Iterator[Piece]:
-        return (piece for request in job for piece in self._serve(request))
-
-    def _serve(self, request: _Request) -> list[Piece]:
-        checkpoint()
-        file = self._parts[request.part].file
-        for is_last in file.tries():
-            pieces = self._read(request)
-            if is_last or not (self._options.check_crc and self._has_new_damage(request, pieces)):
-                break
-            self._compressed.forget(file)
-        entry = self._index.entries[request.part]
+    def _serve(self, request: Request) -> list[Piece]:
+        pieces, entry = super()._serve(request), self._index.entries[request.part]
         if not (self._options.index and entry.notes and entry.codec != "none"):
             return pieces
         return [each for piece in pieces for each in self._without_copies(request.part, piece)]
@@ -124,48 +76,20 @@ class MarkLoader:
             return bounds, bounds.nbytes
 
         is_copy = self._copies.get(part, find).searchsorted(piece.offsets, "right") % 2 == 1
-        return _around_losses(piece, is_copy, reason) if is_copy.any() else [piece]
+        return around_losses(piece, is_copy, reason) if is_copy.any() else [piece]
 
-    def _has_new_damage(self, request: _Request, pieces: list[Piece]) -> bool:
-        bad = {int(piece.offsets[row]) for piece in pieces for row in piece.bad_rows()}
-        return bool(bad and bad - {note.start for note in self._index.entries[request.part].notes})
-
-    def _read(self, request: _Request) -> list[Piece]:
-        part, entry = self._parts[request.part], self._index.entries[request.part]
-        marks = request.marks
-        is_first = np.diff(request.intervals, prepend=-1) != 0
-        needed, slots = request.intervals[is_first], np.cumsum(is_first) - 1
-        starts, stops, counts = marks.starts[needed], marks.stops[needed], marks.counts[needed]
-        ends = np.cumsum(stops - starts)
-        data = _native.allocate(int(ends[-1]))
-        if entry.codec == "none":
-            part.file.read_into(*joined(starts, stops), data)
-        else:
-            lasts = request.records[np.append(is_first[1:], True)]
-            is_finished = lasts + 1 == marks.firsts[needed] + counts
-            self._compressed.read_into(Extents(part.file, entry, marks, needed, is_finished), data)
-
+    def _pieces(self, read: Intervals) -> list[Piece]:
+        data, ends, counts = read.data, read.ends, read.counts
         found, end = _native.walk(data, 0, self._options.check_crc)
         firsts = np.cumsum(counts) - counts
         is_whole = end == len(data) and len(found) == counts.sum()
         if not (is_whole and np.array_equal(found[firsts[1:]], ends[:-1])):
             found = _salvage(data, ends, counts, self._options.check_crc)
-        at = found[request.records + (firsts - marks.firsts[needed])[slots]]
-        offsets = np.where(at < 0, ~at, at) + (stops - ends)[slots]
-        numbers = None if part.first is None else request.records + part.first
-        piece = Piece(part.file.path, data, at, offsets, numbers)
+        at = found[read.rows]
+        piece = Piece(read.path, data, at, np.where(at < 0, ~at, at) + read.shifts, read.numbers)
         if at.min() < 0:
-            return list(_around_losses(piece, at < 0, "has been damaged since it was indexed"))
+            return list(around_losses(piece, at < 0, CHANGED))
         return [piece.take(slice(None)) if len(at) < _DENSE * len(found) else piece]
-
-
-def _around_losses(piece: Piece, is_lost: Bools, reason: str) -> Iterator[Piece]:
-    for start, stop in runs_of(is_lost):
-        if not is_lost[start]:
-            yield piece.take(slice(start, stop))
-            continue
-        for place in map(piece.place, range(start, stop)):
-            yield Piece.lost(corrupt(place, None, reason), 1)
 
 
 def _salvage(data: Bytes, ends: Ints, counts: Ints, check_crc: bool) -> Ints:

@@ -9,8 +9,9 @@ from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.container import Part
+from recordfeed.formats.records.content import Content
 from recordfeed.formats.tfrecord import not_tfrecord
-from recordfeed.formats.tfrecord.content import HEADER, Content, stated_length
+from recordfeed.formats.tfrecord.content import HEADER, stated_length
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
 # cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.

@@ -20,7 +20,7 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Bools, Bytes, Ints
 from recordfeed.formats.frames import Piece
-from recordfeed.formats.tfrecord.content import Content
+from recordfeed.formats.records.content import Content
 from recordfeed.storage.compression import Break, Member, first_break
 from recordfeed.storage.files import File
 

@@ -19,8 +19,9 @@ from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
+from recordfeed.formats.records.content import Content
 from recordfeed.formats.tfrecord import repeats
-from recordfeed.formats.tfrecord.content import HEADER, Content, check_codec, codec_of_file
+from recordfeed.formats.tfrecord.content import HEADER, check_codec, codec_of_file
 from recordfeed.formats.tfrecord.recovery import Recovery
 from recordfeed.storage.compression import Member
 from recordfeed.storage.files import File

@@ -1,0 +1,138 @@
+"""Loading records by number: the index says which intervals to read, and a walk finds them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from recordfeed import _native
+from recordfeed.core.arrays import Bools, Bytes, Ints, changes, joined, runs_of
+from recordfeed.core.damage import corrupt
+from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import checkpoint
+from recordfeed.formats.frames import Piece
+from recordfeed.formats.records.container import Job, Part
+from recordfeed.formats.records.extents import Extents, ForwardRanges, RandomRanges
+from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.marks import Marks
+
+CHANGED = "has been damaged since it was indexed"
+
+
+class Request(NamedTuple):
+    """Some records of one part, and for each the interval that holds it."""
+
+    part: int
+    marks: Marks
+    records: Ints
+    intervals: Ints
+
+
+class Intervals(NamedTuple):
+    """Intervals that have been read, end to end in `data`.
+
+    Attributes:
+        ends: Where each ends in `data`.
+        counts: The records in each.
+        rows: The wanted records, numbered among all of those.
+        shifts: For each wanted record, its offset in the file less its offset in `data`.
+        numbers: Their numbers in the file, if known.
+    """
+
+    path: str
+    data: Bytes
+    ends: Ints
+    counts: Ints
+    rows: Ints
+    shifts: Ints
+    numbers: Ints | None
+
+
+class MarkLoader(ABC):
+    """The `Loader` of a container that is walked from marks."""
+
+    def __init__(
+        self, parts: Sequence[Part], index: Index, options: ReadOptions, random: bool
+    ) -> None:
+        self._parts = parts
+        self._index = index
+        self._options = options
+        self._compressed = (
+            RandomRanges(index.entries, options) if random else ForwardRanges(options)
+        )
+
+    def __call__(self, part: int, records: Ints) -> list[Job]:
+        return [partial(self._load, job) for job in self._plan(part, records)]
+
+    @abstractmethod
+    def _pieces(self, read: Intervals) -> list[Piece]:
+        """A row for each wanted record, lost or not."""
+
+    def _plan(self, part: int, records: Ints) -> Iterator[list[Request]]:
+        """Jobs that can run side by side. Each is requests of a few megabytes to serve in turn."""
+        file, entry = self._parts[part].file, self._index.entries[part]
+        marks = self._index.marks(part)
+        intervals = np.searchsorted(marks.firsts, records, "right") - 1
+        rows = changes(intervals)
+        needed = intervals[rows]
+        sizes = marks.stops[needed] - marks.starts[needed]
+        limit = file.costs.read_bytes
+        cuts = [*rows[changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
+        job: list[Request] = []
+        for start, stop in pairwise(cuts):
+            last, this = marks.member_of[intervals[[start - 1, start]]]
+            if job and (entry.codec == "none" or last != this):
+                yield job
+                job = []
+            job.append(Request(part, marks, records[start:stop], intervals[start:stop]))
+        yield job
+
+    def _load(self, job: list[Request]) -> Iterator[Piece]:
+        return (piece for request in job for piece in self._serve(request))
+
+    def _serve(self, request: Request) -> list[Piece]:
+        checkpoint()
+        file = self._parts[request.part].file
+        for is_last in file.tries():
+            pieces = self._read(request)
+            if is_last or not (self._options.check_crc and self._has_new_damage(request, pieces)):
+                break
+            self._compressed.forget(file)
+        return pieces
+
+    def _has_new_damage(self, request: Request, pieces: list[Piece]) -> bool:
+        bad = {int(piece.offsets[row]) for piece in pieces for row in piece.bad_rows()}
+        return bool(bad and bad - {note.start for note in self._index.entries[request.part].notes})
+
+    def _read(self, request: Request) -> list[Piece]:
+        part, entry = self._parts[request.part], self._index.entries[request.part]
+        marks = request.marks
+        is_first = np.diff(request.intervals, prepend=-1) != 0
+        needed, slots = request.intervals[is_first], np.cumsum(is_first) - 1
+        starts, stops, counts = marks.starts[needed], marks.stops[needed], marks.counts[needed]
+        ends = np.cumsum(stops - starts)
+        data = _native.allocate(int(ends[-1]))
+        if entry.codec == "none":
+            part.file.read_into(*joined(starts, stops), data)
+        else:
+            lasts = request.records[np.append(is_first[1:], True)]
+            is_finished = lasts + 1 == marks.firsts[needed] + counts
+            self._compressed.read_into(Extents(part.file, entry, marks, needed, is_finished), data)
+        rows = request.records + (np.cumsum(counts) - counts - marks.firsts[needed])[slots]
+        numbers = None if part.first is None else request.records + part.first
+        shifts = (stops - ends)[slots]
+        return self._pieces(Intervals(part.file.path, data, ends, counts, rows, shifts, numbers))
+
+
+def around_losses(piece: Piece, is_lost: Bools, reason: str) -> Iterator[Piece]:
+    for start, stop in runs_of(is_lost):
+        if not is_lost[start]:
+            yield piece.take(slice(start, stop))
+            continue
+        for place in map(piece.place, range(start, stop)):
+            yield Piece.lost(corrupt(place, None, reason), 1)
