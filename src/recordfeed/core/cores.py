@@ -21,10 +21,10 @@ def usable_cores() -> int:
     """The smaller of this process's affinity, and its part of the host's or cgroup's cores."""
     shared = min(os.cpu_count() or 1, _cgroup_cores(_CGROUPS, _MEMBERSHIP))
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else shared
-    return int(max(1, min(own, shared // _local_ranks())))
+    return int(max(1, min(own, shared // local_ranks())))
 
 
-def _local_ranks() -> int:
+def local_ranks() -> int:
     # A launcher comes first, since a scheduler may have started it as a single task.
     return _count(*_LAUNCHERS) or _loopback_ranks() or _count(*_SCHEDULERS) or 1
 

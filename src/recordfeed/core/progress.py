@@ -1,19 +1,49 @@
-"""A progress bar on stderr, shown only on a terminal and only for work that takes a while."""
+"""Progress of work that takes a while: a bar on a terminal, and otherwise lines in the log."""
 
 from __future__ import annotations
 
+import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from time import monotonic
 
 _LEAST_BYTES = 64 << 20
+_QUIET_SECONDS = 10
+# The wait for the next line grows with the time so far, up to this.
+_LONGEST_SILENCE = 300
+
+
+class _Log:
+    def __init__(self, description: str, total_bytes: int) -> None:
+        self._description, self._total, self._done = description, total_bytes, 0
+        self._start = monotonic()
+        self._due = self._start + _QUIET_SECONDS
+        self._lock = threading.Lock()
+
+    def advance(self, nbytes: int) -> None:
+        with self._lock:
+            self._done += nbytes
+            if (now := monotonic()) < self._due or not 0 < self._done < self._total:
+                return
+            spent, share = now - self._start, self._done / self._total
+            self._due = now + min(max(spent / 2, _QUIET_SECONDS), _LONGEST_SILENCE)
+        logging.getLogger("recordfeed").warning(
+            "recordfeed: %s: %d%% of %s, about %s left.",
+            self._description,
+            100 * share,
+            size_text(self._total),
+            timedelta(seconds=round(spent / share - spent)),
+        )
 
 
 @contextmanager
 def progress(description: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
-    """Give a thread-safe function that moves the bar on by so many bytes."""
+    """Give a thread-safe function that moves the work on by so many bytes."""
     if total_bytes < _LEAST_BYTES or not (sys.stderr and sys.stderr.isatty()):
-        yield lambda nbytes: None
+        yield _Log(description, total_bytes).advance
         return
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress

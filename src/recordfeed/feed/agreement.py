@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from recordfeed.core.errors import StateError
-from recordfeed.feed.rank import Rank, jax_rank, torch_rank
+from recordfeed.core.rank import Rank, jax_rank, torch_rank
 
 _MESSAGE_BYTES = 1024  # JAX gathers only arrays of one shape
 

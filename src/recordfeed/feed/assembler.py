@@ -18,9 +18,9 @@ from recordfeed.core.damage import DamageLog, Place
 from recordfeed.core.errors import CorruptRecordError, Error, SchemaError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.meter import Meter
+from recordfeed.core.rank import Rank
 from recordfeed.core.types import CastError, cast
 from recordfeed.feed.feedable import Feedable, Fetched
-from recordfeed.feed.rank import Rank
 from recordfeed.feed.schedule import Share
 from recordfeed.source.protocol import Source
 

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 from recordfeed.collate.lazy_bytes import Postponed
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
+from recordfeed.core.rank import Rank, RankFinder
 from recordfeed.feed import agreement, state
 from recordfeed.feed.assembler import Assembler, Tally
 from recordfeed.feed.epoch import Epoch
@@ -23,7 +24,6 @@ from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.finisher import Finisher, has_valid
 from recordfeed.feed.overruns import overruns
 from recordfeed.feed.position import Position, Progress
-from recordfeed.feed.rank import Rank, RankFinder
 from recordfeed.feed.schedule import Schedule
 from recordfeed.feed.stats import FeedStats, Usage
 

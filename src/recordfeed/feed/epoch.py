@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from recordfeed.core.pool import checkpoint, ordered_map
+from recordfeed.core.rank import Rank
 from recordfeed.feed.assembler import Assembler, Chunk, Origin, Tally
 from recordfeed.feed.backlog import Backlog, Entry, size_of
 from recordfeed.feed.feedable import EpochPlan, EpochReader, Fetch, Fetched
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.rank import Rank
 from recordfeed.feed.schedule import Schedule, Share
 from recordfeed.source.budget import Scale
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from recordfeed.collate.ragged import Pad
 from recordfeed.core.options import check_choice, check_count
+from recordfeed.core.rank import checked, rank_in
 from recordfeed.feed.order import VERSIONS
-from recordfeed.feed.rank import checked, rank_in
 
 _COUNTS = {"batch_size": 1, "seed": 0, "window_bytes": 1, "prefetch_bytes": 0, "order": 1}
 _OPTIONAL_COUNTS = {"rank": 0, "world_size": 1, "lanes": 1}

@@ -110,6 +110,11 @@ class RankFinder:
             warnings.warn(message, DataWarning, stacklevel=4)
 
 
+def has_peers() -> bool:
+    """Whether this process is one of several ranks, as far as can be told now."""
+    return RankFinder(None, None).guess().world_size > 1
+
+
 def checked(rank: int, world_size: int) -> Rank:
     if not 0 <= rank < world_size:
         raise ValueError(f"rank must be below world_size, which is {world_size}, not {rank}.")
