@@ -4,6 +4,7 @@ import gzip
 import zlib
 from itertools import pairwise
 
+import numpy as np
 import wire
 
 import recordfeed as rf
@@ -56,3 +57,19 @@ def counted(loader):
     """Takes `len(loader)` batches and never asks for another, as Lightning does."""
     batches = iter(loader)
     return [next(batches) for _ in range(len(loader))]
+
+
+class Draw(rf.Decoder):
+    """Decodes a value to its random key. It fails on b"bad"."""
+
+    dtype, shape = np.dtype("uint64"), ()
+
+    def __init__(self, random_key=""):
+        self.random_key = random_key
+
+    def __call__(self, data):
+        raise AssertionError("decode_into takes its place")
+
+    def decode_into(self, values, out, keys):
+        out[:] = keys
+        return {n: ValueError("bad") for n, v in enumerate(values.to_pylist()) if v == b"bad"}

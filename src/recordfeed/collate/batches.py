@@ -14,15 +14,18 @@ from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error
 from recordfeed.collate.lazy_bytes import Postponed, makers
 from recordfeed.collate.padding import as_lists, decoded_rows, pad_column
 from recordfeed.collate.ragged import Pad, Ragged
-from recordfeed.collate.rows import needed_values, nest
+from recordfeed.collate.rows import check_added, needed_values, nest
+from recordfeed.collate.stand_ins import stand_in
 from recordfeed.core.arrays import Array
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
 from recordfeed.core.options import check_choice
 from recordfeed.decoders.base import Decoder, Shape
-from recordfeed.decoders.run import Site, check_decodable
+from recordfeed.decoders.run import Failure, Site, check_decodable
 
 VALID = "_valid"
+# The column in which a feed gives each row its random key. It is not handed out.
+KEYS = "\0keys"
 
 
 class Spec(NamedTuple):
@@ -93,6 +96,12 @@ class Collator:
         """Whether decoders run, so that a step may take far more time and memory than it stores."""
         return any(rule.decoder for rule in self._rules.values())
 
+    @property
+    def is_random(self) -> bool:
+        """Whether some decoder needs `KEYS`."""
+        decoders = [rule.decoder for rule in self._rules.values() if rule.decoder]
+        return any(each._is_random for d in decoders for each in (d, *d._added().values()))
+
     def refuse_nulls(self, find: Callable[[list[str]], str | None]) -> None:
         """Raise if `find` names one of the columns that have no way to show a null."""
         rules = {} if self._output == "arrow" else self._rules
@@ -119,11 +128,15 @@ class Collator:
         bounds: Sequence[int],
         locate: Callable[[int], Place],
         postpone: bool = False,
+        failures: list[Failure] | None = None,
     ) -> list[Any]:
         """A batch for the rows between each two `bounds`; a `_valid` column passes through.
 
         The results are writable views of `batch`, so nothing else may hold the memory of those
         rows. A batch decoded from `Block.take` qualifies. With `postpone`, some may be `Postponed`.
+
+        A value that does not decode is added to `failures`, if that is given. Its row is then
+        false in `_valid` and a copy of another, unless its step has no other and so is useless.
         """
         cuts = list(itertools.pairwise(map(int, bounds)))
         extra = [VALID] if VALID in batch.schema.names and VALID not in self._rules else []
@@ -139,9 +152,11 @@ class Collator:
                 outputs[name] = later
                 postponed.append(name)
             else:
-                outputs.update(self._column(batch, name, slices, locate))
+                outputs.update(self._column(batch, name, slices, locate, failures))
         for name in extra:
             outputs[name] = _cut(to_numpy(batch.column(name)), slices)
+        if failures:
+            _replace_failed(outputs, slices, failures)
         if self._output == "torch":
             outputs = {name: _all_to_torch(steps) for name, steps in outputs.items()}
         steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(cuts)
@@ -161,12 +176,32 @@ class Collator:
         return nest(specs) if self._nested else specs
 
     def _column(
-        self, batch: pa.RecordBatch, name: str, slices: _Slices, locate: Callable[[int], Place]
+        self,
+        batch: pa.RecordBatch,
+        name: str,
+        slices: _Slices,
+        locate: Callable[[int], Place],
+        failures: list[Failure] | None = None,
     ) -> dict[str, list[Any]]:
         """Each output of one column, step by step."""
         array, rule = batch.column(name), self._rules[name]
         site = Site(name, locate, needed_values(batch, rule.decoder))
-        pads_arrays = self._pads_arrays(name)
+        if rule.decoder is None:
+            return self._outputs(array, name, rule, site, slices)
+        site.failures, site.nones = failures, []
+        if KEYS in batch.schema.names:
+            site.keys = to_numpy(batch.column(KEYS))
+        outputs = self._outputs(array, name, rule, site, slices)
+        pad = replace(rule.pad, value=0) if rule.pad and is_list(array.type) else None
+        for added, decoder in rule.decoder._added().items():
+            own = Rule(decoder, 0, pad=pad)
+            outputs[added] = self._outputs(array, added, own, site, slices)[added]
+        return outputs
+
+    def _outputs(
+        self, array: pa.Array, name: str, rule: Rule, site: Site, slices: _Slices
+    ) -> dict[str, list[Any]]:
+        pads_arrays = bool(rule.pad) and self._pads_arrays(site.name)
         if rule.pad and not pads_arrays:
             array = as_lists(array)
         if rule.decoder is None:
@@ -185,9 +220,10 @@ class Collator:
             outputs = {key: [step[key] for step in padded] for key in padded[0]}
         if rule.masked:
             nulls = nulls_of(plain(array))
-            outputs[f"{name}_mask"] = _cut(
-                np.ones(len(array), bool) if nulls is None else ~nulls, slices
-            )
+            present = np.ones(len(array), bool) if nulls is None else ~nulls
+            if site.nones:
+                present[site.nones] = False
+            outputs[f"{name}_mask"] = _cut(present, slices)
         return outputs
 
     def _pads_arrays(self, name: str) -> bool:
@@ -205,6 +241,7 @@ class Collator:
         )
 
     def _check(self) -> None:
+        check_added(list(self._rules), {n: r.decoder for n, r in self._rules.items() if r.decoder})
         for name, rule in self._rules.items():
             kind = self._schema.field(name).type
             if rule.decoder:
@@ -220,6 +257,18 @@ class Collator:
                     f"Padding or masking {name!r} adds {taken!r}, which is already a column. "
                     "Leave that one out with select()."
                 )
+
+
+def _replace_failed(
+    outputs: dict[str, list[Any]], slices: _Slices, failures: list[Failure]
+) -> None:
+    failed = np.zeros(slices[-1].stop, bool)
+    failed[[failure.row for failure in failures]] = True
+    for step, cut in enumerate(slices):
+        if (lost := failed[cut]).any() and not lost.all():
+            for steps in outputs.values():
+                steps[step] = stand_in(steps[step], lost)
+            outputs[VALID][step][lost] = False
 
 
 def to_torch(value: Any) -> Any:

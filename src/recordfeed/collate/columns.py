@@ -24,7 +24,8 @@ from recordfeed.core.arrow import (
 )
 from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.decoders.base import Decoder
-from recordfeed.decoders.run import Site, decode_batch
+from recordfeed.decoders.run import Run, Site
+from recordfeed.decoders.stacking import is_boxed
 
 NO_FILL: Any = ...  # None is a value to fill with, and this keeps its identity when pickled
 
@@ -131,16 +132,31 @@ def _check_nulls(kind: pa.DataType, rule: Rule, site: Site, absent: Bools) -> No
 
 
 def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: Any) -> Array:
-    if absent is None:
-        return decode_batch(decoder, array, site)
-    if decoder.stack:
-        _check_nulls(array.type, rule, site, absent)
-    present = array.take(pa.array(np.arange(len(array)), mask=absent))
-    values = decode_batch(decoder, present, site)
-    if values.dtype.hasobject and values.ndim == 1 and not (decoder.stack and absent.all()):
-        for element in np.flatnonzero(absent) if rule.fill is not NO_FILL else ():
+    present = array
+    if absent is not None:
+        if decoder.stack:
+            _check_nulls(array.type, rule, site, absent)
+        present = array.take(pa.array(np.arange(len(array)), mask=absent))
+    run = Run(decoder, present, site)
+    values = run.batch()
+    if absent is None and not run.nones:
+        return values
+    stored_nulls = np.zeros(len(array), bool) if absent is None else absent
+    absent = stored_nulls.copy()
+    absent[[*run.nones, *run.failed]] = True
+    # A batch with no value at all is taken for numbers only if it has something to fill them with.
+    is_text = bool(run.nones) and isinstance(rule.fill, str | bytes | None)
+    may_fill = decoder.stack and rule.allows_nulls(array.type) and not is_text
+    if is_boxed(values) and not (may_fill and absent.all()):
+        for element in np.flatnonzero(stored_nulls) if rule.fill is not NO_FILL else ():
             values[element] = np.copy(rule.fill) if isinstance(rule.fill, np.ndarray) else rule.fill
         return values
+    if run.nones and site.levels:
+        _check_nulls(array.type, rule, site, np.isin(np.arange(len(array)), run.nones))
+    elif run.nones and not rule.allows_nulls(array.type):
+        raise null_error(f"{site.describe(min(run.nones))} decodes to None", site.name)
+    elif site.nones is not None:
+        site.nones += map(site.row, run.nones)
     fill = 0 if rule.fill is NO_FILL else rule.fill
     if absent.all() and (decoder.shape is None or None in decoder.shape):
         if not np.ndim(fill):

@@ -36,6 +36,8 @@ def decoded_rows(array: pa.Array, decoder: Decoder, site: Site) -> Ragged:
     lengths = np.zeros(len(array), np.int64)
     for element, value in enumerate(decode_each(decoder, plain(array), site)):
         if value is None:
+            if site.nones is not None:
+                site.nones.append(site.row(element))
             continue
         rows.append(row := np.atleast_1d(value))
         if (row.dtype, row.shape[1:]) != (rows[0].dtype, rows[0].shape[1:]):

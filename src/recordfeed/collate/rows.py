@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from recordfeed.core.arrays import Array, objects
 from recordfeed.core.arrow import dtype_of, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.damage import Place
 from recordfeed.decoders.base import Decoder
-from recordfeed.decoders.run import Site, check_decodable, decode_each
+from recordfeed.decoders.keys import fresh_keys
+from recordfeed.decoders.run import Failure, Site, check_decodable, decode_each
 
 # Going through NumPy costs some microseconds a column, which only pays over more rows than this.
 _FEW_ROWS = 16
@@ -26,13 +28,17 @@ def to_rows(
     decoders: Mapping[str, Decoder],
     nested: bool,
     locate: Callable[[int], Place],
+    failures: list[Failure] | None = None,
 ) -> list[dict[str, Any]]:
     """One dict for each row of `batch`. Every array is a copy, so a row keeps nothing else alive.
 
     With `nested`, a `/` in a name means nesting, and a list of bytes or text is an object array:
-    such data declares its features as tensors.
+    such data declares its features as tensors. A value that does not decode is added to
+    `failures`, if that is given, and is then None.
     """
-    values = []
+    values, names = [], [*columns, *check_added(columns, decoders)] if decoders else columns
+    is_random = bool(decoders) and any(decoder._is_random for decoder in decoders.values())
+    keys, added = fresh_keys(len(batch)) if is_random else None, []
     for name in columns:
         array, decoder = batch.column(name), decoders.get(name)
         if decoder is None and len(array) <= _FEW_ROWS and type(array) in _SIMPLE:
@@ -40,11 +46,40 @@ def to_rows(
             continue
         if decoder is not None:
             check_decodable(name, array.type, decoder)
-        site = Site(name, locate, needed_values(batch, decoder))
+        site = Site(name, locate, needed_values(batch, decoder), keys=keys, failures=failures)
         values.append(_values(array, decoder, site, nested))
+        if decoder is not None:
+            added += [_values(array, each, site, nested) for each in decoder._added().values()]
+    values += added
     cells = zip(*values, strict=True) if values else [()] * len(batch)
-    rows = [dict(zip(columns, row, strict=True)) for row in cells]
+    rows = [dict(zip(names, row, strict=True)) for row in cells]
     return [nest(row) for row in rows] if nested else rows
+
+
+def check_added(columns: Sequence[str], decoders: Mapping[str, Decoder]) -> list[str]:
+    """The columns that the decoders of these add. Raises if a name is taken."""
+    names: list[str] = []
+    for column in filter(decoders.__contains__, columns):
+        for name in decoders[column]._added():
+            if name in columns or name in names:
+                raise ValueError(
+                    f"The decoder of {column!r} adds {name!r}, which is already a column. "
+                    "Give it another name."
+                )
+            names.append(name)
+    return names
+
+
+def try_values(batch: pa.RecordBatch, name: str, decoder: Decoder) -> tuple[int, list[Failure]]:
+    """How many values a column has, and those that do not decode. No result is kept."""
+    failures: list[Failure] = []
+    site = Site(name, lambda _: Place(""), needed_values(batch, decoder), failures=failures)
+    array = plain(batch.column(name))
+    while is_list(array.type):
+        values, offsets = unnest(array)
+        array, site = plain(values), site.inside(offsets)
+    deque(decode_each(decoder, array, site), maxlen=0)
+    return len(array) - array.null_count, failures
 
 
 def needed_values(batch: pa.RecordBatch, decoder: Decoder | None) -> Sequence[list[Any]]:

@@ -14,6 +14,8 @@ _REPEATS = (
     "ones. "
 )
 _MAX_WARNINGS = 20
+# What makes a note the same: its file, its start, and its end or the column that does not decode.
+_Key = tuple[str, int | None, int | str | None]
 
 
 class Place(NamedTuple):
@@ -57,7 +59,13 @@ class Damage:
     index: int | None = None
 
     def __str__(self) -> str:
-        return f"{Place(self.path, self.start, self.index)} {self.reason}"
+        has_bytes = self.end or not self.index  # a row of Parquet has only its number
+        return f"{Place(self.path, self.start if has_bytes else None, self.index)} {self.reason}"
+
+
+def damaged_value(place: Place, reason: str) -> Damage:
+    """The note on a record whose bytes are intact, and so make no stretch."""
+    return Damage(place.path, place.offset or 0, place.offset or 0, reason, place.number)
 
 
 class DamageLog:
@@ -68,7 +76,7 @@ class DamageLog:
         self.understates = False  # some compressed bytes were lost, whose size is in no note
         self._limit = limit
         self._quiet = quiet
-        self._notes: dict[tuple[str, int, int | None], Damage] = {}
+        self._notes: dict[_Key, Damage] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DamageLog, (self.skip, self._limit, self._quiet)
@@ -77,6 +85,11 @@ class DamageLog:
     def notes(self) -> list[Damage]:
         return list(self._notes.values())
 
+    @property
+    def paths(self) -> set[str]:
+        """The files whose bytes are damaged, and not only some value in them."""
+        return {path for path, _, end in list(self._notes) if not isinstance(end, str)}
+
     def report(self, error: Error) -> None:
         """Note damage that may be skipped, once however often it is met. Raise anything else."""
         if not (self.skip and isinstance(error, CorruptRecordError)):
@@ -84,14 +97,25 @@ class DamageLog:
         self.understates |= error._understates
         end = error.offset if error.end is None else error.end
         note = Damage(error.path, error.offset, end, error.reason, error.index)
-        is_new = self._notes.setdefault((note.path, note.start, error.end), note) is note
+        skipped = f"Skipped {end - note.start} bytes"
+        self._add((note.path, note.start, error.end), note, skipped, "verify")
+
+    def skip_value(self, place: Place, column: str, reason: str) -> None:
+        """Note a record that is skipped for a value that does not decode, once for each column."""
+        note = damaged_value(place, reason)
+        where = place.number if place.offset is None else place.offset
+        self._add((place.path, where, column), note, "Skipped it", "verify --decode")
+
+    def _add(self, key: _Key, note: Damage, skipped: str, command: str) -> None:
+        is_new = self._notes.setdefault(key, note) is note
         if self._limit is not None and len(self._notes) > self._limit:
             message = (
                 f"{note}, and that is more damage than max_damage={self._limit} allows. "
-                'Run "recordfeed verify" to see all of it.'
+                f'Run "recordfeed {command}" to see all of it.'
             )
-            raise CorruptRecordError(message, note.path, note.start, note.index, end, note.reason)
+            place = note.path, note.start, note.index, note.end
+            raise CorruptRecordError(message, *place, note.reason)
         if is_new and not self._quiet and len(self._notes) <= _MAX_WARNINGS:
             last = " Further damage is only noted." if len(self._notes) == _MAX_WARNINGS else ""
-            message = f"{note}. Skipped {end - note.start} bytes; see Dataset.damage.{last}"
-            warnings.warn(message, DataWarning, stacklevel=2)
+            message = f"{note}. {skipped}; see Dataset.damage.{last}"
+            warnings.warn(message, DataWarning, stacklevel=3)

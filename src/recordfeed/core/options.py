@@ -59,6 +59,7 @@ class ReadOptions:
     compression: str | None = None
     index: str | None = None
     on_damage: str = "raise"
+    on_decode_error: str = "raise"
     max_damage: int | None = None
     check_crc: bool = True
     threads: int | None = None
@@ -71,15 +72,20 @@ class ReadOptions:
         object.__setattr__(self, "compression", codec_named(self.compression))
         check_choice("compression", self.compression, (None, "none", "gzip", "zlib"))
         check_choice("on_damage", self.on_damage, ("raise", "skip"))
+        check_choice("on_decode_error", self.on_decode_error, ("raise", "skip"))
         for name, least in (("max_damage", 0), ("threads", 1), ("cache_bytes", 1)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
-        if self.max_damage is not None and not self.skip:
+        if self.max_damage is not None and not (self.skip or self.skips_undecodable):
             raise ValueError('max_damage limits what is skipped: pass on_damage="skip" with it.')
 
     @property
     def skip(self) -> bool:
         return self.on_damage == "skip"
+
+    @property
+    def skips_undecodable(self) -> bool:
+        return self.on_decode_error == "skip"
 
     @property
     def workers(self) -> int:

@@ -4,25 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.rows import to_rows
 from recordfeed.core.arrays import Ints
+from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import map_all
 from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.run import Failure
 from recordfeed.source import stream
 from recordfeed.source.protocol import Block, Decoded, Projection, Reader, Source, length_of
+from recordfeed.source.undecodable import DecodeLog
 
 Row: TypeAlias = dict[str, Any]
 
 # Decoded images can be a hundred times their stored size, so few are made at a time.
 _DECODED_ROWS = 16
 _TABLE_ROWS = 1 << 16
+
+
+class _Skipped(NamedTuple):
+    """What stands for a row in which these values did not decode."""
+
+    place: Place
+    failures: list[Failure]
+
+    def report(self, log: DecodeLog) -> None:
+        for failure in self.failures:
+            log.report(failure, self.place)
 
 
 class Access:
@@ -34,6 +48,7 @@ class Access:
         self.source = source
         self.columns = columns
         self.decoders = decoders
+        self._log = DecodeLog(source, decoders)
         self._readers: dict[bool, tuple[Reader, Sequence[str]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,7 +100,11 @@ class Access:
         for fault in decoded.faults:
             self.source.damage.report(fault.error)
             raise fault.error
-        return self._to_rows(block, decoded, names, 0, 1)[0]
+        (row,) = self._to_rows(block, decoded, names, 0, 1)
+        if isinstance(row, _Skipped):
+            row.report(self._log)
+            raise row.failures[0].error(row.place, " A single record cannot be skipped.")
+        return row
 
     def rows(self, indices: Iterable[int]) -> list[Row]:
         if not len(numbers := self._numbers(indices)):
@@ -99,7 +118,8 @@ class Access:
             list(range(0, decoded.batch.num_rows, step)),
             self.source.options.workers,
         )
-        return [row for chunk in chunks for row in chunk]
+        rows: list[Any] = [row for chunk in chunks for row in chunk]
+        return list(self._kept(rows)) if self.decoders else rows
 
     def table(self, indices: Iterable[int]) -> pa.Table:
         if not len(numbers := self._numbers(indices)):
@@ -128,7 +148,7 @@ class Access:
         source, projection = self.source, self.projection(exact=False, decoded=True)
         names = self.names(projection)
 
-        def convert(block: Block) -> tuple[Decoded, list[Row], DecodeError | None]:
+        def convert(block: Block) -> tuple[Decoded, list[Any], DecodeError | None]:
             decoded, rows = block.decode(), []
             try:
                 return decoded, self._to_rows(block, decoded, names, 0, len(block)), None
@@ -145,7 +165,8 @@ class Access:
         with closing(stream.map_blocks(source, projection, convert, most=most)) as results:
             for decoded, rows, failure in results:
                 for batch in stream.settle(decoded, source.damage):
-                    yield from rows[: batch.num_rows]
+                    good = rows[: batch.num_rows]
+                    yield from self._kept(good) if self.decoders else good
                 if failure:
                     raise failure
 
@@ -173,11 +194,23 @@ class Access:
 
     def _to_rows(
         self, block: Block, decoded: Decoded, names: Sequence[str], start: int, count: int
-    ) -> list[Row]:
-        return to_rows(
-            decoded.batch.slice(start, count),
-            names,
-            self.decoders,
-            self.source.nested,
-            lambda row: block.locate(int(stream.good_rows(decoded)[start + row])),
-        )
+    ) -> list[Row | _Skipped]:
+        def locate(row: int) -> Place:
+            return block.locate(int(stream.good_rows(decoded)[start + row]))
+
+        failures: list[Failure] | None = [] if self.source.options.skips_undecodable else None
+        batch = decoded.batch.slice(start, count)
+        rows: list[Any] = to_rows(batch, names, self.decoders, self.source.nested, locate, failures)
+        for failure in failures or ():
+            if not isinstance(rows[failure.row], _Skipped):
+                rows[failure.row] = _Skipped(locate(failure.row), [])
+            rows[failure.row].failures.append(failure)
+        return rows
+
+    def _kept(self, rows: Iterable[Row | _Skipped]) -> Iterator[Row]:
+        """The rows that decode. The others are reported in their turn."""
+        for row in rows:
+            if isinstance(row, _Skipped):
+                row.report(self._log)
+            else:
+                yield row

@@ -31,6 +31,7 @@ def open(
     compression: str | None = None,
     index: PathLike | None = None,
     on_damage: Literal["raise", "skip"] = "raise",
+    on_decode_error: Literal["raise", "skip"] = "raise",
     max_damage: int | None = None,
     check_crc: bool = True,
     threads: int | None = None,
@@ -59,7 +60,8 @@ def open(
         compression: "none", "gzip" or "zlib". By default it is told from the content.
         index: An index written by `recordfeed index --out`, to use in place of the local cache.
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
-        max_damage: With "skip", how many notes are allowed before reading raises.
+        on_decode_error: "raise", or "skip" to treat a record in which a decoder fails as damaged.
+        max_damage: With either "skip", how many notes are allowed before reading raises.
         check_crc: Whether to verify checksums.
         threads: How many threads to use. The default is this process's part of the cores.
         cache_bytes: The size of the whole local cache, by default 32 GiB. If it is given, remote
@@ -83,6 +85,7 @@ def open(
         compression=compression,
         index=None if index is None else os.fspath(index),
         on_damage=on_damage,
+        on_decode_error=on_decode_error,
         max_damage=max_damage,
         check_crc=check_crc,
         threads=threads,

@@ -163,7 +163,7 @@ class Apply(Decoder):
 
     def __call__(self, data: bytes, /, *needed: Any) -> Any:
         value = self.function(data, *needed)
-        if self.dtype is not None or self.shape is not None:
+        if value is not None and (self.dtype is not None or self.shape is not None):
             value = self._checked(np.asarray(value))
         # np.frombuffer, the commonest decoder of all, gives a read-only array.
         return (

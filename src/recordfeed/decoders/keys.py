@@ -11,11 +11,18 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from recordfeed.core.arrays import Ints
 from recordfeed.core.keys import derive_key
 
 Keys: TypeAlias = npt.NDArray[np.uint64]
 
 _current: ContextVar[int | None] = ContextVar("key", default=None)
+
+
+def record_keys(records: Ints, seed: int, epoch: int) -> Keys:
+    """The keys of these records in a feed. A resumed run depends on them, so they never change."""
+    start = np.uint64(derive_key("decode", seed, epoch))
+    return _mixed(start + records.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
 
 
 def fresh_keys(count: int) -> Keys:

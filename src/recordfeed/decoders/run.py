@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +16,30 @@ from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.pool import checkpoint
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.keys import Keys, fresh_keys, named_keys, using_key
+from recordfeed.decoders.stacking import empty, stack
 
-# Below this, the C library recycles memory well enough by itself.
-_RECYCLE_BYTES = 1 << 20
+SKIP_REMEDY = ' Open with on_decode_error="skip" to go on without such records.'
+
+
+class Failure(NamedTuple):
+    """A value that does not decode. `item` is its index in each list that it lies in."""
+
+    row: int
+    name: str
+    cause: str
+    item: tuple[int, ...] = ()
+
+    @property
+    def reason(self) -> str:
+        """It completes "record 5 ..."."""
+        item = "".join(f"[{index}]" for index in self.item)
+        return f"has a value in {self.name!r}{item} that cannot be decoded: {self.cause}"
+
+    def error(self, place: Place, remedy: str = SKIP_REMEDY) -> DecodeError:
+        return DecodeError(
+            f"{place}: feature {self.name!r} cannot be decoded: {self.cause}.{remedy} "
+            f"decode={{{self.name!r}: None}} keeps its bytes."
+        )
 
 
 @dataclass(slots=True)
@@ -35,6 +55,8 @@ class Site:
         fields: The name of each struct's field between the two.
         column: The column's array, once it is being made into a batch.
         keys: The random key of every row of that batch, if any decoder needs them.
+        failures: Where to list the values that fail, and go on. Without it, the first one raises.
+        nones: Where to list the rows of that batch whose value has decoded to a null.
     """
 
     name: str
@@ -45,9 +67,11 @@ class Site:
     fields: tuple[str, ...] = ()
     column: pa.Array | None = None
     keys: Keys | None = None
+    failures: list[Failure] | None = None
+    nones: list[int] | None = None
 
     def inside(self, offsets: Ints) -> Site:
-        inner = (*self.levels, offsets), self.fields, self.column, self.keys
+        inner = (*self.levels, offsets), self.fields, self.column, self.keys, self.failures
         return Site(self.name, self.locate, self.needed, self.first, *inner)
 
     def at(self, field: str) -> Site:
@@ -76,165 +100,134 @@ def check_decodable(name: str, kind: pa.DataType, decoder: Decoder) -> None:
 
 
 def decode_each(decoder: Decoder, array: pa.Array, site: Site) -> Iterator[Any]:
-    """The decoded values in order, with None for a null."""
-    keys = _keys(decoder, len(array), site)
-    for element, data in enumerate(array if decoder._is_batched else array.to_pylist()):
-        if not decoder._is_batched:
-            yield None if data is None else _decode(decoder, data, site, element, keys)
-        else:
-            yield _into(decoder, array, site, keys, element, 1)[0] if data.is_valid else None
+    """The decoded values in order, with None for a null and for a listed failure."""
+    run = Run(decoder, array, site)
+    if not decoder._is_batched:
+        for element, data in enumerate(array.to_pylist()):
+            yield None if data is None else run.call(element, data)
+        return
+    for element, value in enumerate(array):
+        out = run.fill(array.slice(element, 1), element) if value.is_valid else None
+        yield None if out is None or element in run.failed else out[0, ...]
 
 
-def decode_batch(decoder: Decoder, array: pa.Array, site: Site) -> Array:
-    """One array of the decoded values: stacked, with nulls left undefined, or else of objects."""
-    if not decoder.stack:
-        return objects(list(decode_each(decoder, array, site)))
-    if (whole := decoder.view(array)) is not None:
-        return whole
-    keys = _keys(decoder, len(array), site)
-    if decoder._is_batched:
-        return _into(decoder, array, site, keys, 0, len(array))
-    stored = array.to_pylist()
-    # Overlapping and padded windows hold one frame many times.
-    may_share = decoder.deterministic and keys is None and not decoder.needs
-    may_share = may_share and is_binary(array.type)
-    originals = _first_equals(stored) if may_share else range(len(stored))
-    decoded = (
-        (element, _decode(decoder, data, site, element, keys))
-        for element, data in enumerate(stored)
-        if data is not None and originals[element] == element
-    )
-    result = stack(decoded, len(stored), site)
-    if result is None:
-        shape = [axis or 0 for axis in decoder.shape or ()]
-        return np.empty((len(stored), *shape), decoder.dtype or decoder._usual_dtype)
-    for element, original in enumerate(originals):
-        if original != element:
-            result[element] = result[original]
-    return result
+class Run:
+    """A decoder at work on one array.
 
-
-def stack(values: Iterable[tuple[int, Any]], count: int, site: Site) -> Array | None:
-    """`count` rows, of which `values` gives some by number; None if it gives none.
-
-    Each is copied into place as it comes, while it is still in the cache.
+    Attributes:
+        nones: The elements for which it has returned None.
+        failed: Those that it has listed among the site's failures, each with its error.
     """
-    result = None
-    for element, value in values:
-        if _is_numeric(value) and (result is None or not _is_boxed(result)):
-            value = np.asarray(value)
-            if result is None:
-                result = _empty((count, *value.shape), value.dtype)
-            elif value.dtype != result.dtype or value.shape != result.shape[1:]:
-                result = _widened(result, value, site.describe(element))
-            result[element, ...] = value
-            continue
-        if result is None:
-            result = np.full(count, None, object)
-        elif not _is_boxed(result):
-            raise _unstackable(site.describe(element), type(value).__name__, result)
-        result[element] = value
-    return result
 
+    def __init__(self, decoder: Decoder, array: pa.Array, site: Site) -> None:
+        self._decoder, self._array, self._site = decoder, array, site
+        self._keys: Keys | None = None
+        self.nones: list[int] = []
+        self.failed: dict[int, Exception] = {}
+        if decoder._is_random and len(array):
+            rows = site.rows(np.arange(len(array)))
+            by_row = fresh_keys(rows[-1] + 1) if site.keys is None else site.keys[site.first :]
+            self._keys = named_keys(by_row[rows], decoder.random_key)
 
-def _keys(decoder: Decoder, count: int, site: Site) -> Keys | None:
-    """A random decoder's key for each element."""
-    if not decoder._is_random:
-        return None
-    rows = site.rows(np.arange(count))
-    keys = fresh_keys(rows.max(initial=0) + 1) if site.keys is None else site.keys[site.first :]
-    return named_keys(keys[rows], decoder.random_key)
+    def batch(self) -> Array:
+        """The decoded values: stacked, with a row undefined where there is none, or as objects."""
+        decoder, array = self._decoder, self._array
+        if not decoder.stack:
+            return objects(list(decode_each(decoder, array, self._site)))
+        if (whole := decoder.view(array)) is not None:
+            return whole
+        stored = array.to_pylist() if self._site.levels or not decoder._is_batched else []
+        repeats = self._repeats(stored)
+        if decoder._is_batched:
+            if repeats:
+                array = array.take([None if n in repeats else n for n in range(len(array))])
+            result = self.fill(array, 0)
+        else:
+            result = self._stacked(stored, repeats)
+        nones = set(self.nones)
+        for element, original in repeats.items():
+            result[element] = result[original]
+            if original in nones:
+                self.nones.append(element)
+            elif original in self.failed:
+                self._fail(element, self.failed[original])
+        return result
 
+    def call(self, element: int, data: Any) -> Any:
+        """One element, through `__call__`."""
+        checkpoint()
+        data, site = data.encode() if isinstance(data, str) else data, self._site
+        needed = [values[site.row(element)] for values in site.needed] if site.needed else ()
+        try:
+            if self._keys is None:
+                return self._decoder(data, *needed)
+            with using_key(int(self._keys[element])):
+                return self._decoder(data, *needed)
+        except Exception as error:
+            self._fail(element, error)
+            return None
 
-def _into(
-    decoder: Decoder, array: pa.Array, site: Site, keys: Keys | None, start: int, count: int
-) -> Array:
-    """`count` elements from `start`, through `decode_into`."""
-    checkpoint()
-    out = _empty((count, *cast("tuple[int, ...]", decoder.shape)), np.dtype(decoder.dtype))
-    values = array.slice(start, count)
-    if values.null_count == count:
+    def fill(self, values: pa.Array, start: int) -> Array:
+        """The elements from `start` on, through `decode_into`."""
+        decoder, count = self._decoder, len(values)
+        out = empty((count, *cast("tuple[int, ...]", decoder.shape)), np.dtype(decoder.dtype))
+        if values.null_count == count:
+            return out
+        checkpoint()
+        values = values.cast(pa.large_binary()) if is_binary(values.type) else values
+        keys = np.zeros(count, np.uint64) if self._keys is None else self._keys[start:][:count]
+        try:
+            errors = decoder.decode_into(values, out, keys) or {}
+        except Exception as error:
+            errors = {0: error} if count == 1 else None
+        if errors is None:
+            for row in range(count):
+                out[row] = self.fill(values.slice(row, 1), start + row)[0]
+        for row, failure in sorted((errors or {}).items()):
+            self._fail(start + int(row), failure)
         return out
-    values = values.cast(pa.large_binary()) if is_binary(values.type) else values
-    own = np.zeros(count, np.uint64) if keys is None else keys[start : start + count]
-    try:
-        failures = decoder.decode_into(values, out, own) or {}
-    except ImportError:
-        raise
-    except Exception as error:
-        failures = {0: error} if count == 1 else {}
-        for row in range(count if count > 1 else 0):
-            out[row] = _into(decoder, array, site, keys, start + row, 1)[0]
-    for row in sorted(failures):
-        raise _failure(site, start + row, failures[row]) from failures[row]
-    return out
 
+    def _stacked(self, stored: list[Any], repeats: Mapping[int, int]) -> Array:
+        def results() -> Iterator[tuple[int, Any]]:
+            for element, data in enumerate(stored):
+                if data is not None and element not in repeats:
+                    if (value := self.call(element, data)) is not None:
+                        yield element, value
+                    elif element not in self.failed:
+                        self.nones.append(element)
 
-def _decode(decoder: Decoder, data: Any, site: Site, element: int, keys: Keys | None) -> Any:
-    if keys is not None:
-        with using_key(int(keys[element])):
-            return _decode(decoder, data, site, element, None)
-    checkpoint()
-    data = data.encode() if isinstance(data, str) else data
-    try:
-        if not site.needed:
-            return decoder(data)
-        row = site.row(element)
-        return decoder(data, *(values[row] for values in site.needed))
-    except ImportError:
-        raise
-    except Exception as error:
-        raise _failure(site, element, error) from error
+        if (result := stack(results(), len(stored), self._site.describe)) is not None:
+            return result
+        shape = [axis or 0 for axis in self._decoder.shape or ()]
+        return np.empty((len(stored), *shape), self._decoder.dtype or self._decoder._usual_dtype)
 
+    def _repeats(self, stored: list[Any]) -> dict[int, int]:
+        """Each element that must decode as an earlier one does. Windows repeat their frames."""
+        decoder, repeats = self._decoder, {}
+        is_pure = decoder.deterministic or decoder._is_batched
+        if not is_pure or decoder.needs or not is_binary(self._array.type):
+            return {}
+        keys = [0] * len(stored) if self._keys is None else self._keys.tolist()
+        seen: dict[tuple[int, int, bytes], int] = {}
+        for element, data in enumerate(stored):
+            if data is not None:  # this is cheaper than hashing all the bytes
+                first = seen.setdefault((keys[element], len(data), data[-32:]), element)
+                if first != element and stored[first] == data:
+                    repeats[element] = first
+        return repeats
 
-def _failure(site: Site, element: int, error: Exception) -> DecodeError:
-    cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
-    message = f"{site.describe(element)} cannot be decoded: {cause.rstrip('.')}."
-    return DecodeError(f"{message} decode={{{site.name!r}: None}} keeps its bytes.")
-
-
-def _first_equals(stored: list[bytes | None]) -> list[int]:
-    """For each value, the number of an equal one no later. Cheaper than hashing all the bytes."""
-    seen: dict[tuple[int, bytes], int] = {}
-    originals = list(range(len(stored)))
-    for element, data in enumerate(stored):
-        if data is not None:
-            first = seen.setdefault((len(data), data[-32:]), element)
-            originals[element] = first if stored[first] == data else element
-    return originals
-
-
-def _is_numeric(value: Any) -> bool:
-    if isinstance(value, str | bytes):
-        return False
-    return hasattr(value, "__array__") or isinstance(value, int | float | complex)
-
-
-def _is_boxed(result: Array) -> bool:
-    return result.ndim == 1 and result.dtype.hasobject
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    nbytes = math.prod(shape) * dtype.itemsize
-    if nbytes < _RECYCLE_BYTES or dtype.hasobject:
-        return np.empty(shape, dtype) if dtype.kind not in "SU" else np.zeros(shape, dtype)
-    from recordfeed import _native
-
-    return _native.allocate(nbytes).view(dtype).reshape(shape)
-
-
-def _widened(result: Array, value: Array, where: str) -> Array:
-    """`result`, able to take `value`. Only strings may differ in dtype: numbers never mix."""
-    kinds = result.dtype.kind + value.dtype.kind
-    if value.shape != result.shape[1:] or kinds not in ("SS", "UU"):
-        raise _unstackable(where, f"{value.dtype} of shape {value.shape}", result)
-    return result.astype(np.promote_types(result.dtype, value.dtype), copy=False)
-
-
-def _unstackable(where: str, found: str, result: Array) -> DecodeError:
-    return DecodeError(
-        f"{where} decodes to {found}, but those before it to {result.dtype} of shape "
-        f"{result.shape[1:]}, so they do not stack. Make them alike, as rf.Image(channels=3, "
-        "size=(224, 224)) does, or get an object array by giving the decoder stack=False "
-        "(for a function: rf.Apply(function, stack=False))."
-    )
+    def _fail(self, element: int, error: Exception) -> None:
+        if isinstance(error, ImportError):
+            raise error
+        site, item, outer = self._site, [], element
+        for offsets in reversed(site.levels):
+            inner, outer = outer, int(offsets.searchsorted(outer, "right")) - 1
+            item.append(inner - int(offsets[outer]))
+        cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        failure = Failure(site.first + outer, site.name, cause.rstrip("."), tuple(item[::-1]))
+        if isinstance(error, MemoryError):  # no fault of the value's, so it is never skipped
+            raise failure.error(site.locate(failure.row), "") from error
+        if site.failures is None:
+            raise failure.error(site.locate(failure.row)) from error
+        site.failures.append(failure)
+        self.failed[element] = error

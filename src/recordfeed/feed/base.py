@@ -204,8 +204,8 @@ class BaseFeed:
                             "The feed was moved by set_epoch() or load_state_dict() after this "
                             "iterator began. Iterate the feed again."
                         )
-                    for log, error in bad:
-                        log.report(error)
+                    for each in bad:
+                        each.report()
                     if false and not quiet and self._options.transforms:
                         self._warn_if_unmarked(batch)
                     position.current = ours

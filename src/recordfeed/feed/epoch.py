@@ -15,6 +15,7 @@ from recordfeed.core.rank import Rank
 from recordfeed.feed.assembler import Assembler, Chunk, Origin, Tally
 from recordfeed.feed.backlog import Backlog, Entry, size_of
 from recordfeed.feed.feedable import EpochPlan, EpochReader, Fetch, Fetched
+from recordfeed.feed.finisher import Mended
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Schedule, Share
 from recordfeed.source.budget import Scale
@@ -93,8 +94,8 @@ class Epoch:
             for results, tallies, error in chunks:
                 yield from zip(results, tallies, strict=False)
                 if len(results) < len(tallies):
-                    for log, fault in tallies[len(results)].bad:
-                        log.report(fault)
+                    for bad in tallies[len(results)].bad:
+                        bad.report()
                 if error:
                     raise error
 
@@ -123,6 +124,7 @@ class Epoch:
             schedule.lanes_read * len(feedable.members),
             schedule.lanes_read * needed,
             scale.weigh,
+            self._assembler.keyed,
         )
         return feedable.open(plan)
 
@@ -152,6 +154,9 @@ class Epoch:
             for result in finish(chunk):
                 results.append(result)
                 if self._heavy:
+                    if type(result) is Mended:
+                        step, results[-1] = len(results) - 1, result.batch
+                        tallies[step] = chunk.without(result.failures, tallies[step], step)
                     checkpoint()
         except Exception as error:
             return _Prepared(results, tallies, error)

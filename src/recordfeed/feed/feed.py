@@ -18,6 +18,7 @@ from recordfeed.feed.assembler import Assembler
 from recordfeed.feed.base import BaseFeed, Batches, refuse_dataloader_worker
 from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.finisher import Finisher
+from recordfeed.feed.keyed import KEYS_FIELD
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source.stream import column_with_null
 
@@ -59,7 +60,9 @@ class Feed(BaseFeed):
             collator.refuse_nulls(partial(column_with_null, each))
         self._columns = tuple(columns)
         meter = Meter()
-        super().__init__(Assembler(feedable, schema, meter), Finisher(collator, options, meter))
+        schema = schema.append(KEYS_FIELD) if collator.is_random else schema
+        assembler = Assembler(feedable, schema, meter, decoders if collator.decodes else {})
+        super().__init__(assembler, Finisher(collator, options, meter, assembler.skips_undecodable))
         self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
         self._warn_of_costs(self._remaining())
 

@@ -19,6 +19,8 @@ from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.meter import Meter
 from recordfeed.core.progress import size_text
+from recordfeed.decoders.keys import record_keys
+from recordfeed.feed.keyed import Keyed
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands, most_tracks
 from recordfeed.feed.windows import LaneReader
@@ -56,6 +58,7 @@ class EpochPlan(NamedTuple):
     readers: int
     open_bytes: int
     weigh: Callable[[int], None]
+    keyed: bool = False  # whether a decoder needs each record's random key
 
 
 class EpochReader(Protocol):
@@ -222,6 +225,16 @@ class SingleSource:
 
         return ReaderOf(load)
 
+    def keyed(self, block: Block, records: Ints, epoch: int) -> Block:
+        """The block of these records, with their random keys."""
+        return Keyed(block, record_keys(records, self._options.seed, epoch))
+
+    def epoch_reader(self, plan: EpochPlan, budget: Budget, random: bool = False) -> Reader:
+        reader = self.reader(plan.meter, random, budget)
+        if not plan.keyed:
+            return reader
+        return ReaderOf(lambda records: self.keyed(reader.load(records), records, plan.epoch))
+
     def open(self, plan: EpochPlan) -> EpochReader:
         key = self.key(plan.epoch)
         if key is not None and self._options.shuffle == "global":
@@ -238,7 +251,7 @@ class _GlobalReader:
 
     def __init__(self, data: SingleSource, key: int, plan: EpochPlan) -> None:
         self._data = data
-        self._reader = data.reader(plan.meter, random=True, budget=data.budget(plan))
+        self._reader = data.epoch_reader(plan, data.budget(plan), random=True)
         self._key = key
 
     def read(self, positions: Ints) -> Fetch:
@@ -295,7 +308,7 @@ class _WindowReader:
             budget = self._data.budget(self._plan, windows.tracks)._replace(weigh=scale.weigh)
             self._lanes[lane] = LaneReader(
                 windows,
-                self._data.reader(self._plan.meter, budget=budget),
+                self._data.epoch_reader(self._plan, budget),
                 scale,
                 lambda start, stop: needs(range(start * lanes + lane, stop * lanes, lanes)),
                 self._plan.in_flight,

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from recordfeed.collate.batches import VALID, Collator
-from recordfeed.core.errors import Error
+from recordfeed.core.arrow import to_numpy
+from recordfeed.core.errors import DecodeError, Error
 from recordfeed.core.keys import derive_key
 from recordfeed.core.meter import Meter
-from recordfeed.feed.assembler import Chunk, Origin
+from recordfeed.decoders.run import Failure
+from recordfeed.feed.assembler import Chunk, Origin, with_valid
 from recordfeed.feed.options import FeedOptions
+
+
+class Mended(NamedTuple):
+    """A batch with stand-ins for the true rows in which these values did not decode."""
+
+    batch: Any
+    failures: list[Failure]
 
 
 @dataclass(frozen=True)
@@ -24,19 +34,26 @@ class Finisher:
     collator: Collator
     options: FeedOptions
     meter: Meter
+    skips: bool = False  # whether a value that does not decode may be skipped
 
     def batches(self, chunk: Chunk, postpone: bool = False) -> Iterator[Any]:
-        """Each step's batch, up to the step that fails."""
+        """Each step's batch, up to the step that fails. If it `skips`, some may be `Mended`."""
         if len(chunk.bounds) == 1:
             return
         started = perf_counter()
+        failures: list[Failure] | None = [] if self.skips else None
         try:
-            batches = self.collator.split(chunk.batch, chunk.bounds, chunk.locate, postpone)
+            batches = self.collator.split(
+                chunk.batch, chunk.bounds, chunk.locate, postpone, failures
+            )
         except Error:
             if len(chunk.bounds) == 2:
                 raise
         else:
             self.meter.add("decode", perf_counter() - started)
+            if failures:
+                yield from self._mended(chunk, batches, sorted(failures))
+                return
             if not self.options.transforms:
                 yield from batches
                 return
@@ -59,12 +76,33 @@ class Finisher:
         for step in chunk.each():
             valid = step.batch[VALID]
             # A copy, taken before the transform can write to the rows.
-            true = step.batch.filter(valid) if valid.false_count else None
-            (batch,) = self.batches(step)
-            if true is not None and not has_valid(batch):
-                again = step._replace(batch=true, bounds=(0, len(true)))
-                (batch,) = self.batches(again) if len(true) else [None]
-            yield batch
+            rows = pa.concat_batches([step.batch]) if valid.false_count or self.skips else None
+            (result,) = self.batches(step)
+            batch, failures = result if type(result) is Mended else (result, [])
+            if rows is not None and (valid.false_count or failures) and not has_valid(batch):
+                true = np.setdiff1d(np.flatnonzero(to_numpy(valid)), [f.row for f in failures])
+                again = step._replace(batch=rows.take(true), bounds=(0, len(true)))
+                (batch,) = replace(self, skips=False).batches(again) if len(true) else [None]
+            yield Mended(batch, failures) if failures else batch
+
+    def _mended(self, chunk: Chunk, batches: list[Any], failures: list[Failure]) -> Iterator[Any]:
+        for step, start, batch in zip(chunk.each(), chunk.bounds, batches, strict=False):
+            valid = to_numpy(step.batch[VALID])
+            moved = (failure._replace(row=failure.row - start) for failure in failures)
+            own = [failure for failure in moved if 0 <= failure.row < len(valid)]
+            if len({failure.row for failure in own}) == len(valid):
+                batch = self._of_spares(step)
+            batch = self._transform(batch, step.origin, step.origin.positions[0])
+            own = [failure for failure in own if valid[failure.row]]  # the others are repeats
+            yield Mended(batch, own) if own else batch
+
+    def _of_spares(self, step: Chunk) -> Any:
+        """The batch for a step that has no good row of its own."""
+        if step.spare is None:
+            raise DecodeError("Only the process that reads the data can find a stand-in.")
+        count = len(step.batch)
+        rows = with_valid(step.spare().take(np.zeros(count, np.int64)), np.zeros(count, bool))
+        return self.collator.split(rows, step.bounds, step.locate)[0]
 
     def _transform(self, batch: Any, origin: Origin, position: int) -> Any:
         options, started = self.options, perf_counter()

@@ -183,7 +183,14 @@ class _SmallStream:
         for cycle, run in runs(cycles):
             if (key := member.key(cycle)) is not None:
                 records[run] = _native.permute(records[run], member.total, key)
-        return [lambda: Fetched([(member.source, block.take(records))])]
+
+        def fetch() -> Fetched:
+            if not self._plan.keyed:
+                return Fetched([(member.source, block.take(records))])
+            parts = [member.keyed(block.take(records[r]), records[r], n) for n, r in runs(cycles)]
+            return Fetched([(member.source, parts[0].concat(parts))])
+
+        return [fetch]
 
     read_apart = read
 

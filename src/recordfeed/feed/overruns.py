@@ -195,7 +195,7 @@ def _lanes_in_one_group(member: SingleSource, schedule: Schedule) -> Iterator[st
 def _damaged_shards(member: SingleSource, schedule: Schedule) -> Iterator[str]:
     """With no index, damage is not known until a read has met it."""
     source, share = member.source, member.nbytes // schedule.world_size
-    paths = {note.path for note in source.damage.notes}
+    paths = source.damage.paths
     sizes = [file.size for file in source.files if file.path in paths] if paths else []
     entries = -(-max(sizes, default=0) * schedule.lanes // max(member.nbytes, 1))
     passed = min(sum(sizes), share + max(sizes, default=0)) * min(entries, schedule.lanes_read)

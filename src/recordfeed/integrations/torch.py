@@ -27,7 +27,7 @@ from recordfeed.feed.assembler import Chunk, Origin, Tally
 from recordfeed.feed.base import BaseFeed, Produced
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feed import Feed
-from recordfeed.feed.finisher import Finisher
+from recordfeed.feed.finisher import Finisher, Mended
 from recordfeed.integrations._torch_device import copied_ahead
 
 __all__ = ["DataLoader", "collate"]
@@ -113,7 +113,10 @@ class DataLoader(BaseFeed):
                         result = _Ready(next(finisher.batches(step)), {})
                     for stage, seconds in result.seconds.items():
                         finisher.meter.add(stage, seconds)
-                    yield result.batch, tally
+                    batch = result.batch
+                    if type(batch) is Mended:
+                        batch, tally = batch.batch, step.without(batch.failures, tally)
+                    yield batch, tally
                     if self._loader.persistent_workers and self._sampler.jobs is not jobs:
                         raise RuntimeError("Persistent workers serve one iterator at a time.")
             finally:

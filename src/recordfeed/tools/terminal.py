@@ -16,6 +16,7 @@ import click
 import pyarrow as pa
 
 from recordfeed.core.errors import DataWarning, Error
+from recordfeed.decoders.run import SKIP_REMEDY
 from recordfeed.tools.text import printable
 
 BAD_DATA = 1
@@ -44,6 +45,7 @@ _FLAGS = {
     " to rf.open": "",
     "name it in a list": "name it as a source of its own",
     # These have no flag.
+    SKIP_REMEDY: "",
     **{f"Pass {name}": f"In Python, pass {name}" for name in ("schema=", "a schema")},
     **{f"Pass {name}=": f"In Python, pass {name}=" for name in ("fill", "lanes")},
     ". decode={": ". In Python, decode={",

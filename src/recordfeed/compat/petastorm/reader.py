@@ -28,6 +28,7 @@ LOCAL_DISK_CACHE, NULL_CACHE = "local-disk", "null"
 
 _REMEDIES = {
     "on_damage": 'This reader skips nothing. Read the copy that "recordfeed repair" makes.',
+    "on_decode_error": 'This reader skips nothing. "recordfeed verify --decode" lists them.',
     "select()": "Here, name the other fields in schema_fields.",
     "retry_seconds": 'Here, "retry_seconds" is a key of storage_options.',
 }

@@ -19,6 +19,7 @@ from recordfeed.core.errors import DecodeError, Error, SchemaError
 from recordfeed.core.options import check_choice
 from recordfeed.core.pool import checkpoint
 from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.run import SKIP_REMEDY
 from recordfeed.source.protocol import Block, Projection, Source
 from recordfeed.source.stream import has_null, projection_of
 from recordfeed.source.views.base import UnfitRowError, first_unfit
@@ -104,6 +105,8 @@ class UserFunction:
 
     def refuse_random(self, source: Source) -> None:
         """A decoder that does not say that it is deterministic is tried twice."""
+        for name in (name for name, each in self.decoders.items() if each._is_random):
+            raise self._random_error(name)
         doubtful = [name for name, each in self.decoders.items() if not each.deterministic]
         block = head(source, self.inputs(source), _TWICE_DECODED) if doubtful else None
         if block is None:
@@ -113,10 +116,14 @@ class UserFunction:
             # Reading reports a bad value in its turn, and what does not pickle cannot be compared.
             with suppress(Error, pickle.PicklingError, AttributeError, TypeError):
                 if len({pickle.dumps(self._collated(batch, [name])) for _ in range(2)}) > 1:
-                    raise ValueError(
-                        f"{self} must give the same row every time, but the decoder of {name!r} is "
-                        "random. Leave that out of columns=, or use the feed's random_transform."
-                    )
+                    raise self._random_error(name)
+
+    def _random_error(self, name: str) -> ValueError:
+        return ValueError(
+            f"{self} must give the same row every time, but the decoder of {name!r} is random. "
+            "Leave that out of columns=, or use the feed's random_transform. If it is not, set "
+            "deterministic = True in its class."
+        )
 
     def _call(
         self, batch: pa.RecordBatch, finish: Callable[[Any, int], pa.RecordBatch]
@@ -143,7 +150,7 @@ class UserFunction:
         try:
             return self._collated(batch, names)
         except Error as error:
-            cause = str(error).removeprefix(f"{_NOWHERE}: ")
+            cause = str(error).removeprefix(f"{_NOWHERE}: ").replace(SKIP_REMEDY, "")
             if not isinstance(error, DecodeError):  # a feed's remedies are not to be had here
                 cause = re.sub(r"Pass fill=.*", 'Use input="arrow".', cause)
             problem = f"cannot be given to {self}: {cause}"

@@ -1,0 +1,38 @@
+"""Replacing the rows of a batch in which a value did not decode, with no second decoding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from recordfeed.collate.ragged import Ragged
+from recordfeed.core.arrays import Bools, Ints, bounds_of
+
+
+def stand_in(column: Any, lost: Bools) -> Any:
+    """The column of one step, with its other rows, in turn, in place of those that are `lost`."""
+    if isinstance(column, dict):
+        return {name: stand_in(field, lost) for name, field in column.items()}
+    others = np.resize(np.flatnonzero(~lost), lost.sum())
+    if isinstance(column, Ragged):
+        rows = np.arange(len(lost))
+        rows[lost] = others
+        return _take(column, rows)
+    column[lost] = _take(column, others)
+    return column
+
+
+def _take(column: Any, rows: Ints) -> Any:
+    if isinstance(column, dict):
+        return {name: _take(field, rows) for name, field in column.items()}
+    if isinstance(column, Ragged):
+        lengths = column.lengths[rows]
+        offsets = bounds_of(lengths)
+        inner = np.arange(offsets[-1]) + np.repeat(column.offsets[rows] - offsets[:-1], lengths)
+        return Ragged(_take(column.values, inner), offsets)
+    taken = column[rows]
+    if taken.dtype.hasobject:  # a transform may write to each row's array
+        for index, value in np.ndenumerate(taken):
+            taken[index] = value.copy() if isinstance(value, np.ndarray) else value
+    return taken
