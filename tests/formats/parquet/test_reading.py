@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import recordfeed as rf
-from recordfeed.formats.parquet import groups, reader, scan, schema, writer
+from recordfeed.formats.parquet import dictionaries, groups, reader, scan, schema, writer
 from recordfeed.source.stream import projection_of
 
 TYPED = {
@@ -336,3 +336,22 @@ def test_a_null_field_is_named_before_the_first_batch_and_can_be_filled(tmp_path
         rf.open(path).feed(2)
     [batch] = rf.open(path).feed(2, fill={"vector": -1})
     assert batch["vector"]["size"].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("width", [5, 500])
+@pytest.mark.parametrize("nested", [False, True])
+def test_only_a_dictionary_with_a_long_value_is_read_as_codes(tmp_path, monkeypatch, width, nested):
+    monkeypatch.setattr(dictionaries, "_HARMLESS_BYTES", 1000)
+    spelt = []
+    monkeypatch.setattr(groups, "expanded", lambda *a: spelt.append(1) or dictionaries.expanded(*a))
+    words = ["a", "m" * width, "z"] * 200
+    values = [{"n": 1, "words": [word]} for word in words] if nested else words
+    path = put(tmp_path / "a", short=["b", "c"] * 300, x=values)
+    assert rf.open(path).to_arrow().to_pydict() == {"short": ["b", "c"] * 300, "x": values}
+    assert bool(spelt) == (width == 500)
+
+
+def test_lists_that_differ_only_in_name_are_not_taken_for_each_other(tmp_path):
+    for name, columns in (("a", {"x": [[1]], "y": [[2]]}), ("b", {"y": [[3]], "x": [[4]]})):
+        pq.write_table(pa.table(columns), tmp_path / name, store_schema=False)
+    assert rf.open(tmp_path, threads=1).select(["x"]).to_arrow()["x"].to_pylist() == [[1], [4]]

@@ -15,6 +15,7 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.formats.parquet.columns import Columns
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.storage.files import File, costs_of
@@ -54,13 +55,25 @@ class Catalog:
         self.costs = costs_of(part.file for part in parts[:1])
         self.threads = min(self.costs.threads(options), _MAX_THREADS)
         self._footers: LRU[Footer] = LRU(_KEPT_FOOTER_BYTES)
+        self._columns: Columns | None = None  # of the last footer
         self._summaries: list[PartSummary] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.parts, self.options)
 
     def footer(self, file: File) -> Footer:
-        return self._footers.get(file.key, partial(_read, file))
+        return self._footers.get(file.key, partial(self._read, file))
+
+    def _read(self, file: File) -> tuple[Footer, int]:
+        for is_last in file.tries():
+            try:
+                footer = Footer(file, self._columns)
+                break
+            except CorruptRecordError:
+                if is_last:
+                    raise
+        self._columns = footer.columns
+        return footer, footer.nbytes
 
     def try_footer(self, part: ParquetPart) -> Footer | CorruptRecordError:
         try:
@@ -97,14 +110,3 @@ class Catalog:
         owners = np.repeat(np.arange(len(sizes)), sizes)
         shifts = np.array([p.groups.start for p in self.parts], np.int64) - (sizes.cumsum() - sizes)
         return owners, np.arange(len(owners)) + shifts[owners]
-
-
-def _read(file: File) -> tuple[Footer, int]:
-    for is_last in file.tries():
-        try:
-            footer = Footer(file)
-            break
-        except CorruptRecordError:
-            if is_last:
-                raise
-    return footer, footer.nbytes

@@ -1,12 +1,12 @@
 """Dictionary pages whose long values may repeat, so that a few stored bytes decode to gigabytes.
 
 A footer gives no sign of that. Such a column is read as codes, which tell each row's size, and is
-spelt out a few rows at a time.
+spelt out a few rows at a time. That is slower, so it is not done if all the values prove short.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -25,22 +25,47 @@ _PLAIN = (pa.binary(), pa.string(), pa.large_binary(), pa.large_string())
 
 def risky_leaves(
     footer: Footer, source: FileBytes, groups: Sequence[int], leaves: list[int]
-) -> list[int]:
-    """Those that would be huge if most values were the longest that their dictionary can hold."""
-    found, rows = [], int(footer.counts[list(groups)].sum())
-    for leaf in np.compress(footer.is_bytes[leaves], leaves).tolist():
-        sizes = footer.chunks.decoded[list(groups), leaf]
-        if rows * int(sizes.max()) <= _HARMLESS_BYTES:
-            continue
-        chunk = footer.chunk(group := groups[int(sizes.argmax())], leaf)
+) -> dict[int, int]:
+    """Those that would be huge if most values were the longest that their dictionary can hold.
+
+    Each comes with the number of its dictionary's entries.
+    """
+    found, decoded = {}, footer.chunks.decoded.take(groups, 0)
+    harmless = _HARMLESS_BYTES // max(sum(map(footer.counts.item, groups)), 1)
+    is_large = footer.columns.is_bytes & (decoded.max(axis=0) > harmless)
+    for leaf in sorted(set(is_large.nonzero()[0].tolist()).intersection(leaves)):
+        chunk = footer.chunk(group := groups[int(decoded[:, leaf].argmax())], leaf)
         stored = chunk.total_uncompressed_size
         source.seek(int(footer.chunks.starts[group, leaf]))
         nbytes, entries = dictionary_size(source.read(HEADER_BYTES))
         worst = (chunk.num_values - entries) * len(groups) * (nbytes - 4 * entries)
         if worst > _HARMLESS_BYTES and stored - nbytes <= _CODE_BYTES * chunk.num_values + 4096:
             name = next(name for name, own in footer.leaves.items() if leaf in own)
-            found += [leaf] if _is_plain(footer.schema.field(name).type) else []
+            if _is_plain(footer.schema.field(name).type):
+                found[leaf] = entries
     return found
+
+
+def with_long_values(risky: Mapping[int, int], row: pa.RecordBatch) -> list[int]:
+    """Those leaves that a row of their codes does not show to have only short values."""
+    import pyarrow.compute as pc
+
+    found = (dictionary for column in row.columns for dictionary in _dictionaries(column))
+    return [
+        leaf
+        for (leaf, entries), values in zip(risky.items(), found, strict=True)
+        if len(values) != entries or to_numpy(pc.binary_length(values)).max() > _SHORT_VALUE
+    ]
+
+
+def _dictionaries(array: pa.Array) -> Iterator[pa.Array]:
+    if pa.types.is_struct(array.type):
+        for child in range(array.type.num_fields):
+            yield from _dictionaries(array.field(child))
+    elif is_list(array.type):
+        yield from _dictionaries(array.values)
+    else:
+        yield array.dictionary if pa.types.is_dictionary(array.type) else array[:0]
 
 
 def expanded(batch: pa.RecordBatch, stored: pa.Schema, limit: int) -> Iterator[pa.RecordBatch]:

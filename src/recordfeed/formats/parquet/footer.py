@@ -16,13 +16,14 @@ from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.types import dense_leaves
+from recordfeed.formats.parquet.columns import Columns
 from recordfeed.formats.parquet.ranges import FileBytes
-from recordfeed.formats.parquet.sizes import decoded_sizes, page_sizes, statistics_of
+from recordfeed.formats.parquet.sizes import byte_sizes, fixed_sizes, page_sizes, statistics_of
 from recordfeed.storage.files import File
 
 MAGIC = b"PAR1"
 MAX_FOOTER_BYTES = 1 << 30
-_TAIL_BYTES = 64 << 10
+_TAIL_BYTES = 64 << 10  # as much as pyarrow asks for at first
 # What pyarrow raises for bytes that make no sense. It reports many of them as an OSError.
 PARSE_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
 
@@ -36,36 +37,43 @@ class ColumnChunks(NamedTuple):
 
 
 class Footer:
-    """Raises `CorruptRecordError`, for the whole file, if it has no sound footer."""
+    """Raises `CorruptRecordError`, for the whole file, if it has no sound footer.
 
-    def __init__(self, file: File) -> None:
+    `known` is another file's columns, which this one shares if it has the same.
+    """
+
+    def __init__(self, file: File, known: Columns | None = None) -> None:
         self.file = file
-        encoded = _read_encoded(file)
-        self.nbytes = len(encoded)
-        self.digest = digest(encoded)
+        tail, self.nbytes = _read_tail(file)
+        self.digest = digest(tail[-self.nbytes :])
+        source = FileBytes(file, [file.size - len(tail)], [pa.py_buffer(tail)])
         try:
-            self._parse(encoded)
+            self._parse(source, known)
         except PARSE_ERRORS as error:
+            if source.failure:
+                raise source.failure from None
             raise _unreadable(file, f"has a damaged footer ({first_line(error)})") from None
 
-    def _parse(self, encoded: bytes) -> None:
-        reader = pq.ParquetReader()
-        reader.open(pa.BufferReader(MAGIC + encoded))
-        self.metadata = reader.metadata
-        self.keys: dict[bytes, bytes] = self.metadata.metadata or {}
-        # Spark's INT96 times are microseconds, and wrap round outside 1677-2262 as nanoseconds.
-        by_spark = any(key.startswith(b"org.apache.spark.") for key in self.keys)
-        self._int96_unit = "us" if by_spark else None
-        with pa.PythonFile(FileBytes(self.file), "r") as source:
-            reader = self.open(source, pre_buffer=True)
-        self.schema: pa.Schema = reader.schema_arrow.remove_metadata()
-        self.leaves: dict[str, list[int]] = {name: [] for name in self.schema.names}
-        for leaf, path in enumerate(reader.column_paths):
-            self.leaves.setdefault(path[0], []).append(leaf)
-        self._columns = list(map(self.metadata.schema.column, range(self.metadata.num_columns)))
+    def _parse(self, source: FileBytes, known: Columns | None) -> None:
+        with pa.PythonFile(source, "r") as stream:
+            reader = pq.ParquetReader()
+            reader.open(stream, arrow_extensions_enabled=True, pre_buffer=True)
+            self.metadata = reader.metadata
+            self.keys: dict[bytes, bytes] = self.metadata.metadata or {}
+            # Spark's INT96 times are microseconds, and wrap round outside 1677-2262 as nanoseconds.
+            by_spark = any(key.startswith(b"org.apache.spark.") for key in self.keys)
+            self._int96_unit = "us" if by_spark else None
+            if by_spark:
+                reader = self.open(stream, pre_buffer=True)
+        schema = reader.schema_arrow.remove_metadata()
+        self.columns = (
+            known if known and known.describes(schema, reader) else Columns(schema, reader)
+        )
+        self.schema: pa.Schema = self.columns.schema
+        self.leaves = self.columns.by_name
         self._groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
         self.counts = np.array([group.num_rows for group in self._groups], np.int64)
-        self.firsts = np.cumsum(self.counts) - self.counts
+        self.firsts = self.counts.cumsum() - self.counts
         self._validate(reader)
 
     def _validate(self, reader: Any) -> None:
@@ -99,35 +107,28 @@ class Footer:
 
     @lazy
     def chunks(self) -> ColumnChunks:
-        found: list[int] = []
-        for leaf, column in enumerate(self._columns):
-            chunks = [group.column(leaf) for group in self._groups]
-            found += map(_start, chunks)
-            found += [chunk.total_compressed_size for chunk in chunks]
-            found += decoded_sizes(self.file, column, chunks)
-        shape = (len(self._columns), 3, len(self._groups))
-        starts, sizes, decoded = np.array(found, np.int64).reshape(shape).transpose(1, 2, 0)
-        starts = starts.clip(0, self.file.size)
-        return ColumnChunks(starts, starts + sizes.clip(0, self.file.size - starts), decoded)
-
-    def leaves_of(self, schema: pa.Schema) -> list[int]:
-        return sorted(leaf for name in schema.names for leaf in self.leaves.get(name, ()))
+        shape = len(self._groups), len(self.columns.leaves)
+        every = (group.column(leaf) for group in self._groups for leaf in range(shape[1]))
+        found = np.fromiter(map(_numbers, every), (np.int64, 3), shape[0] * shape[1])
+        starts, sizes, values = found.T.reshape(3, *shape)
+        decoded = fixed_sizes(self.columns.widths, values)
+        for leaf in self.columns.is_bytes.nonzero()[0].tolist():
+            decoded[:, leaf] = byte_sizes(self.file, [group.column(leaf) for group in self._groups])
+        starts = np.minimum(np.maximum(starts, 0), self.file.size)
+        stops = starts + np.minimum(np.maximum(sizes, 0), self.file.size - starts)
+        return ColumnChunks(starts, stops, decoded)
 
     def page_bytes(self, leaves: list[int]) -> Ints:
         """For each row group, what reading these leaf columns forward holds between pieces."""
         decoded, writer = self.chunks.decoded[:, leaves], self.metadata.created_by
-        return page_sizes(decoded, self.counts, self.is_bytes[leaves], writer)
-
-    @lazy
-    def is_bytes(self) -> Bools:
-        return np.array([column.physical_type == "BYTE_ARRAY" for column in self._columns], bool)
+        return page_sizes(decoded, self.counts, self.columns.is_bytes[leaves], writer)
 
     def chunk(self, group: int, leaf: int) -> Any:
         return self._groups[group].column(leaf)
 
     def statistics(self, group: int, leaf: int) -> Any:
         """pyarrow's statistics of a leaf column, or None."""
-        return statistics_of(self.chunk(group, leaf), self._columns[leaf].physical_type)
+        return statistics_of(self.chunk(group, leaf), self.columns.leaves[leaf].physical_type)
 
     def nulls(self) -> dict[str, Bools]:
         """For the columns whose statistics show a null, the row groups that have one."""
@@ -139,7 +140,7 @@ class Footer:
                 leaves = list(compress(leaves, dense_leaves(field.type)))
             groups = self.counts * pa.types.is_null(field.type) > 0
             for leaf in leaves:
-                if self._columns[leaf].max_definition_level:
+                if self.columns.leaves[leaf].max_definition_level:
                     every = (self.statistics(group, leaf) for group in range(len(self.counts)))
                     groups |= np.array([bool(s and s.null_count) for s in every], bool)
             if groups.any():
@@ -165,13 +166,15 @@ def first_line(error: BaseException) -> str:
     return "".join(c if c.isprintable() else "?" for c in line).rstrip(". ")
 
 
-def _start(chunk: Any) -> int:
+def _numbers(chunk: Any) -> tuple[int, int, int]:
+    """Its first byte, its stored size and its count of values."""
     data, dictionary = chunk.data_page_offset, chunk.dictionary_page_offset
-    return int(dictionary if dictionary and 0 < dictionary < data else data)
+    start = dictionary if dictionary and 0 < dictionary < data else data
+    return start, chunk.total_compressed_size, chunk.num_values
 
 
-def _read_encoded(file: File) -> bytes:
-    """The footer, with the length and magic that follow it."""
+def _read_tail(file: File) -> tuple[bytes, int]:
+    """The file's last bytes, and how many are the footer with the length and magic after it."""
     tail = file.read(max(0, file.size - _TAIL_BYTES), file.size)
     if tail.endswith(b"PARE"):
         raise FormatError(f"{file.path} is encrypted Parquet. Decrypt it with pyarrow first.")
@@ -182,7 +185,7 @@ def _read_encoded(file: File) -> bytes:
         raise _unreadable(file, f"claims a footer of {length} bytes")
     if length > len(tail):
         tail = file.read(file.size - length, file.size - len(tail)) + tail
-    return tail[-length:]
+    return tail, length
 
 
 def _what_instead(head: bytes) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import FormatError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import checkpoint
-from recordfeed.formats.parquet.dictionaries import expanded, risky_leaves
+from recordfeed.formats.parquet.dictionaries import expanded, risky_leaves, with_long_values
 from recordfeed.formats.parquet.footer import PARSE_ERRORS, Footer, first_line
 from recordfeed.formats.parquet.hive import Values
 from recordfeed.formats.parquet.ranges import FileBytes
@@ -49,8 +49,7 @@ class RowGroups:
         self.schema = schema
         self._values = values
         self._check_crc = check_crc
-        self._leaves = footer.leaves_of(schema)
-        added = [name for name in schema.names if name not in footer.leaves]
+        self._leaves, added = footer.columns.select(schema)
         per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
         self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts
 
@@ -72,7 +71,7 @@ class RowGroups:
             with suppress(_Damaged):
                 stored = list(self._stored(groups, PIECE_BYTES, None, threads))
                 pieces = (p for each in stored for p in self._pieces(each, PIECE_BYTES))
-        ready, room = deque[ArrowPiece](), 2 * self.sizes[list(groups)].sum() + PIECE_BYTES
+        ready, room = deque[ArrowPiece](), 2 * sum(map(self.sizes.item, groups)) + PIECE_BYTES
         while room > 0 and (piece := next(pieces, None)):
             ready.append(piece)
             room -= piece.nbytes
@@ -110,20 +109,22 @@ class RowGroups:
     def _stored(
         self, groups: Sequence[int], piece_bytes: int, buffer_bytes: int | None, threads: bool
     ) -> Iterator[_Stored]:
-        footer, chosen = self.footer, np.ix_(groups, self._leaves)
+        footer, chosen = self.footer, (np.array(groups)[:, None], np.array(self._leaves, np.int64))
         starts, stops = footer.chunks.starts[chosen].ravel(), footer.chunks.stops[chosen].ravel()
         if buffer_bytes is None or (stops - starts).sum() <= buffer_bytes:
-            source, buffer_size = FileBytes(footer.file, starts, stops), 0
+            source, buffer_size = FileBytes.fetched(footer.file, starts, stops), 0
         else:
             source = FileBytes(footer.file)
             buffer_size = max(buffer_bytes // len(starts), _LEAST_BUFFER)
-        coded = risky_leaves(footer, source, groups, self._leaves)
+        coded = self._coded(source, groups)
         # pyarrow cannot carry a nested column's dictionary from one row group into the next.
-        for run in np.split(groups, np.flatnonzero((np.diff(groups) != 1) | bool(coded)) + 1):
-            at, count = int(footer.firsts[run[0]]), int(footer.counts[run].sum())
-            rows, stop = _piece_rows(count, int(self.sizes[run].sum()), piece_bytes), at + count
+        for run in [[group] for group in groups] if coded else _consecutive(groups):
+            within = slice(run[0], run[-1] + 1)
+            at, count = int(footer.firsts[run[0]]), sum(footer.counts[within].tolist())
+            rows = _piece_rows(count, sum(self.sizes[within].tolist()), piece_bytes)
+            stop = at + count
             options = {"buffer_size": buffer_size, "read_dictionary": coded}
-            for batch in self._batches(source, run.tolist(), rows, threads, **options):
+            for batch in self._batches(source, run, self._leaves, rows, threads, **options):
                 if at + batch.num_rows > stop:
                     raise _Damaged("it holds more rows than the footer says")
                 yield _Stored(at, batch, bool(coded))
@@ -132,16 +133,34 @@ class RowGroups:
             if at < stop:
                 raise _Damaged("it holds fewer rows than the footer says")
 
+    def _coded(self, source: FileBytes, groups: Sequence[int]) -> list[int]:
+        """The leaves to read as codes. One row brings the dictionaries, which may clear them."""
+        risky = risky_leaves(self.footer, source, groups, self._leaves)
+        if not risky or len(groups) > 1:
+            return list(risky)
+        leaves = list(risky)
+        options = {"buffer_size": _LEAST_BUFFER, "read_dictionary": leaves}
+        with suppress(_Damaged):
+            for row in self._batches(source, groups, leaves, 1, False, **options):
+                return with_long_values(risky, row)
+        return leaves
+
     def _batches(
-        self, source: FileBytes, groups: list[int], rows: int, threads: bool, **options: Any
+        self,
+        source: FileBytes,
+        groups: Sequence[int],
+        leaves: list[int],
+        rows: int,
+        threads: bool,
+        **options: Any,
     ) -> Iterator[pa.RecordBatch]:
         if not rows:
             return
         try:
             reader = self.footer.open(
-                pa.PythonFile(source, "r"), page_checksum_verification=self._check_crc, **options
+                source.stream(), page_checksum_verification=self._check_crc, **options
             )
-            for batch in reader.iter_batches(rows, groups, self._leaves, threads):
+            for batch in reader.iter_batches(rows, groups, leaves, threads):
                 if batch.num_rows:
                     yield batch
         except MemoryError:
@@ -155,6 +174,11 @@ class RowGroups:
                     f"{message} Leave out the column at fault with select()."
                 ) from None
             raise _Damaged(first_line(error)) from None
+
+
+def _consecutive(groups: Sequence[int]) -> list[list[int]]:
+    runs = groupby(enumerate(groups), lambda pair: pair[1] - pair[0])
+    return [[group for _, group in run] for _, run in runs]
 
 
 def _piece_rows(count: int, nbytes: int, piece_bytes: int) -> int:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,8 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.meter import carried
 from recordfeed.storage.files import File
 
-_NONE: Ints = np.zeros(0, np.int64)
+_MAGIC_BYTES = 4
+_SLACK_BYTES = 100  # pyarrow reads this far past a chunk, as old writers understated its size
 
 
 class FileBytes:
@@ -22,17 +25,34 @@ class FileBytes:
 
     closed = False
 
-    def __init__(self, file: File, starts: Ints = _NONE, stops: Ints = _NONE) -> None:
-        starts, stops = _merged(starts, stops)
+    def __init__(
+        self, file: File, starts: Sequence[int] = (), held: Sequence[pa.Buffer] = ()
+    ) -> None:
+        """`held` has the bytes that are in hand already, from each of the ascending `starts` on."""
         self.failure: BaseException | None = None
         self._file = file
         self._read = carried(file.read)  # pyarrow may call from threads of its own
         self._position = 0
-        self._starts, self._stops = starts.tolist(), stops.tolist()
-        self._places = np.concatenate([[0], np.cumsum(stops - starts)]).tolist()
-        self._held = pa.allocate_buffer(self._places[-1])
+        self._starts, self._held = starts, held
+        self._is_native = False
+
+    @classmethod
+    def fetched(cls, file: File, starts: Ints, stops: Ints) -> FileBytes:
+        """For reading these ranges."""
+        starts, stops = _merged(starts, stops)
+        if is_front := len(starts) == 1 and starts[0] <= _MAGIC_BYTES:
+            starts[0], stops[0] = 0, min(stops[0] + _SLACK_BYTES, file.size)
+        places = list(accumulate((stops - starts).tolist(), initial=0))
+        buffer = pa.allocate_buffer(places[-1])
         if len(starts):
-            file.read_into(starts, stops, memoryview(self._held).cast("B"))
+            file.read_into(starts, stops, memoryview(buffer).cast("B"))
+        source = cls(file, starts.tolist(), [buffer[at:stop] for at, stop in pairwise(places)])
+        source._is_native = bool(is_front)
+        return source
+
+    def stream(self) -> pa.NativeFile:
+        """The front of a file is read with no call into Python, and so no wait for the GIL."""
+        return pa.BufferReader(self._held[0]) if self._is_native else pa.PythonFile(self, "r")
 
     def seek(self, offset: int, whence: int = 0) -> int:
         self._position = offset + (0, self._position, self._file.size)[whence]
@@ -47,9 +67,10 @@ class FileBytes:
     def read_buffer(self, size: int) -> pa.Buffer | bytes:
         start = min(self._position, self._file.size)
         self._position = stop = min(start + size, self._file.size)
-        held = bisect_right(self._starts, start) - 1
-        if held >= 0 and stop <= self._stops[held]:
-            return self._held.slice(self._places[held] + start - self._starts[held], stop - start)
+        if number := bisect_right(self._starts, start):
+            first, held = self._starts[number - 1], self._held[number - 1]
+            if stop - first <= held.size:
+                return held.slice(start - first, stop - start)
         try:
             return self._read(start, stop)
         except BaseException as error:
@@ -62,6 +83,8 @@ class FileBytes:
 
 def _merged(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """Ranges in ascending order, with those that touch or overlap made one."""
+    if len(starts) and (starts[1:] == stops[:-1]).all() and starts[0] < stops[-1]:
+        return starts[:1].copy(), stops[-1:].copy()
     keep = np.flatnonzero(stops > starts)
     if not len(keep):
         return keep, keep

@@ -7,6 +7,7 @@ the order of a feed, and stops saved states from loading.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from recordfeed.storage.files import File
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
 _OFFSET_BYTES = 4
+_UNPACKED = attrgetter("total_uncompressed_size")
 _MOST = 1 << 44  # keeps the sums of a damaged footer's sizes inside int64
 _SHORT_ENTRY = 64  # not worth a read to learn more exactly
 HEADER_BYTES = 64
@@ -23,17 +25,22 @@ _PAGE_BYTES = 1 << 20
 CURSOR_BYTES = 1 << 20  # a cursor's buffers and its rows in hand, beside the pages
 
 
-def decoded_sizes(file: File, column: Any, chunks: Sequence[Any]) -> list[int]:
-    """The size of each chunk of one leaf column. It depends on the file's bytes alone."""
-    if column.physical_type != "BYTE_ARRAY":
-        width = _WIDTHS.get(column.physical_type, column.length)
-        sizes = [chunk.num_values * width for chunk in chunks]
-    else:
-        # A dictionary or prefix encoding stores a repeated value once; decoding repeats it.
-        largest = max(chunks, key=lambda chunk: chunk.total_uncompressed_size, default=None)
-        width = _OFFSET_BYTES + (_typical_length(file, largest) if largest else 0)
-        sizes = [max(chunk.total_uncompressed_size, _present(chunk) * width) for chunk in chunks]
-    return [min(max(size, 0), _MOST) for size in sizes]
+def width_of(column: Any) -> int:
+    """The bytes that each value of a leaf column takes, if they all take the same."""
+    return max(_WIDTHS.get(column.physical_type) or int(column.length), 1)
+
+
+def fixed_sizes(widths: Ints, values: Ints) -> Ints:
+    """The sizes of chunks that have so many values, by row group and leaf."""
+    return np.minimum(np.minimum(np.maximum(values, 0), _MOST // widths + 1) * widths, _MOST)
+
+
+def byte_sizes(file: File, chunks: Sequence[Any]) -> list[int]:
+    """The size of each chunk of one leaf of bytes or text. It depends on the file's bytes alone."""
+    # A dictionary or prefix encoding stores a repeated value once; decoding repeats it.
+    largest = max(chunks, key=_UNPACKED, default=None)
+    width = _OFFSET_BYTES + (_typical_length(file, largest) if largest else 0)
+    return [min(max(_UNPACKED(chunk), _present(chunk) * width, 0), _MOST) for chunk in chunks]
 
 
 def page_sizes(decoded: Ints, counts: Ints, is_bytes: Bools, created_by: str) -> Ints:
@@ -61,11 +68,11 @@ def _typical_length(file: File, chunk: Any) -> int:
     statistics = statistics_of(chunk, "BYTE_ARRAY")
     known = statistics is not None and statistics.has_min_max
     guess = (len(statistics.min_raw) + len(statistics.max_raw)) // 2 if known else 0
-    if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
-        return guess
     start = chunk.dictionary_page_offset or chunk.data_page_offset
-    if not 0 < start < file.size or _entries_are_short(
-        chunk, chunk.data_page_offset - start, guess
+    if (
+        not 0 < start < file.size
+        or _entries_are_short(chunk, chunk.data_page_offset - start, guess)
+        or not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings)
     ):
         return guess
     nbytes, entries = dictionary_size(file.read(start, min(start + HEADER_BYTES, file.size)))

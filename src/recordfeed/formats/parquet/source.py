@@ -189,7 +189,7 @@ class ParquetSource(Source):
 
         def total(part: int) -> int:
             footer = self._catalog.footer(self._catalog.parts[part].file)
-            leaves = footer.leaves_of(footer.schema if schema is None else schema)
+            leaves = footer.columns.select(footer.schema if schema is None else schema).leaves
             least = np.minimum(footer.page_bytes(leaves), footer.chunks.decoded[:, leaves].sum(1))
             return int(least[groups[parts == part]].sum())
 
