@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import time
 import warnings
 from itertools import islice
 from pathlib import Path
@@ -302,3 +303,29 @@ def test_a_view_is_refused_up_front_only_if_it_holds_the_null(tmp_path, name):
             view.feed(4)
     for view in (ds[:49], ds.filter(pc.field("id") < 49), ds.filter(pc.field("label").is_valid())):
         assert ids(view.feed(4)) == list(range(49))
+
+
+@pytest.mark.parametrize("limit", [{"epochs": 3}, {"until_epoch": 3}])
+def test_repeat_loads_the_next_epoch_ahead_but_none_past_its_last(tmp_path, bytes_read, limit):
+    rf.write({"id": range(4_000), "x": [bytes(100)] * 4_000}, path := tmp_path / "a.tfrecord")
+    ds, size = rf.open(path), path.stat().st_size
+    plain = ds.feed(10, shuffle=True)
+    expected = [ids(plain) for _ in range(3)]
+    bytes_read.clear()
+    batches = ds.feed(10, shuffle=True).repeat(**limit)
+    first = ids(islice(batches, 400))
+    deadline = time.monotonic() + 60
+    while sum(bytes_read) < 2 * size and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert sum(bytes_read) == 2 * size
+    assert [first, ids(islice(batches, 400)), ids(batches)] == expected
+    assert sum(bytes_read) == 3 * size
+
+
+def test_an_epoch_that_was_loaded_ahead_is_dropped_if_another_is_wanted(ds):
+    feed, plain = ds.feed(5, shuffle=True), ds.feed(5, shuffle=True)
+    batches = feed.repeat()
+    assert len(ids(islice(batches, 10))) == 50
+    feed.set_epoch(7)
+    plain.set_epoch(7)
+    assert ids(islice(batches, 10)) == ids(plain)

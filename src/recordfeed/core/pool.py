@@ -186,10 +186,14 @@ class _Pool(Generic[T, R]):
         # A borrowed thread counts as busy for life, and any other only while it is in `function`.
         mine = set() if self._borrows else {threading.current_thread()}
         self.budget.busy |= mine
+        outcome: tuple[Any, BaseException | None]
         try:
-            slot.put((self._function(item), None))
+            outcome = self._function(item), None
         except BaseException as error:
-            slot.put((None, error))
+            outcome = None, error
+        del item  # before the consumer can go on, which counts on that memory being free
+        slot.put(outcome)
+        del outcome  # or an error's traceback would hold this frame in a cycle
         self.budget.busy -= mine
         return True
 

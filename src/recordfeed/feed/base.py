@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 import sys
 import warnings
 from collections import deque
@@ -22,6 +22,7 @@ from recordfeed.feed.assembler import Assembler, Tally
 from recordfeed.feed.epoch import Epoch
 from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.finisher import Finisher, has_valid
+from recordfeed.feed.lookahead import Lookahead
 from recordfeed.feed.overruns import overruns
 from recordfeed.feed.position import Position, Progress
 from recordfeed.feed.schedule import Schedule
@@ -35,6 +36,7 @@ class BaseFeed:
     """The loop and the state. A subclass that `_wraps` a feed makes its batches in another way."""
 
     batch_sampler = None  # Lightning reads it from any loader that has a sampler
+    _lookahead: Lookahead | None = None  # left by `repeat` for the iterator that it starts
 
     def __init__(self, assembler: Assembler, finisher: Finisher) -> None:
         self._assembler = assembler
@@ -76,10 +78,13 @@ class BaseFeed:
             return True
 
         def batches() -> Batches:
-            for _ in itertools.count() if epochs is None else range(epochs):
-                if not goes_on():
-                    return
-                yield from self
+            left = math.inf if epochs is None else epochs
+            stop = math.inf if until_epoch is None else until_epoch
+            with closing(Lookahead(lambda number: left > 0 and number < stop)) as lookahead:
+                while left and goes_on():
+                    left -= 1
+                    self._lookahead = lookahead
+                    yield from self
 
         goes_on()  # raises here, and not only at the first batch
         return batches()
@@ -179,6 +184,10 @@ class BaseFeed:
         size, tail = self._options.batch_size, self._options.tail_for(rank.world_size)
         return Schedule(self._feedable.total, start.position, start.lanes, size, *rank, tail)
 
+    def _epoch(self, start: Progress, rank: Rank) -> Epoch:
+        schedule = self._schedule(start, rank)
+        return Epoch(start.epoch, schedule, self._assembler, self._options, self._heavy)
+
     def _remaining(self) -> Schedule:
         """The steps from the last batch handed out to the end of its epoch."""
         return self._schedule(self._progress(), self._ranks.guess())
@@ -188,13 +197,15 @@ class BaseFeed:
 
     def _iterate(self, produce: Callable[[Epoch], Produced], quiet: bool = False) -> Batches:
         """Hand out an epoch whose batches `produce` makes, on threads or in other processes."""
+        lookahead, self._lookahead = self._lookahead or Lookahead(), None
         refuse_dataloader_worker()
         asked, usage = perf_counter(), self._usage
         position, rank = self._position, self._ranks.find()
         start = position.next_start(rank.world_size)
         schedule = self._schedule(start, rank)
         self._warn_of_costs(schedule)
-        epoch = Epoch(start.epoch, schedule, self._assembler, self._options, self._heavy)
+        epoch = lookahead.take((position.moves, start, rank)) or self._epoch(start, rank)
+        follows = lookahead.follows(start.epoch + 1)
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
             with closing(produce(epoch)) as produced:
@@ -210,6 +221,9 @@ class BaseFeed:
                         self._warn_if_unmarked(batch)
                     position.current = ours
                     ours.steps += 1
+                    if follows and epoch.has_room:
+                        after, follows = position.start_after(start, rank.world_size), False
+                        lookahead.start((moves, after, rank), self._epoch(after, rank))
                     if type(batch) is Postponed:
                         batch = batch.finish()
                     usage.batches += 1

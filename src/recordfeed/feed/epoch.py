@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import checkpoint, ordered_map
 from recordfeed.core.rank import Rank
 from recordfeed.feed.assembler import Assembler, Chunk, Origin, Tally
@@ -83,6 +84,16 @@ class Epoch:
         self._chunk_steps = 1 if is_unsized else self._most_steps
         if record_bytes >= _LARGE_RECORD_BYTES and window_bytes >= _ROOMY_WINDOW_BYTES:
             _keep_freed_memory()
+        self._scale = Scale(self._heaviest_bytes)
+        self.has_room = False  # for the next epoch's first windows
+
+    def load_ahead(self) -> None:
+        """Start on the first windows while the epoch before runs. Then `run` it, or `close` it."""
+        if len(self._schedule):
+            self._reader.load_ahead(self._schedule.share(0, 1).positions)
+
+    def close(self) -> None:
+        self._reader.close()
 
     def run(self, finish: Callable[[Chunk], Iterator[T]]) -> Generator[tuple[T, Tally], None, None]:
         """For each step, what `finish` made of it, and what to report on handing it out."""
@@ -100,8 +111,8 @@ class Epoch:
                     raise error
 
     def _tasks(self) -> Iterator[_Task | None]:
-        schedule, scale, first = self._schedule, Scale(self._heaviest_bytes), 0
-        with closing(self._open(scale)) as reader:
+        schedule, scale, first = self._schedule, self._scale, 0
+        with closing(self._reader) as reader:
             while first < len(schedule):
                 fitting = int(self._share_bytes / self._backlog.step_bytes)
                 # The first batch must not wait for later ones, which may need the next window.
@@ -109,10 +120,12 @@ class Epoch:
                 if entry := self._backlog.admit(self._stop(first, steps) - first):
                     yield scale.fitted(partial(self._read, reader, first, entry), steps)
                     first += entry.steps
+                    self.has_room = reader.has_room()
                 else:
                     yield None
 
-    def _open(self, scale: Scale) -> EpochReader:
+    @lazy
+    def _reader(self) -> EpochReader:
         schedule, feedable = self._schedule, self._assembler.feedable
         needed = sum(member.open_bytes(schedule.lanes) for member in feedable.members)
         plan = EpochPlan(
@@ -123,7 +136,7 @@ class Epoch:
             self._assembler.meter,
             schedule.lanes_read * len(feedable.members),
             schedule.lanes_read * needed,
-            scale.weigh,
+            self._scale.weigh,
             self._assembler.keyed,
         )
         return feedable.open(plan)

@@ -67,7 +67,17 @@ class EpochReader(Protocol):
     def read(self, positions: Ints) -> Fetch:
         """Do the reading that must happen in turn, and return the rest for any thread to do."""
 
-    def close(self) -> None: ...
+    def has_room(self) -> bool:
+        """Whether it has no more windows to load, and so leaves room for the next epoch's first."""
+        return False
+
+    def load_ahead(self, positions: Ints) -> None:
+        """Start to load the windows of the epoch's first positions, if it has windows."""
+        return
+
+    def close(self) -> None:
+        """Let go of whatever is held between calls."""
+        return
 
 
 class Feedable(Protocol):
@@ -246,7 +256,7 @@ class SingleSource:
         return _WindowReader(self, order, plan if key else plan._replace(in_flight=0), can_split)
 
 
-class _GlobalReader:
+class _GlobalReader(EpochReader):
     """One permutation of all records, read by random access."""
 
     def __init__(self, data: SingleSource, key: int, plan: EpochPlan) -> None:
@@ -261,11 +271,8 @@ class _GlobalReader:
 
         return fetch
 
-    def close(self) -> None:
-        """A random reader holds nothing between calls."""
 
-
-class _WindowReader:
+class _WindowReader(EpochReader):
     """Lanes, each opened when it is first read."""
 
     def __init__(self, data: SingleSource, order: Order, plan: EpochPlan, can_split: bool) -> None:
@@ -296,6 +303,14 @@ class _WindowReader:
             return Fetched([(source, block if rows is None else block.take(rows))])
 
         return gather
+
+    def has_room(self) -> bool:
+        lanes = list(self._lanes.values())  # another thread may be adding one
+        return bool(lanes) and all(lane.has_room for lane in lanes)
+
+    def load_ahead(self, positions: Ints) -> None:
+        for lane in set((positions % self._order.lanes).tolist()):
+            self._lane(lane).load_first()
 
     def close(self) -> None:
         while self._lanes:

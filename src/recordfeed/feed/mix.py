@@ -87,7 +87,7 @@ class Mixture:
         return replace(self.options, seed=seed, window_bytes=share)
 
 
-class _MixReader:
+class _MixReader(EpochReader):
     def __init__(self, mix: Mixture, plan: EpochPlan) -> None:
         self._mix = mix
         self._plan = plan

@@ -88,6 +88,11 @@ class Position:
             start = self._start_of(start.epoch + self.current.ends_epoch)
         return start._replace(lanes=start.lanes or world_size)
 
+    def start_after(self, start: Progress, world_size: int) -> Progress:
+        """Where the epoch after that one begins."""
+        after = self._start_of(start.epoch + 1)
+        return after._replace(lanes=after.lanes or world_size)
+
     def begin(self, start: Progress, schedule: Schedule) -> Pass:
         earlier = self.current.earlier if start.epoch == self.epoch else self.current.history()
         self.current = Pass(start, schedule, earlier, live=True)

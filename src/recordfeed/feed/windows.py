@@ -6,6 +6,7 @@ one lane, in that order.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
@@ -38,11 +39,14 @@ class LaneReader:
     """Serves a lane's records. Going forward is cheap; going back loads a window again.
 
     What `take` gave keeps its window alive until it is decoded, and `in_flight` such results may
-    be waiting for that. So after moving to a new window, the reader lets that many calls pass
-    before it loads the next. By then the old one is freed, and a lane never holds three.
+    be waiting for that. So after moving to a new window, the reader loads the next only once the
+    old one is freed, or that many calls have passed. A lane thus never holds three.
 
     `needs(start, stop)` says which of those indexes this rank will ask for; None means all.
     A window that proves too heavy for `scale` is loaded a stretch of indexes at a time.
+
+    Attributes:
+        has_room: It would now load another window, but the lane has none left.
     """
 
     def __init__(
@@ -61,7 +65,13 @@ class LaneReader:
         self._window = _NOTHING
         self._used: list[_Loaded] = []  # by the last call, which may be made again for fewer
         self._calls_until_load = 0
+        self._old: Callable[[], Block | None] = lambda: None
         self._next: Generator[_Loaded, None, None] | None = None
+        self.has_room = False
+
+    def load_first(self) -> None:
+        """Start to load the lane's first window, before anything is taken."""
+        self._next = self._load_ahead(0)
 
     def take(self, indexes: Ints, weigh: Callable[[int], None]) -> Iterator[tuple[Block, Ints]]:
         """Blocks and their rows, for indexes that ascend. `weigh` is told their sizes."""
@@ -74,8 +84,11 @@ class LaneReader:
             yield window.block, window.rows[indexes[:count] - window.start].astype(np.int64)
             indexes = indexes[count:]
             del window
-        if self._calls_until_load == 0 and self._window.stop < self._lane.size:
-            self._next = self._load_ahead(self._window.stop)
+        if self._calls_until_load > 0 and self._old() is None:
+            self._calls_until_load = 0
+        if self._calls_until_load == 0:
+            self.has_room = self._window.stop == self._lane.size
+            self._next = None if self.has_room else self._load_ahead(self._window.stop)
         self._calls_until_load -= 1
 
     def close(self) -> None:
@@ -93,7 +106,9 @@ class LaneReader:
         return self._window
 
     def _move_to(self, index: int) -> None:
-        self._calls_until_load = self._in_flight if self._window is not _NOTHING else 0
+        self._calls_until_load = self._in_flight
+        if self._window.block is not None:
+            self._old = weakref.ref(self._window.block)
         self._window = _NOTHING  # let go of each window before another is loaded
         if self._next:
             (self._window,), self._next = self._next, None
