@@ -1,14 +1,11 @@
 """The drop-ins and the writer, beside what they replace. Our checksums are always on."""
 
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 
 import harness
 import workloads
@@ -17,19 +14,26 @@ import recordfeed as rf
 import recordfeed.compat.tensorflow as compat
 from recordfeed.compat.torch_xla import TfRecordReader
 
-EXAMPLES = 10_000
+EXAMPLES = 5_000
 LISTS = {"int": "int64_list", "float": "float_list", "bytes": "bytes_list"}
 
 
-def count(items):
-    return sum(1 for _ in items)
+def row_of(job, peer, rates, target):
+    ours, theirs = rates.values()
+    texts = map(harness.rate_text, (ours, theirs))
+    return job, peer, *texts, f"{ours / theirs:.1f}x", f"{target}x" if target else ""
 
 
-def compare(job, peer, ours, theirs, target=None, expected=None):
-    found = harness.rates({"ours": ours, "theirs": theirs}, expected)
-    ratio = f"{found['ours'] / found['theirs']:.1f}x"
-    rates = map(harness.rate_text, found.values())
-    return job, peer, *rates, ratio, f"{target}x" if target else ""
+def counted(items):
+    """In runs, so that the clock is not read for each item."""
+    items = iter(items)
+    return iter(lambda: len(list(islice(items, 100))), 0)
+
+
+def compare(job, peer, ours, theirs, target=None):
+    """Each side gives one pass, as counts."""
+    streams = {"ours": harness.endless(ours), "theirs": harness.endless(theirs)}
+    return row_of(job, peer, harness.steady(streams, seconds=harness.SECONDS / 3), target)
 
 
 def read_examples(path):
@@ -38,17 +42,16 @@ def read_examples(path):
     return compare(
         "`read_example`",
         "`tfrecord` (no checksums)",
-        lambda: count(islice(iter(TfRecordReader(path).read_example, None), EXAMPLES)),
-        lambda: count(islice(tfrecord.tfrecord_loader(path, None), EXAMPLES)),
+        lambda: counted(iter(TfRecordReader(path).read_example, None)),
+        lambda: counted(tfrecord.tfrecord_loader(path, None)),
         target=5,
-        expected=EXAMPLES,
     )
 
 
 def reading():
     import tensorflow as tf
 
-    path, total = workloads.path("tabular"), workloads.SIZES["tabular"][0]
+    path = workloads.path("tabular")
     # The `tfrecord` package cannot share a process with TensorFlow.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         yield pool.submit(read_examples, path).result()
@@ -59,10 +62,9 @@ def reading():
         yield compare(
             job,
             "`tf_record_iterator`",
-            lambda records=records: count(records()),
-            lambda: count(tf.compat.v1.io.tf_record_iterator(path)),
+            lambda records=records: counted(records()),
+            lambda: counted(tf.compat.v1.io.tf_record_iterator(path)),
             target,
-            expected=total,
         )
 
 
@@ -77,9 +79,7 @@ def parsing():
             name: module.io.FixedLenFeature([], kinds[kind])
             for name, (kind, _) in workloads.SCHEMAS["tabular"].items()
         }
-        return lambda: sum(
-            len(module.io.parse_example(payloads, features)["label"]) for _ in range(20)
-        )
+        return lambda: [len(module.io.parse_example(payloads, features)["label"])]
 
     yield compare("`parse_example`", "`tf.io.parse_example`", parse_with(compat), parse_with(tf))
 
@@ -107,29 +107,11 @@ def writing(folder):
         ("Write a table, gzip", table, "ours.tfrecord.gz", "GZIP", None),
         ("Write dicts", rows, "ours.tfrecord", "", None),
     ):
-        yield compare(
-            job,
-            "Examples and `TFRecordWriter`",
-            lambda data=data, name=name: rf.write(data, folder / name).count,
-            lambda options=options: write_examples(rows, folder / "theirs", options),
-            target,
-        )
-
-
-def seconds(command, rounds):
-    def once():
-        start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    return f"{median(once() for _ in range(rounds)):.2f}"
-
-
-def start_up(folder):
-    (path,) = rf.write({"label": range(100)}, folder / "small.tfrecord").paths
-    size = [sys.executable, "-m", "recordfeed", "size", path]
-    yield "`recordfeed size` on a small file", seconds(size, harness.ROUNDS), 0.5
-    yield "`import tensorflow`", seconds([sys.executable, "-c", "import tensorflow"], 1), ""
+        jobs = {
+            "ours": lambda data=data, name=name: rf.write(data, folder / name).count,
+            "theirs": partial(write_examples, rows, folder / "theirs", options),
+        }
+        yield row_of(job, "Examples and `TFRecordWriter`", harness.rates(jobs), target)
 
 
 def main():
@@ -141,7 +123,6 @@ def main():
             ["Job", "Peer", "recordfeed", "Peer's rate", "Ratio", "Target"],
             (row for job in jobs for row in job),
         )
-        harness.table("Start-up", ["Command", "Seconds", "Limit"], start_up(Path(name)))
 
 
 if __name__ == "__main__":

@@ -5,18 +5,16 @@ python benchmarks/engines.py [ray] [spark] [planning]
 
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import apart
 import harness
 import workloads
 
 import recordfeed as rf
 
-ROUNDS = min(harness.ROUNDS, 3)
 # Ray's reader would take far too long over the whole workload, so its rate is taken on a part.
 PEER_RECORDS = 2_000
 FILES, FILE_BYTES, RANKS = 100_000, 10**9, 1024
@@ -46,41 +44,43 @@ def on_ray(folder):
 
         # The first round starts the workers and imports TensorFlow there.
         assert (theirs(), drain(read(path))) == (PEER_RECORDS, total)
-        rates = harness.rates({"ours": lambda: drain(read(path)), "ray": theirs}, rounds=ROUNDS)
+        rates = harness.rates({"ours": lambda: drain(read(path)), "ray": theirs})
     row = [*map(harness.rate_text, rates.values()), f"{rates['ours'] / rates['ray']:.0f}x"]
     header = ["recordfeed", "read_tfrecords", "Ratio"]
     harness.table("Ray, tabular, records a second", header, [row])
 
 
 def on_spark(folder):
-    """Each run has a process of its own, held to that many cores, the JVM's own threads too."""
+    """Each side has a process of its own, held to that many cores, the JVM's own threads too."""
     source, path = Path(workloads.path("tabular")), Path(folder, "large.tfrecord")
     with path.open("wb") as file:
         for _ in range(4):
             file.write(source.read_bytes())
     total = len(rf.open(path))
-    rates = [
-        total / float(subprocess.check_output([sys.executable, __file__, "_spark", path, cores]))
-        for cores in "12"
-    ]
+    commands = {cores: [sys.executable, __file__, "_spark", path, cores] for cores in (1, 2)}
+    with apart.started(commands) as sides:
+        jobs = {cores: lambda side=side: next(side()) for cores, side in sides.items()}
+        rates = list(harness.rates(jobs, total).values())
     row = [*map(harness.rate_text, rates), f"{rates[1] / rates[0]:.2f}x"]
     title = f"Spark, one file of {path.stat().st_size / 1e9:.1f} GB, records a second"
     harness.table(title, ["One core", "Two cores", "Ratio"], [row])
 
 
-def time_spark(path, cores):
+def serve_spark(path, cores):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
     from recordfeed.integrations.spark import register
 
     spark = engines()["start_spark"](f"local[{cores}]")
     register(spark)
-    df, seconds = spark.read.load(path, "tfrecord"), []
-    for _ in range(1 + ROUNDS):  # the first warms the JVM up
-        start = time.perf_counter()
-        df.write.save(format="noop", mode="overwrite")
-        seconds.append(time.perf_counter() - start)
-    assert df.count() == len(rf.open(path))
-    print(statistics.median(seconds[1:]))
+    df = spark.read.load(path, "tfrecord")
+
+    def jobs():
+        yield (total := df.count())  # this also warms the JVM up
+        while True:
+            df.write.save(format="noop", mode="overwrite")
+            yield total
+
+    apart.serve(jobs())
 
 
 def make_files(folder):
@@ -135,7 +135,8 @@ assert len(order.lane(500).window_at(0).records) > 0
 def on_planning(folder):
     make_files(folder)
     code = PLAN.format(folder=folder, ranks=RANKS, files=FILES)
-    seconds, megabytes = sorted(harness.peak_memory(code) for _ in range(ROUNDS))[ROUNDS // 2]
+    rounds = [harness.peak_memory(code) for _ in range(harness.ROUNDS)]
+    seconds, megabytes = statistics.median_low(rounds)
     title = f"Planning a shuffled feed: {FILES:,} indexed files of 1 GB, one rank of {RANKS:,}"
     harness.table(title, ["Seconds", "Peak MB"], [[f"{seconds:.1f}", f"{megabytes:.0f}"]])
 
@@ -144,7 +145,7 @@ FIGURES = {"planning": on_planning, "spark": on_spark, "ray": on_ray}
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["_spark"]:
-        time_spark(*sys.argv[2:])
+        serve_spark(*sys.argv[2:])
         sys.exit()
     if unknown := set(sys.argv[1:]) - set(FIGURES):
         sys.exit(f"There is no figure {min(unknown)!r}. Choose from {', '.join(FIGURES)}.")

@@ -1,31 +1,29 @@
 """Shuffled rows of 4,096 tokens with segment ids and positions, against tf.data and Grain.
 
 The documents have log-normal lengths (median 400, sigma 1) and Zipf-like tokens. Every contender
-gives endless int32 batches of 32 rows, from ten links to each file. It runs in a fresh process, and
-is timed once its buffers are full.
+gives endless int32 batches of 32 rows, from ten links to each file. It runs in a process of its
+own, and is timed once its buffers are full.
 
 tf.data has no packer, so it parses in bulk for one written in NumPy; "by hand" is that
 packer over a plain feed. Neither can resume. Grain reads uncompressed ArrayRecord, on processes.
 Give a number of documents to run on less data.
 """
 
-import json
 import math
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from itertools import islice
 from pathlib import Path
 
+import apart
 import harness
 import numpy as np
+import workloads
 
 DOCUMENTS, SHARDS, ROW, BATCH = 200_000, 8, 4_096, 32
-COPIES, SECONDS, ROUNDS = 10, 3, min(harness.ROUNDS, 3)
+COPIES = 10
 
 
 def generate(folder: Path, documents: int) -> None:
@@ -49,6 +47,8 @@ def generate(folder: Path, documents: int) -> None:
         for record in rf.open(folder / f"{shard}.tfrecord").records():
             writer.write(record)
         writer.close()
+    for copies in (1, COPIES):
+        repeated(folder, copies)
 
 
 def files(folder, suffix):
@@ -167,26 +167,17 @@ def check(batch) -> None:
     assert (positions == np.where(goes_on, np.roll(positions, 1, 1) + 1, 0)).all()
 
 
-def measure(name: str, folder: str, epoch: int) -> None:
-    """Ours loads a window at a time, so the clock is read only after several of those."""
+def serve(name: str, folder: str) -> None:
     batches = iter(CONTENDERS[name](folder))
-    step = epoch if name.startswith(("recordfeed", "by hand")) else max(epoch // 24, 1)
-    check(next(islice(batches, 2 * step, None)))
-    start, count = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - start) < SECONDS * min(epoch / 500, 1):
-        count += sum(len(batch["tokens"]) for batch in islice(batches, step))
-    print(json.dumps(count / seconds), flush=True)
-    batches.close()
+    check(next(batches))
+    apart.serve(len(batch["tokens"]) for batch in batches)
 
 
 def speeds(folder: Path) -> None:
-    epoch = len(opened(folder).pack("tokens", ROW)) // BATCH
-    found: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-    for _ in range(ROUNDS):
-        for name, rates in found.items():
-            command = [sys.executable, __file__, name, str(repeated(folder, COPIES)), str(epoch)]
-            rates.append(json.loads(subprocess.check_output(command)))
-    medians = {name: statistics.median(rates) for name, rates in found.items()}
+    many = repeated(folder, COPIES)
+    commands = {name: [sys.executable, __file__, "--serve", name, many] for name in CONTENDERS}
+    with apart.started(commands) as contenders:
+        medians = harness.steady(contenders)
     ours = medians["recordfeed"]
     rows = [(name, harness.rate_text(r), f"{ours / r:.1f}x") for name, r in medians.items()]
     harness.table(f"Rows of {ROW:,} tokens a second", ["", "Rows", "recordfeed's lead"], rows)
@@ -205,7 +196,7 @@ def one_epoch(folder: Path, label: str, suffix: str):
 def peak(folder: Path, copies: int) -> str:
     """Of the scan and as many batches, whatever the size of the data."""
     packed = f"packing.opened({str(repeated(folder, copies))!r}).pack('tokens', {ROW})"
-    batches = f"{packed}.feed({BATCH}, shuffle=True).repeat({COPIES // copies})"
+    batches = f"zip(range(5000), {packed}.feed({BATCH}, shuffle=True).repeat())"
     _, megabytes = harness.peak_memory(f"import packing\nfor _ in {batches}: pass")
     return f"{megabytes:.0f} MB"
 
@@ -226,7 +217,7 @@ def main(documents: int = DOCUMENTS) -> None:
     warnings.filterwarnings("ignore", ".*mix poorly")
     with tempfile.TemporaryDirectory() as temporary:
         os.environ["RECORDFEED_CACHE"] = f"{temporary}/cache"
-        generate(folder := Path(temporary), documents)
+        folder = workloads.folder(f"packing-{documents}", lambda at: generate(at, documents))
         formats = {
             "TFRecord": "tfrecord",
             "gzip": "tfrecord.gz",
@@ -243,7 +234,7 @@ def main(documents: int = DOCUMENTS) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 4:
-        measure(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    if sys.argv[1:2] == ["--serve"]:
+        serve(*sys.argv[2:])
     else:
         main(*map(int, sys.argv[1:]))

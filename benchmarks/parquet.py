@@ -1,6 +1,8 @@
-"""`batches()` against pyarrow's own scanner, both verifying page checksums. The target is 0.9."""
+"""`batches()` against pyarrow's own scanner, both verifying page checksums. The target is 0.8.
 
-import tempfile
+Both keep footers from one epoch to the next, so the last row opens the files anew for each.
+"""
+
 from functools import partial
 
 import harness
@@ -8,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as pads
 import pyarrow.parquet as pq
+import workloads
 
 import recordfeed as rf
 
@@ -35,31 +38,71 @@ CASES = {
     "tabular, tiny files": (tabular, 1000, 200, 1000, 8192),
     "images": (images, 1000, 4, 150, 64),
 }
+SECONDS = harness.SECONDS / 4
 
 
-def ours(folder, batch_size):
-    return sum(batch.num_rows for batch in rf.open(folder).batches(batch_size))
+def folder_of(name):
+    make, rows, files, group_rows, _ = CASES[name]
+
+    def write(folder):
+        table = make(rows)
+        for i in range(files):
+            pq.write_table(table, folder / f"{i}.parquet", group_rows, write_page_checksum=True)
+
+    return workloads.folder(f"parquet-{make.__name__}-{files}x{rows}-{group_rows}", write)
 
 
-def scanner(folder, batch_size):
+def ours(folder):
+    return rf.open(folder).batches
+
+
+def scanner(folder):
     options = pads.ParquetFragmentScanOptions(page_checksum_verification=True)
     dataset = pads.dataset(
         folder, format=pads.ParquetFileFormat(default_fragment_scan_options=options)
     )
-    return sum(batch.num_rows for batch in dataset.to_batches(batch_size=batch_size))
+    return lambda batch_size: dataset.to_batches(batch_size=batch_size)
 
 
-def measure(name):
-    make, rows, files, group_rows, batch_size = CASES[name]
-    with tempfile.TemporaryDirectory() as folder:
-        table = make(rows)
-        for i in range(files):
-            pq.write_table(table, f"{folder}/{i}.parquet", group_rows, write_page_checksum=True)
-        contenders = {run.__name__: partial(run, folder, batch_size) for run in (ours, scanner)}
-        own, peer = harness.rates(contenders, rows * files).values()
-    return name, harness.rate_text(own), harness.rate_text(peer), f"{own / peer:.2f}"
+def epochs(opener, folder, batch_size, reopen):
+    batches = opener(folder)
+    while True:
+        yield from (batch.num_rows for batch in batches(batch_size))
+        batches = opener(folder) if reopen else batches
+
+
+def measure(name, reopen=False):
+    _, rows, files, _, batch_size = CASES[name]
+    streams = {f: partial(epochs, f, folder_of(name), batch_size, reopen) for f in (ours, scanner)}
+    own, peer = harness.steady(streams, rows * files, SECONDS * (1 + 2 * reopen)).values()
+    share = harness.gil_share(streams[ours], 3 * SECONDS)
+    label = f"{name}, opened for each epoch" if reopen else name
+    return label, *map(harness.rate_text, (own, peer)), f"{own / peer:.2f}", f"{share:.0%}"
+
+
+def feeds():
+    dataset = rf.open(folder_of("tabular"))
+    numbers = dataset.select(name for name in dataset.schema.names if "text" not in name)
+    cases = {
+        "tabular, the numbers": (numbers, 1024),
+        "tabular, with `str` objects": (dataset, 1024),
+    }
+    cases["tabular, the numbers, batches of 8,192"] = numbers, 8192
+
+    def stream(data, size):
+        return (len(batch["int_0"]) for batch in data.feed(size, shuffle=True).repeat())
+
+    streams = {name: partial(stream, *case) for name, case in cases.items()}
+    for name, rate in harness.steady(streams, seconds=3 * SECONDS).items():
+        yield name, harness.rate_text(rate), f"{harness.gil_share(streams[name], 4 * SECONDS):.0%}"
+
+
+def scans():
+    yield from map(measure, CASES)
+    yield measure("tabular, tiny files", reopen=True)
 
 
 if __name__ == "__main__":
     title = f"Parquet, rows a second ({harness.machine()})"
-    harness.table(title, ["Data", "recordfeed", "pyarrow", "Ratio"], map(measure, CASES))
+    harness.table(title, ["Data", "recordfeed", "pyarrow", "Ratio", "Under the GIL"], scans())
+    harness.table("A shuffled feed", ["Data", "Rows a second", "Under the GIL"], feeds())

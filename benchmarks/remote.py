@@ -16,7 +16,7 @@ from stores import WebServer
 
 ROWS, COLUMNS = 400_000, 40
 LAYOUTS = (1, 4, 64)
-# Each file is named this many times, so that a run is long beside its first few round trips.
+# Each file is named this many times, so that one iterator lasts for a whole turn.
 PASSES = 4
 
 
@@ -41,10 +41,11 @@ def measure(table, shards):
 
     def reader(url):
         dataset = rf.open([f"{url}/a@{shards}"] * PASSES, schema=table.schema)
-        return lambda: sum(batch.num_rows for batch in dataset.batches(1024))
+        return harness.endless(lambda: (batch.num_rows for batch in dataset.batches(1024)))
 
     try:
-        near, far = harness.rates({url: reader(url) for url in urls}, ROWS * PASSES).values()
+        streams = {url: reader(url) for url in urls}
+        near, far = harness.steady(streams, seconds=harness.SECONDS * 2 / 3).values()
     finally:
         ours.send(None)
         server.join()

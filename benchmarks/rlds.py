@@ -2,23 +2,22 @@
 
 TFDS is used in two ways: as its guides show, which shuffles decoded frames, and tuned as the
 large robot-learning code bases do it, which decodes after the shuffle. Each contender runs in a
-fresh process, and is timed from its first batch on. Name "jpeg" or "png" to run only that.
+process of its own, over endless epochs. Name "jpeg" or "png" to run only that.
 """
 
 import json
-import statistics
 import sys
-import tempfile
-import time
-from itertools import islice
+from functools import partial
 from pathlib import Path
 
+import apart
 import harness
 import numpy as np
+import workloads
 
 BYTES = 1_100_000_000
 SHARDS, STEPS, SIDE = 16, 40, {"jpeg": 256, "png": 128}
-LENGTH, BATCH, BUFFER, BATCHES = 2, 64, 10_000, 250
+LENGTH, BATCH, BUFFER = 2, 64, 10_000
 
 
 def generate(folder: Path, codec: str) -> None:
@@ -78,7 +77,7 @@ def import_tfds():
 def ours(folder: str):
     import recordfeed as rf
 
-    return rf.open(folder).steps(LENGTH).feed(BATCH, shuffle=True)
+    return rf.open(folder).steps(LENGTH).feed(BATCH, shuffle=True).repeat()
 
 
 def plain(folder: str):
@@ -89,7 +88,7 @@ def plain(folder: str):
         return episode["steps"].batch(10**4).flat_map(cut)
 
     episodes = import_tfds().builder_from_directory(folder).as_dataset("train", shuffle_files=True)
-    windows = episodes.interleave(whole_windows, num_parallel_calls=tf.data.AUTOTUNE)
+    windows = episodes.repeat().interleave(whole_windows, num_parallel_calls=tf.data.AUTOTUNE)
     return windows.shuffle(BUFFER).batch(BATCH).prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
 
 
@@ -104,7 +103,7 @@ def tuned(folder: str):
     episodes = tfds.builder_from_directory(folder).as_dataset(
         "train", shuffle_files=True, decoders={"steps": tfds.decode.SkipDecoding()}
     )
-    windows = episodes.flat_map(lambda episode: cut(episode["steps"])).shuffle(BUFFER)
+    windows = episodes.repeat().flat_map(lambda episode: cut(episode["steps"])).shuffle(BUFFER)
     batches = windows.map(decode, num_parallel_calls=tf.data.AUTOTUNE).batch(BATCH)
     return batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
 
@@ -118,35 +117,38 @@ def cut(steps):
     return tf.data.Dataset.from_tensor_slices(windows)
 
 
-def run(contender: str, folder: str, report: str) -> None:
-    batches = iter(globals()[contender](folder))
+CONTENDERS = {"recordfeed": ours, "TFDS": plain, "TFDS, tuned": tuned}
+
+
+def serve(name: str, folder: str) -> None:
+    batches = iter(CONTENDERS[name](folder))
     assert next(batches)["observation"]["image"].shape[:2] == (BATCH, LENGTH)
-    start, cpu = time.perf_counter(), time.process_time()
-    count = sum(len(batch["action"]) for batch in islice(batches, BATCHES))
-    assert count == BATCH * BATCHES
-    rates = count / (time.perf_counter() - start), count / (time.process_time() - cpu)
-    Path(report).write_text(json.dumps(rates))
+    apart.serve(len(batch["action"]) for batch in batches)
 
 
 def compare(folder: Path):
-    names = {"ours": "recordfeed", "plain": "TFDS", "tuned": "TFDS, tuned"}
-    report, found = folder / ".report", {contender: [] for contender in names}
-    for _ in range(min(harness.ROUNDS, 3)):
-        for contender, results in found.items():
-            code = f"import rlds; rlds.run({contender!r}, {str(folder)!r}, {str(report)!r})"
-            memory = harness.peak_memory(code)[1]
-            results.append((*json.loads(report.read_text()), memory))
-    medians = {c: [*map(statistics.median, zip(*r, strict=True))] for c, r in found.items()}
-    for contender, (rate, per_cpu, memory) in medians.items():
-        ratios = f"{medians['ours'][0] / rate:.2f}x", f"{medians['ours'][2] / memory:.2f}x"
-        yield names[contender], *map(harness.rate_text, (rate, per_cpu)), round(memory), *ratios
+    commands = {name: [sys.executable, __file__, "--serve", name, folder] for name in CONTENDERS}
+    with apart.started(commands) as contenders:
+        rates = harness.steady(contenders)
+        ours = rates["recordfeed"], contenders["recordfeed"].peak_megabytes
+        for name, contender in contenders.items():
+            memory = contender.peak_megabytes
+            texts = map(harness.rate_text, (rates[name], contender.per_cpu_second))
+            ratios = f"{ours[0] / rates[name]:.2f}x", f"{ours[1] / memory:.2f}x"
+            yield name, *texts, round(memory), *ratios
+
+
+def main(codecs) -> None:
+    print(harness.machine())
+    for codec in codecs:
+        folder = workloads.folder(f"rlds-{codec}", partial(generate, codec=codec))
+        title = f"Windows of {LENGTH} steps, {SIDE[codec]}-pixel {codec}, batches of {BATCH}"
+        header = "Reader", "Windows/s", "Per CPU second", "Peak MB", "Our speed", "Our memory"
+        harness.table(title, header, compare(folder))
 
 
 if __name__ == "__main__":
-    print(harness.machine())
-    for codec in sys.argv[1:] or SIDE:
-        with tempfile.TemporaryDirectory() as scratch:
-            generate(Path(scratch), codec)
-            title = f"Windows of {LENGTH} steps, {SIDE[codec]}-pixel {codec}, batches of {BATCH}"
-            header = "Reader", "Windows/s", "Per CPU second", "Peak MB", "Our speed", "Our memory"
-            harness.table(title, header, compare(Path(scratch)))
+    if sys.argv[1:2] == ["--serve"]:
+        serve(*sys.argv[2:])
+    else:
+        main(sys.argv[1:] or SIDE)

@@ -13,7 +13,7 @@ import recordfeed as rf
 from recordfeed.core.options import ReadOptions
 from recordfeed.tools.verify import verify
 
-COPIES = 8
+COPIES = 4
 
 
 def bare_read(paths: list[str]) -> int:

@@ -1,6 +1,7 @@
 """Five TFRecord workloads, written by TensorFlow itself, and the schema of each."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,16 @@ def path(name, gzip=False):
                 writer.write(pool[i % distinct])
         os.rename(f"{target}.part", target)
     return str(target)
+
+
+def folder(name, write):
+    """A folder of other inputs, which `write(folder)` fills on first use."""
+    if not (target := DATA / name).exists():
+        shutil.rmtree(part := DATA / f"{name}.part", ignore_errors=True)
+        part.mkdir(parents=True)
+        write(part)
+        part.rename(target)
+    return target
 
 
 def batch_size(name):

@@ -1,0 +1,89 @@
+"""Contenders that each need a process of their own, as streams for `harness.steady`.
+
+A process starts once, since importing a framework and filling a shuffle buffer take far longer
+than a turn. It is frozen between its turns, so it takes no CPU time and reads nothing ahead.
+"""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_REPORT_SECONDS = 0.01
+
+
+def serve(counts):
+    """In a contender's process: run an endless stream. Its first batch is not timed."""
+    next(counts)
+    os.killpg(0, signal.SIGSTOP)
+    pipe, total = int(os.environ["BENCH_PIPE"]), 0
+    reported, cpu = time.perf_counter(), time.process_time()
+    for count in counts:
+        total += count
+        if time.perf_counter() - reported > _REPORT_SECONDS:
+            os.write(pipe, f"{total} {time.process_time() - cpu}\n".encode())
+            reported, total = time.perf_counter(), 0
+
+
+class Contender:
+    """Call it for its stream. It has a process group, so that its workers freeze with it."""
+
+    def __init__(self, command):
+        ours, theirs = os.pipe()
+        self._process = subprocess.Popen(
+            list(map(str, command)),
+            stdin=subprocess.DEVNULL,
+            env={**os.environ, "BENCH_PIPE": str(theirs)},
+            pass_fds=[theirs],
+            start_new_session=True,
+        )
+        os.close(theirs)
+        self._reports = os.fdopen(ours)
+        self._count = self._cpu_seconds = 0
+
+    def __call__(self):
+        os.killpg(self._process.pid, signal.SIGCONT)
+        try:
+            for line in self._reports:
+                count, seconds = line.split()
+                self._count, self._cpu_seconds = self._count + int(count), float(seconds)
+                yield int(count)
+            raise RuntimeError(f"{self._process.args} ended.")
+        finally:
+            os.killpg(self._process.pid, signal.SIGSTOP)
+
+    @property
+    def per_cpu_second(self):
+        return self._count / self._cpu_seconds
+
+    @property
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    def wait_until_ready(self):
+        found = os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if found.si_code != os.CLD_STOPPED:
+            raise RuntimeError(f"{self._process.args} ended before its first batch.")
+
+    def close(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGTERM)
+            os.killpg(self._process.pid, signal.SIGCONT)
+        self._process.wait()
+        self._reports.close()
+
+
+@contextmanager
+def started(commands):
+    """A contender for each named command, which must call `serve`."""
+    with ExitStack() as stack:
+        contenders = {}
+        for name, command in commands.items():
+            contenders[name] = Contender(command)
+            stack.callback(contenders[name].close)
+        for contender in contenders.values():
+            contender.wait_until_ready()
+        yield contenders
