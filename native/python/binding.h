@@ -122,5 +122,6 @@ void bind_examples(nb::module_& m);
 void bind_frames(nb::module_& m);
 void bind_packing(nb::module_& m);
 void bind_permutations(nb::module_& m);
+void bind_tar(nb::module_& m);
 
 }  // namespace recordfeed

@@ -10,4 +10,5 @@ NB_MODULE(_native, m) {
   bind_frames(m);
   bind_packing(m);
   bind_permutations(m);
+  bind_tar(m);
 }

@@ -68,6 +68,35 @@ def iter_payloads(buffers: Sequence[_Bytes], refs: _Ints) -> Iterator[bytes]:
 def bytes_objects(data: _Bytes, offsets: _Ints) -> npt.NDArray[np.object_]:
     """An object array in which the i-th is `bytes(data[offsets[i]:offsets[i + 1]])`."""
 
+# Frames; their offsets and then the end; and where each sample starts and stops in the archive.
+_Samples: TypeAlias = tuple[npt.NDArray[np.uint8], _Ints, _Ints, _Ints]
+
+def walk_samples(data: _Bytes, closes: bool) -> tuple[_Samples, tuple[str, int, int, int, str]]:
+    """The whole WebDataset samples in some of a tar archive, as Examples, and how the walk ended.
+
+    With `closes`, the end of `data` also ends a sample. The second result is:
+
+    - Why: "short" of data, a block of "zeros", a bad "header" or "extension" header; or the next
+      sample has a field "twice", has a "sparse" one, or is too "large".
+    - Where to go on. That is past `data` if its first member is no field, and runs past it.
+    - The offset of the last header that was looked at.
+    - For "short", how many bytes `data` must have to get further.
+    - The path of the member for which a sample is refused.
+    """
+
+def pick_samples(data: _Bytes, ends: _Ints, counts: _Ints, rows: _Ints) -> _Samples:
+    """Some ascending `rows` of the samples in intervals that lie end to end.
+
+    Those of an interval that is not exactly `counts` whole samples are empty, from 0 to 0.
+    """
+
+def tar_member(data: _Bytes) -> tuple[str, int, bytes, bool]:
+    """Of the first member: "" or why its headers cannot be read, as above; its end, or how many
+    bytes are needed; its sample's key, if it has one; and whether an extension gave its name."""
+
+def find_tar_header(data: _Bytes) -> int | None:
+    """The first offset of a whole header with ustar's magic and a good checksum."""
+
 class Decoder:
     """Decodes Examples and SequenceExamples into columns. Immutable, so threads may share it.
 

@@ -87,10 +87,11 @@ class Format:
 
 
 class ReadFormat(Format, ABC):
-    """A kind of file that can be read."""
+    """A kind of file that can be read. One that `is_archive` is data only where no other is."""
 
     has_checksums = True
     has_index = False
+    is_archive = False
 
     @abstractmethod
     def recognises(self, file: File, head: bytes) -> bool:

@@ -11,6 +11,7 @@ from recordfeed.formats.jsonl import JsonLines
 from recordfeed.formats.parquet.format import Parquet
 from recordfeed.formats.tfds.format import TFDS
 from recordfeed.formats.tfrecord.format import TFRecord
+from recordfeed.formats.webdataset.format import WebDataset
 from recordfeed.storage.codecs import suffixes_of
 
 F = TypeVar("F", bound=Format)
@@ -20,6 +21,7 @@ _ROWS = (
     TFRecord(),
     Bagz(),
     Parquet(),
+    WebDataset(),
     TFDS(),
     JsonLines(),
 )

@@ -17,7 +17,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.storage.files import File, Keep, costs_at
 from recordfeed.storage.leftovers import LeftOut, hidden, passed_over
-from recordfeed.storage.shards import shard_names
+from recordfeed.storage.shards import range_names, shard_names
 from recordfeed.storage.stores import stat, store_for
 from recordfeed.storage.urls import PathLike, is_http, is_url, join, locate, redact, split_query
 
@@ -101,11 +101,12 @@ class Listing:
         try:
             files = self._literal(location)
         except _refusals(location):
-            if shard_names(name) == [name] and not (_WILDCARD.search(name) or _BRACES.search(name)):
+            is_one = shard_names(name) == range_names(name) == [name]
+            if is_one and not (_WILDCARD.search(name) or _BRACES.search(name)):
                 raise
             files = None
         if files is None:
-            return self._shard_set(location) or self._matches(location)
+            return self._range(location) or self._shard_set(location) or self._matches(location)
         if not files:
             raise FileNotFoundError(
                 f"The folder {redact(location)} holds no data files. Index files and names that "
@@ -124,6 +125,12 @@ class Listing:
             with suppress(*_ABSENT, PermissionError):
                 return self._glob(location, []) or [file]
         return [file]
+
+    def _range(self, location: str) -> list[File]:
+        """Every name in a range must exist, or match something."""
+        if (names := range_names(location)) == [location]:
+            return []
+        return [file for each in map_all(self._expand, names, _lookups(location)) for file in each]
 
     def _shard_set(self, location: str) -> list[File]:
         names = shard_names(location)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -12,6 +13,7 @@ from recordfeed.storage.urls import PathLike, redact, split_query
 _SPEC = re.compile(r"(.*)@(\d+)(\.[^/@]*)?", re.DOTALL)
 # Hugging Face puts a hash, different for each shard, between the count and the extension.
 _SHARD = re.compile(r"(.*[-_.])(\d{1,6})-of-(\d{1,6})(-[0-9a-f]{8,})?((?:[^\d/][^/]*)?)", re.DOTALL)
+_RANGE = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
 _MAX_SHARDS = 999_999
 
 
@@ -25,6 +27,23 @@ def shard_names(name: PathLike) -> list[str]:
     if not 1 <= count <= _MAX_SHARDS:
         raise ValueError(f"{redact(name)}: the number of shards must be 1 to {_MAX_SHARDS}.")
     return [f"{spec[1]}-{i:05d}-of-{count:05d}{spec[3] or ''}{query}" for i in range(count)]
+
+
+def range_names(name: str) -> list[str]:
+    """The names that each `{000..146}` stands for, as a shell spells them out."""
+    base, query = split_query(name)
+    pieces, ranges = _RANGE.split(base), []
+    for first, last in zip(pieces[1::3], pieces[2::3], strict=True):
+        is_padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
+        step = 1 if int(first) <= int(last) else -1
+        width = max(len(first), len(last)) * is_padded
+        ranges.append((range(int(first), int(last) + step, step), width))
+    if math.prod(len(numbers) for numbers, _ in ranges) > _MAX_SHARDS:
+        raise ValueError(f"{redact(name)}: the number of shards must be 1 to {_MAX_SHARDS}.")
+    names = pieces[:1]
+    for (numbers, width), after in zip(ranges, pieces[3::3], strict=True):
+        names = [f"{before}{number:0{width}d}{after}" for before in names for number in numbers]
+    return [each + query for each in names] if ranges else [name]
 
 
 def rival_sets(paths: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from recordfeed.core.options import ReadOptions
@@ -21,16 +21,18 @@ _SIDE_NAME = re.compile(
 )
 _SIDE_SUFFIX = re.compile(
     r"(?i)\.(txt|md|rst|html?|pdf|jsonl?|ya?ml|toml|ini|cfg|config|xml|csv|tsv|log|py|ipynb|sh|pb"
-    r"|pbtxt|proto|vocab|model|pkl|np[yz]|png|jpe?g|svg|crc|md5|sha\d+|lock|dvc|zip|tar"
+    r"|pbtxt|proto|vocab|model|pkl|np[yz]|png|jpe?g|svg|crc|md5|sha\d+|lock|dvc|zip"
     r"|gif|webp|bmp|tiff?|mp[34]|m4[av]|mkv|webm|avi|mov|wav|flac|ogg|identifier)(\.gz)?$"
 )
 _SHARD = re.compile(r"-\d+-of-\d+")
 _MOST_LOOKS = 16
+_ARCHIVES = {name: format for name, format in READ.items() if format.is_archive}
 
 
 def choose(found: Found, options: ReadOptions) -> ReadFormat:
     """Leave out what is not data of one format, and give that format."""
     _leave_out(found, _side_files(found.files, options))
+    _leave_out(found, _archives(found.files, options))
     format = READ[options.format] if options.format else _format_of_all(found.files)
     if options.format:
         _leave_out(found, _other_formats(found.files, format, options))
@@ -90,6 +92,29 @@ def _side_files(files: list[File], options: ReadOptions) -> dict[str, LeftOut]:
         reason = "it holds records, but is not one of the shards"
         left = {path: LeftOut(path, reason, loud=True) for path in odd} | left
     return left
+
+
+def _archives(files: list[File], options: ReadOptions) -> dict[str, LeftOut]:
+    """Beside other data, an archive is most often a backup, or what that data came from."""
+    named = {f.path: format for f in files if f.listed and (format := named_by(f.path, _ARCHIVES))}
+    if not named or options.format in _ARCHIVES:
+        return {}
+    others = [file for file in files if file.path not in named]
+    told = (_format_of(file) or named_by(file.path, READ) for file in others[:_MOST_LOOKS])
+    if not (options.format or any(format and not format.is_archive for format in told)):
+        return {}
+    suspects = [file for file in files if file.path in named]
+    formats = zip(suspects, _formats_of(suspects, options), strict=True)
+    left = {file.path for file, format in formats if not format or format.is_archive}
+    # As with side files, one that is named like the data but for its number is a damaged shard.
+    families = {_family(file.path) for file in files if file.path not in left}
+    counts = Counter(map(_family, left))
+    reason = 'an archive beside other data, which format="{}" reads instead'
+    return {
+        path: LeftOut(path, reason.format(named[path].name), loud=counts[_family(path)] > 1)
+        for path in left
+        if _family(path) not in families
+    }
 
 
 def _other_formats(

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.options import ReadOptions
+from recordfeed.decoders.base import Decoder
 from recordfeed.formats.format import Advance, ReadFormat
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.index import FileIndex, Index
+from recordfeed.source.protocol import Source
 from recordfeed.storage.compression import Member
 from recordfeed.storage.files import File
 
@@ -97,6 +99,10 @@ class Container(ReadFormat, ABC):
     @abstractmethod
     def codec_of(self, file: File, options: ReadOptions) -> str:
         """The compression of a file's records, or "none"."""
+
+    def implied_decoders(self, source: Source) -> Mapping[str, Decoder]:
+        """As `Source.implied_decoders`."""
+        return {}
 
     def text_indexes(
         self, path: str, files: Sequence[File], options: ReadOptions

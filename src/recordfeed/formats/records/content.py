@@ -55,6 +55,11 @@ class Content:
         self.broken: BrokenStream | None = None
 
     @property
+    def start(self) -> int:
+        """The first offset that it can still slide to."""
+        return self.end - len(self._data)
+
+    @property
     def packed_position(self) -> int:
         stream = self._stream
         return stream.packed_position if isinstance(stream, Inflater) else self.end

@@ -10,10 +10,12 @@ from itertools import chain, pairwise
 import numpy as np
 
 from recordfeed.core.options import ReadOptions
+from recordfeed.formats.format import Advance
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Container, Part
+from recordfeed.formats.records.content import Content
 from recordfeed.formats.records.index import Index
-from recordfeed.formats.records.marks import spacing
+from recordfeed.formats.records.marks import Marker, spacing
 from recordfeed.storage.ahead import with_heads
 from recordfeed.storage.files import File
 
@@ -49,3 +51,19 @@ class Marked(Container, ABC):
             return spacing(max(file.size for file in files))
         marks = index.marks(int(np.diff(index.bounds).argmax()))
         return int((marks.counts - 1) @ (marks.stops - marks.starts) // max(marks.counts.sum(), 1))
+
+
+def marking(
+    pieces: Iterator[Piece], content: Content, marker: Marker, advance: Advance
+) -> Iterator[Piece]:
+    """The pieces of a scan of `content`, each shown to `marker` on its way."""
+    done = content.packed_position
+    for piece in pieces:
+        marker.members += content.members(len(marker.members))
+        if piece.stops is not None:
+            marker.add_ranges(piece.offsets, piece.stops)
+        elif not piece.error:
+            marker.add(piece.offsets, len(piece.data))
+        advance(content.packed_position - done)
+        done = content.packed_position
+        yield piece

@@ -116,6 +116,15 @@ class Marker:
         self._count += len(offsets)
         self._end, self._last_key = int(offsets[0]) + nbytes, int(keys[-1])
 
+    def add_ranges(self, starts: Ints, stops: Ints) -> None:
+        """Records that may have other things between them."""
+        keys = starts // self._spacing + self._members_before(starts)
+        previous_stops = np.append(self._end, stops[:-1])
+        rows = np.flatnonzero(np.diff(keys, prepend=self._last_key) | (starts != previous_stops))
+        self._columns.append(np.stack([rows + self._count, starts[rows], previous_stops[rows]]))
+        self._count += len(starts)
+        self._end, self._last_key = int(stops[-1]), int(keys[-1])
+
     def _members_before(self, offsets: Ints) -> Ints | int:
         first = bisect_right(self.members, offsets[0], key=lambda member: member.unpacked)
         later = [member.unpacked for member in self.members[first:]]

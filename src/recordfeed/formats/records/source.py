@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
@@ -19,6 +19,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all
 from recordfeed.core.progress import size_text
 from recordfeed.core.types import with_strings
+from recordfeed.decoders.base import Decoder
 from recordfeed.formats.example.decode import GIVEN, Decoding
 from recordfeed.formats.example.schema import column_of
 from recordfeed.formats.example.survey import Survey
@@ -150,6 +151,9 @@ class RecordSource(Source):
                         self.damage.report(note.error(file.path))
             self._known.has_reported = True
         return index.layout
+
+    def implied_decoders(self) -> Mapping[str, Decoder]:
+        return self.container.implied_decoders(self)
 
     def slack_bytes(self) -> int:
         return self.container.slack_bytes(self.files, self.ready_index()) if self.parts else 0

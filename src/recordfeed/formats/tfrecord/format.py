@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.format import Advance
-from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.catalog import build_index
 from recordfeed.formats.records.container import Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, Findings
-from recordfeed.formats.records.marked import Marked
+from recordfeed.formats.records.marked import Marked, marking
 from recordfeed.formats.records.marks import Marker
 from recordfeed.formats.tfrecord import content, parallel_verify, textindex
 from recordfeed.formats.tfrecord.load import FrameLoader
@@ -77,17 +76,6 @@ def _index(
     with closing(Scanner(part, options, persist=True, is_wary=is_wary)) as scanner:
         codec = scanner.content.codec
         marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
-        found = Findings.of(_marked(scanner, marker, advance), options.check_crc, threads)
+        pieces = marking(scanner.pieces(), scanner.content, marker, advance)
+        found = Findings.of(pieces, options.check_crc, threads)
     return found.index(part.file, codec, marker.finish())
-
-
-def _marked(scanner: Scanner, marker: Marker, advance: Advance) -> Iterator[Piece]:
-    content = scanner.content
-    done = content.packed_position
-    for piece in scanner.pieces():
-        marker.members += content.members(len(marker.members))
-        if not piece.error:
-            marker.add(piece.offsets, len(piece.data))
-        advance(content.packed_position - done)
-        done = content.packed_position
-        yield piece

@@ -46,7 +46,7 @@ _SIGNATURES = [
     (rb"\xff\x06\x00\x00sNaPpY", Guess("compressed with Snappy", _UNPACK)),
     (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("another layer of gzip", _TWICE)),
     (rb"PK\x03\x04", Guess("a zip archive", "Extract it first.")),
-    (rb"(?s).{257}ustar", Guess("a tar archive", "Extract it first.")),
+    (rb"(?s).{257}ustar", Guess("a tar archive", 'Open it with format="webdataset".')),
     (rb"\x89PNG|\xff\xd8\xff[\xdb-\xef]|GIF8[79]a", Guess("an image", _LEAVE_OUT)),
     (rb"\x93NUMPY", Guess("a NumPy array", _LEAVE_OUT)),
     (rb"\x89HDF", Guess("an HDF5 file", _LEAVE_OUT)),

@@ -1,0 +1,1 @@
+"""WebDataset: tar archives in which neighbouring files with one key make a sample."""
