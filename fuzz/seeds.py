@@ -1,12 +1,14 @@
-"""Writes a native fuzzer's first inputs: `python fuzz/seeds.py framing|decoder|tensor FOLDER`."""
+"""Writes a native fuzzer's first inputs: `python fuzz/seeds.py NAME FOLDER`."""
 
 import random
 import struct
 import sys
+import tarfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from tar_data import archive, member
 from wire import example, feature, field, frames, header, varint
 
 RANDOM = random.Random(0)
@@ -59,10 +61,20 @@ def tensor():
         yield bytes([8, dtype]) + shape + field(number, values)
 
 
+def tar():
+    names = ["a.X", "d/._a.y", "a.y", "none", "é/" + "long" * 30 + ".z", "b.x", "b.X"]
+    for format in tarfile.PAX_FORMAT, tarfile.GNU_FORMAT:
+        for first in range(len(names)):
+            members = [member(name, b"content") for name in names[first:][:3]]
+            yield archive(members, format=format).rstrip(b"\0") + bytes(505)
+    yield archive([member("a.x", pax_headers={"size": "0", "GNU.sparse.name": "b.x"})])[:2048]
+    yield member("a.x", size=2**40, type=tarfile.GNUTYPE_SPARSE)[0].tobuf(tarfile.GNU_FORMAT)
+
+
 if __name__ == "__main__":
     name, folder = sys.argv[1], Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(
-        {"framing": framing, "decoder": decoder, "tensor": tensor}[name]()
+        {"framing": framing, "decoder": decoder, "tensor": tensor, "tar": tar}[name]()
     ):
         (folder / f"seed-{number}").write_bytes(seed)

@@ -17,7 +17,7 @@ SANITIZED_FLAGS := $(NATIVE_FLAGS) -O1 -gline-tables-only -DRECORDFEED_EXACT_MEM
 NATIVE_HEADERS := $(wildcard native/*.h tests/native/*.h)
 NATIVE_OBJECTS := $(patsubst %.cc,%.o,$(wildcard native/*.cc))
 NATIVE_TEST_OBJECTS := $(NATIVE_OBJECTS) $(patsubst %.cc,%.o,$(wildcard tests/native/*.cc))
-FUZZERS := framing decoder tensor
+FUZZERS := framing decoder tensor tar
 FUZZ_RUNS := $(FUZZERS:%=fuzz-native-%)
 
 .PHONY: native-test arm-test fuzz-native $(FUZZ_RUNS)

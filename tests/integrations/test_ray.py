@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+import tar_data
 from commands import ok, run
 from engines import local_ray
 from wire import example, frames
@@ -174,6 +175,16 @@ def test_bagz_is_written_and_read_in_parts(engine, data):
     assert sorted(row["id"] for row in ray.data.read_datasource(source).take_all()) == [
         *range(3000)
     ]
+
+
+def test_webdataset_is_read_in_parts(engine, tmp_path):
+    import ray
+
+    rows = tar_data.samples(100)
+    path = tar_data.put(tmp_path / "a.tar", tar_data.shard(rows))
+    source = engine.Datasource(str(path), partition_bytes=100_000)
+    assert len(source.get_read_tasks(1)) > 4
+    assert sorted(ray.data.read_datasource(source).take_all(), key=lambda r: r["__key__"]) == rows
 
 
 def test_packed_rows_cross_partitions_and_come_once(engine, data):

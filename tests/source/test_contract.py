@@ -4,6 +4,7 @@ A format is one row in `FORMATS`, and a view one row in `VIEWS`.
 """
 
 import gzip
+import json
 import pickle
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import tar_data
 import tfds_data
 from small_views import Pairs
 
@@ -53,6 +55,24 @@ def tfds(folder):
     tfds_data.write(folder, tfds_data.features(**tree), SHARDS)
 
 
+def webdataset(folder):
+    for number, shard in enumerate(SHARDS):
+        rows = [{"__key__": row["id"]} | {n: as_field(row[n]) for n in row} for row in shard]
+        tar_data.put(folder / f"{number}.tar", tar_data.shard(rows))
+
+
+def as_field(value):
+    return value if isinstance(value, bytes | None) else json.dumps(value).encode()
+
+
+def from_fields(batch):
+    """A tar holds only bytes, so a map gives the columns their types."""
+    columns = batch.select(SCHEMA.names).to_pydict()
+    for name in "id", "label", "frames":
+        columns[name] = [value and json.loads(value) for value in columns[name]]
+    return pa.record_batch(columns, SCHEMA)
+
+
 def gzipped(folder):
     for path in folder.iterdir():
         path.write_bytes(gzip.compress(path.read_bytes()))
@@ -80,9 +100,15 @@ class Format(NamedTuple):
     lost: range = range(SPOILED, SPOILED + 1)
     finish: Callable = lambda _: {}
     prunes: bool = False
+    typed: Callable = lambda ds: ds
 
 
 tfrecord = partial(written, suffix="tfrecord")
+tar = Format(
+    webdataset,
+    lost=range(0),
+    typed=lambda ds: ds.map(from_fields, schema=SCHEMA, input="arrow", key="tar"),
+)
 FORMATS = {
     "tfrecord": Format(tfrecord),
     "gzip": Format(tfrecord, finish=gzipped),
@@ -90,6 +116,8 @@ FORMATS = {
     "parquet": Format(parquet, lost=range(30, 40), prunes=True),
     "tfds": Format(tfds),
     "bagz": Format(partial(written, suffix="bagz"), lost=range(0)),
+    "webdataset": tar,
+    "gzipped webdataset": tar._replace(finish=gzipped),
 }
 
 
@@ -301,7 +329,7 @@ def opener(tmp_path_factory):
             for path in folder.iterdir() if spoiled else ():
                 path.write_bytes(path.read_bytes().replace(RECORDS[SPOILED]["tag"], b"tag??"))
             made[name, spoiled] = partial(rf.open, folder, **FORMATS[name].finish(folder))
-        return made[name, spoiled](**options)
+        return FORMATS[name].typed(made[name, spoiled](**options))
 
     return opener
 
