@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
@@ -15,6 +17,7 @@ from recordfeed.core.options import check_count
 from recordfeed.dataset import arguments
 from recordfeed.dataset.access import Access, Row
 from recordfeed.dataset.display import as_html
+from recordfeed.dataset.prepare import feed_of, prepare
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.feedable import SingleSource
@@ -307,7 +310,24 @@ class Dataset:
         """
         given = locals()
         options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})
-        source, projection, columns, decoders = self._for_feed(output)
+        return feed_of(partial(self._feed, options), [self._access], options)
+
+    def prepare(self, *, group: Any = None, save: str | os.PathLike[str] | None = None) -> Dataset:
+        """Do every scan that this view needs before its first batch, and return the same Dataset.
+
+        With several ranks, all must call it. They share the work out, and each gets all results.
+
+            feed = ds.pack("tokens", 4096).prepare().feed(32, shuffle=True)
+
+        Args:
+            group: The PyTorch process group that has this view. The default is the whole job.
+            save: Where to store the results. Opened with that as `index=`, this view scans nothing.
+        """
+        prepare(self._access, group, None if save is None else os.fspath(save))
+        return self
+
+    def _feed(self, options: FeedOptions) -> Feed:
+        source, projection, columns, decoders = self._for_feed(options.output)
         data = SingleSource(source, projection, options)
         return Feed(data, projection.schema, columns, decoders, options)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from types import MethodType
@@ -16,12 +16,14 @@ from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.core.types import common_field
 from recordfeed.dataset.dataset import Dataset
+from recordfeed.dataset.prepare import feed_of
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.mix import Mixture, Part
 from recordfeed.feed.named_mix import NamedMixture
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source.protocol import Projection
+from recordfeed.source.scans.scan import is_put_off
 from recordfeed.source.views.constant import WithConstant
 
 __all__ = ["Mix", "mix"]
@@ -62,7 +64,22 @@ def mix(
             raise TypeError(f"A data set's name and source_column must be text, not {name!r}.")
     if reweight and not names:
         raise ValueError('reweight=True needs names, as in rf.mix({"web": a, "code": b}, ...).')
-    labels, lengths = names or range(len(members)), list(map(len, members))
+    labels = names or range(len(members))
+    shares = None if weights is None else _in_order(weights, labels)
+    if size is not None:
+        check_count("size", size)
+    count = partial(_counts, members, labels, shares, size)
+    waits = any(is_put_off(member._source.scans()) for member in members)
+    return Mix(members, count if waits else count(), names, source_column, reweight)
+
+
+def _counts(
+    members: Sequence[Dataset],
+    labels: Sequence[str | int],
+    weights: Sequence[float] | None,
+    size: int | None,
+) -> list[int]:
+    lengths = list(map(len, members))
     shares = _in_order(lengths if weights is None else weights, labels)
     for label, weight, length in zip(labels, shares, lengths, strict=True):
         if weight and not length:
@@ -73,16 +90,15 @@ def mix(
     for label, weight, count in zip(labels, shares, counts, strict=True):
         if weight and not count:
             message = f"Data set {label!r} will never be fed: its part of size={size} rounds to 0."
-            warnings.warn(message, DataWarning, stacklevel=2)
-    return Mix(members, counts, names, source_column, reweight)
+            warnings.warn(message, DataWarning, stacklevel=3)
+    return counts
 
 
 class Mix:
     """What `mix` returns.
 
     Attributes:
-        counts: The records that each data set gives to an epoch, in the order given.
-        names: Their names in that order, if they have any.
+        names: The data sets' names in the order given, if they have any.
     """
 
     __module__ = "recordfeed"
@@ -90,16 +106,23 @@ class Mix:
     def __init__(
         self,
         datasets: Sequence[Dataset],
-        counts: Sequence[int],
+        counts: Sequence[int] | Callable[[], Sequence[int]],
         names: Sequence[str] | None = None,
         source_column: str | None = None,
         reweight: bool = False,
     ) -> None:
         self.datasets = tuple(datasets)
-        self.counts = tuple(counts)
+        self._counts = counts
         self.names = tuple(names) if names else None
         self._source_column = source_column
         self._reweight = reweight
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The records that each data set gives to an epoch, in the order given."""
+        if callable(self._counts):
+            self._counts = self._counts()
+        return tuple(self._counts)
 
     def __len__(self) -> int:
         return sum(self.counts)
@@ -116,6 +139,10 @@ class Mix:
             SchemaError: The data sets differ in their columns, types or decoders.
         """
         checked = FeedOptions(batch_size, **options)
+        members = [dataset._access for dataset in self.datasets]
+        return feed_of(partial(self._feed, checked), members, checked)
+
+    def _feed(self, checked: FeedOptions) -> Feed:
         used = [number for number, count in enumerate(self.counts) if count]
         labels = [self.names[number] if self.names else number for number in used]
         parts, columns, decoders = zip(*(self._part(n, checked.output) for n in used), strict=True)

@@ -6,7 +6,7 @@ import math
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from time import perf_counter
@@ -37,6 +37,7 @@ class BaseFeed:
 
     batch_sampler = None  # Lightning reads it from any loader that has a sampler
     _lookahead: Lookahead | None = None  # left by `repeat` for the iterator that it starts
+    _preparations: Sequence[Callable[[], None]] = ()
 
     def __init__(self, assembler: Assembler, finisher: Finisher) -> None:
         self._assembler = assembler
@@ -170,8 +171,17 @@ class BaseFeed:
             )
         self.set_epoch(epoch)
 
+    def _make(self) -> None:
+        """Do whatever was put off until the first use."""
+
+    def _prepare(self) -> None:
+        """`Dataset.prepare` for each of its data sets. Every process of the job must call this."""
+        for prepare in self._preparations:
+            prepare()
+
     def _wraps(self, feed: BaseFeed) -> None:
         """Share the feed's parts, so that the two have one position."""
+        feed._make()
         vars(self).update(vars(feed))
 
     def _produce(self, epoch: Epoch) -> Produced:

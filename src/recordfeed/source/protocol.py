@@ -24,6 +24,7 @@ from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
 from recordfeed.core.types import conflict_of
 from recordfeed.source.budget import ALONE, Budget, Scale
+from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import File, costs_of
 
 if TYPE_CHECKING:
@@ -174,9 +175,16 @@ class ReaderOf(Reader):
 
 class Candidates(Protocol):
     def __call__(
-        self, test: pc.Expression, names: Mapping[str, str] | None = None, /
+        self,
+        test: pc.Expression,
+        names: Mapping[str, str] | None = None,
+        spans: range | None = None,
+        /,
     ) -> Bools | None:
-        """`names` gives the source's column for each one that `test` reads, as views rename."""
+        """`names` gives the source's column for each one that `test` reads, as views rename.
+
+        With `spans`, only the answers for those count.
+        """
 
 
 @dataclass(frozen=True)
@@ -288,6 +296,10 @@ class Source(ABC):
     def implied_decoders(self) -> Mapping[str, Decoder]:
         """What `decode="auto"` adds to `hints.decoders`. Only a source just opened is asked."""
         return {}
+
+    def scans(self) -> list[Scan]:
+        """The passes that `layout` may need, each after those that it rests on. It runs none."""
+        return []
 
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         """About what a reader of these columns holds for each span that it has begun.

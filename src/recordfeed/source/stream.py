@@ -79,15 +79,6 @@ def payloads(source: Source) -> Iterator[bytes]:
     return chain.from_iterable(runs())
 
 
-def column_with_null(source: Source, names: Sequence[str]) -> str | None:
-    """One of these columns that has a null. The data is read only if its hints leave a doubt."""
-    expected = source.hints.nulls(projection_of(source, names, exact=True).schema) if names else {}
-    if not expected or any(expected.values()):
-        return next((name for name in names if expected.get(name)), None)
-    with closing(batches(source, projection_of(source, list(expected), True), None)) as stream:
-        return next((name for batch in stream for name in expected if has_null(batch[name])), None)
-
-
 def has_null(array: pa.Array) -> bool:
     """Whether a row is null, a value in a list of fixed size, or a number in a struct."""
     inner = [array.flatten()] if pa.types.is_fixed_size_list(array.type) else []

@@ -27,8 +27,7 @@ _VERSION = 2
 # a copy of some data must not push out what took a pass over all of it.
 _KINDS = {
     "index": 7,
-    "steps": 7,
-    "filters": 7,
+    "scans": 7,
     "unpacked": 0,
     "parquet-1": 0,
     "blocks": 0,

@@ -17,7 +17,7 @@ def refuse_to_replace(inputs: Iterable[PathLike | File], outputs: Iterable[str])
     for file in map(_location, inputs):
         by_name[_final_name(file)].append(file)
     for output in map(locate, outputs):
-        if any(_is_same(output, file) for file in by_name[_final_name(output)]):
+        if any(is_same(output, file) for file in by_name[_final_name(output)]):
             raise ValueError(
                 f"{redact(output)} is one of the files being read. Write to another name."
             )
@@ -27,7 +27,7 @@ def _final_name(location: str) -> str:
     return os.path.basename(redact(location) if is_url(location) else os.path.realpath(location))
 
 
-def _is_same(first: str, second: str) -> bool:
+def is_same(first: str, second: str) -> bool:
     """Whether two names lead to one file, through links too. Neither has to exist."""
     if is_url(first) or is_url(second):
         return _canonical(first) == _canonical(second)

@@ -7,7 +7,8 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, BinaryIO
 
@@ -21,7 +22,7 @@ from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, raise_budget
 from recordfeed.storage import ahead
-from recordfeed.storage.cache import Cache
+from recordfeed.storage.cache import DEFAULT_BYTES, Cache
 from recordfeed.storage.client import Client, Entries, Info, version_of
 from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File, Keep
 from recordfeed.storage.http import HttpClient
@@ -39,7 +40,7 @@ _FLAT = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "hf")
 
 
 class RemoteFile(File):
-    __slots__ = ("_cache_bytes", "_client", "_version")
+    __slots__ = ("_cache_bytes", "_client", "_held", "_version")
     remote = True
     costs = REMOTE
 
@@ -48,6 +49,7 @@ class RemoteFile(File):
         self._client = client
         self._version = version or f"unknown-{os.urandom(8).hex()}"
         self._cache_bytes = cache_bytes
+        self._held: set[str] | None = None  # the keys of its blocks, while it is `held`
 
     @property
     def version(self) -> str:
@@ -88,23 +90,33 @@ class RemoteFile(File):
 
     def forget(self) -> None:
         ahead.drop_head(self.key)
-        if self._cache_bytes:
+        if self._is_cached:
             cache = Cache("blocks", self._cache_bytes)
             for block in self._blocks(0, self.size):
-                cache.drop(f"{self.key}|{block}")
+                cache.drop(self._block_key(block))
 
     def from_store(self, start: int, stop: int) -> bytes:
         """One range, through the block cache if there is one."""
         if start == stop:
             return b""
-        if not self._cache_bytes:
+        if not self._is_cached:
             return self._request(start, stop)
         cache = Cache("blocks", self._cache_bytes)
         parts = []
         for block in self._blocks(start, stop):
-            data = cache.load(f"{self.key}|{block}", partial(self._request, *block))
+            key = self._block_key(block)
+            if (held := self._held) is not None:
+                held.add(key)
+            data = cache.load(key, partial(self._request, *block))
             parts.append(data[max(start - block[0], 0) : stop - block[0]])
         return b"".join(parts)
+
+    @property
+    def _is_cached(self) -> bool:
+        return bool(self._cache_bytes) or self._held is not None
+
+    def _block_key(self, block: tuple[int, int]) -> str:
+        return f"{self.key}|{block}{'' if self._cache_bytes else '|held'}"
 
     def _get(self, start: int, stop: int) -> bytes:
         head = ahead.from_head(self.key, start, stop)
@@ -118,12 +130,29 @@ class RemoteFile(File):
         return data
 
     def _blocks(self, start: int, stop: int) -> list[tuple[int, int]]:
-        size = min(_BLOCK, max(1, (self._cache_bytes or 0) // 4))
+        size = min(_BLOCK, max(1, (self._cache_bytes or DEFAULT_BYTES) // 4))
         return [(at, min(at + size, self.size)) for at in range(start - start % size, stop, size)]
 
     def _stat(self, name: str) -> File:
         options = ReadOptions(storage_options=self._client.options, cache_bytes=self._cache_bytes)
         return RemoteStore(options).stat(beside(self._client.url, name))
+
+
+@contextmanager
+def held(files: Iterable[File]) -> Iterator[None]:
+    """Keep what is fetched of these files in the cache meanwhile, even with no `cache_bytes`."""
+    keys: set[str] = set()
+    uncached = [file for file in files if isinstance(file, RemoteFile) and not file._is_cached]
+    for file in uncached:
+        file._held = keys
+    try:
+        yield
+    finally:
+        for file in uncached:
+            file._held = None
+        cache = Cache("blocks", None)
+        while keys:
+            cache.drop(keys.pop())
 
 
 def _at_once(request: Callable[[Any], Any], items: list[Any]) -> list[Any]:

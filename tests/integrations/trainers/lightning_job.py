@@ -19,7 +19,7 @@ class Model(lightning.LightningModule):
         self.weight = torch.nn.Parameter(torch.ones(()))
 
     def training_step(self, batch):
-        assert cores._local_ranks() == job.processes
+        assert cores.local_ranks() == job.processes
         job.log("train", self.global_step, self.global_rank, batch["id"], batch.get("_valid"))
         return (self.weight * batch["id"]).mean()
 

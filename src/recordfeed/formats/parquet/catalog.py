@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Bools, Ints
+from recordfeed.core.arrays import Ints
 from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.parquet.columns import Columns
-from recordfeed.formats.parquet.footer import Footer
+from recordfeed.formats.parquet.footer import TAIL_BYTES, Footer
 from recordfeed.formats.parquet.hive import Values
+from recordfeed.formats.parquet.summaries import PartSummary, Stamp, decode, encode
+from recordfeed.source.scans.saved import FOOTERS, Saved
+from recordfeed.source.scans.scan import Scan, Team
 from recordfeed.storage.files import File, costs_of
 
 T = TypeVar("T")
 
 _KEPT_FOOTER_BYTES = 8 << 20  # as stored; parsed, they take about ten times that
 _MAX_THREADS = 16  # each holds a row group, and memory should not grow with the machine
-_NONE: Ints = np.zeros(0, np.int64)
+# A saved index is compared with this many footers at once, and with each other as that is read.
+_MOST_COMPARED = 64
 
 
 class ParquetPart(NamedTuple):
@@ -35,20 +38,11 @@ class ParquetPart(NamedTuple):
     groups: slice = slice(0, None)
 
 
-@dataclass(frozen=True, eq=False)
-class PartSummary:
-    """A part's row groups: their rows, decoded size and stored size. If `error`, there are none."""
+class Catalog(Scan):
+    """The summaries come from `index=`, or from a scan that ranks share out by files."""
 
-    schema: pa.Schema | None = None
-    counts: Ints = field(default_factory=_NONE.copy)
-    nbytes: Ints = field(default_factory=_NONE.copy)
-    stored: Ints = field(default_factory=_NONE.copy)
-    nulls: dict[str, Bools] = field(default_factory=dict)
-    digest: str = ""
-    error: CorruptRecordError | None = None
+    title, reads_records = "Reading footers", False
 
-
-class Catalog:
     def __init__(self, parts: Sequence[ParquetPart], options: ReadOptions) -> None:
         self.parts = parts
         self.options = options
@@ -57,12 +51,17 @@ class Catalog:
         self._footers: LRU[Footer] = LRU(_KEPT_FOOTER_BYTES)
         self._columns: Columns | None = None  # of the last footer
         self._summaries: list[PartSummary] | None = None
+        self._saved: Saved | None = None
+        self._saved_digests: dict[str, str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.parts, self.options)
 
     def footer(self, file: File) -> Footer:
-        return self._footers.get(file.key, partial(self._read, file))
+        footer = self._footers.get(file.key, partial(self._read, file))
+        if self._saved and footer.digest != self._saved_digests[file.path]:
+            raise self._saved.stale(f"{file.path} has changed")
+        return footer
 
     def _read(self, file: File) -> tuple[Footer, int]:
         for is_last in file.tries():
@@ -86,9 +85,60 @@ class Catalog:
         return map_all(function, items, max(self.threads, self.costs.requests))
 
     def summaries(self) -> list[PartSummary]:
-        if self._summaries is None:
-            self._summaries = self.each(partial(self._summary, {}), self.parts)
+        if not self.is_known():
+            self.run(Team())
+        assert self._summaries is not None
         return self._summaries
+
+    def name(self) -> str:
+        return FOOTERS
+
+    def is_known(self) -> bool:
+        if self._summaries is None and (saved := Saved.given(self.options)):
+            self._summaries = self._compared(saved)
+            paths = (part.file.path for part in self.parts)
+            self._saved_digests = {p: s.digest for p, s in zip(paths, self._summaries, strict=True)}
+            self._saved = saved
+        return self._summaries is not None
+
+    def run(self, team: Team) -> None:
+        def work(advance: Callable[[int], None]) -> list[PartSummary]:
+            def one(part: ParquetPart) -> PartSummary:
+                summary = self._summary(schemas, part)
+                advance(TAIL_BYTES)
+                return summary
+
+            schemas: dict[bytes, pa.Schema] = {}
+            return self.each(one, self.parts[team.files(1 for _ in self.parts)])
+
+        shares = team.run(work, self.title, TAIL_BYTES * len(self.parts))
+        self._summaries = [summary for share in shares for summary in share]
+
+    def dump(self) -> list[bytes]:
+        return [encode((part.file for part in self.parts), self.summaries())]
+
+    def adopt(self, data: bytes) -> None:
+        self._summaries = decode(data, [part.file for part in self.parts])[1]
+
+    def _compared(self, saved: Saved) -> list[PartSummary]:
+        files = [part.file for part in self.parts]
+        try:
+            stamps, summaries = decode(saved.read(FOOTERS), files)
+        except ValueError:
+            raise saved.damaged() from None
+        if len(stamps) != len(files):
+            raise saved.stale(f"it is for {len(stamps)} files, and there are {len(files)}")
+        for file, (name, size, _) in zip(files, stamps, strict=True):
+            if file.size != size:
+                raise saved.stale(f"{file.path} has {file.size} bytes, {name} had {size}")
+
+        def confirm(number: int) -> None:
+            if self._summary({}, self.parts[number]).digest != summaries[number].digest:
+                raise saved.stale(f"{files[number].path} has changed")
+
+        moved = [n for n, file in enumerate(files) if Stamp.of(file).version != stamps[n].version]
+        self.each(confirm, moved[:: len(moved) // _MOST_COMPARED + 1])
+        return summaries
 
     def _summary(self, schemas: dict[bytes, pa.Schema], part: ParquetPart) -> PartSummary:
         footer = self.try_footer(part)

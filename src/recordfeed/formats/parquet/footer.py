@@ -23,7 +23,7 @@ from recordfeed.storage.files import File
 
 MAGIC = b"PAR1"
 MAX_FOOTER_BYTES = 1 << 30
-_TAIL_BYTES = 64 << 10  # as much as pyarrow asks for at first
+TAIL_BYTES = 64 << 10  # as much as pyarrow asks for at first
 # What pyarrow raises for bytes that make no sense. It reports many of them as an OSError.
 PARSE_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
 
@@ -175,7 +175,7 @@ def _numbers(chunk: Any) -> tuple[int, int, int]:
 
 def _read_tail(file: File) -> tuple[bytes, int]:
     """The file's last bytes, and how many are the footer with the length and magic after it."""
-    tail = file.read(max(0, file.size - _TAIL_BYTES), file.size)
+    tail = file.read(max(0, file.size - TAIL_BYTES), file.size)
     if tail.endswith(b"PARE"):
         raise FormatError(f"{file.path} is encrypted Parquet. Decrypt it with pyarrow first.")
     if not tail.endswith(MAGIC) or file.size < 12:

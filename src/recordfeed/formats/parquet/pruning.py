@@ -32,18 +32,30 @@ _CONVERTS_EXACTLY = re.compile(r"(u?int\d+ ?)+|(\w*(string|binary) ?)+|timestamp
 
 
 def candidates(
-    catalog: Catalog, schema: pa.Schema, predicate: pc.Expression, names: Mapping[str, str] | None
+    catalog: Catalog,
+    schema: pa.Schema,
+    predicate: pc.Expression,
+    names: Mapping[str, str] | None,
+    spans: range | None,
 ) -> Bools | None:
-    """`names` gives the stored column for each one that the predicate reads, if they differ."""
+    """`names` gives the stored column for each one that the predicate reads, if they differ.
+
+    With `spans`, only their footers are read.
+    """
     names = names or {name: name for name in schema.names}
     schema = pa.schema(schema.field(stored).with_name(name) for name, stored in names.items())
     test = ArrowPredicate(predicate)
     fields = [field for field in test.columns(schema) if not _has_foreign_set(str(test), field)]
     if not fields or not catalog.parts:
         return None
-    catalog.summaries()
+    owners = catalog.spans()[0]
+    parts = np.unique(owners if spans is None else owners[spans.start : spans.stop])
     check = partial(_of_part, catalog, {names[f.name]: f for f in fields}, schema, predicate)
-    return np.concatenate(catalog.each(check, range(len(catalog.parts))))
+    found = np.ones(len(owners), bool)
+    found[np.isin(owners, parts)] = np.concatenate(
+        [found[:0], *catalog.each(check, parts.tolist())]
+    )
+    return found
 
 
 def _has_foreign_set(text: str, field: pa.Field) -> bool:

@@ -29,7 +29,11 @@ def file_schemas(catalog: Catalog, sample: bool) -> list[tuple[str, pa.Schema]]:
     """The schemas of the readable files. The others are reported when reading reaches them."""
     parts = catalog.parts
     if sample or is_small(catalog):
-        parts = [parts[i] for i in _spread(len(parts), SAMPLE_FILES)]
+        chosen = _spread(len(parts), SAMPLE_FILES)
+        parts = [parts[i] for i in chosen]
+        known = [catalog.summaries()[i].schema for i in chosen] if catalog.is_known() else [None]
+        if all(schema is not None for schema in known):
+            return [(part.file.path, schema) for part, schema in zip(parts, known, strict=True)]
         footers = catalog.each(catalog.try_footer, parts)
         found = [(f.file.path, f.schema) for f in footers if isinstance(f, Footer)]
         if not found and footers and not catalog.options.skip:

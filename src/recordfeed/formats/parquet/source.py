@@ -20,12 +20,13 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive
-from recordfeed.formats.parquet.catalog import Catalog, ParquetPart, PartSummary
+from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import RowGroups
 from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
 from recordfeed.formats.parquet.scan import ReadPlan, scan
 from recordfeed.formats.parquet.schema import full_schema, given_schema, is_small, stored_schema
+from recordfeed.formats.parquet.summaries import PartSummary
 from recordfeed.formats.parquet.unify import check_covers, partition_value
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
@@ -33,6 +34,7 @@ from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
+from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import File
 
 if TYPE_CHECKING:
@@ -150,6 +152,9 @@ class ParquetSource(Source):
     def prepare(self, run: Map | None = None) -> None:
         self._catalog.summaries()  # footers are too little work to hand to `run`
 
+    def scans(self) -> list[Scan]:
+        return [self._catalog]
+
     def with_options(self, **changes: Any) -> ParquetSource:
         options, damage = self._changed(changes)
         catalog = Catalog(self._catalog.parts, options)
@@ -219,7 +224,7 @@ class ParquetSource(Source):
         self.layout()
         found: list[Source] = []
         for parts in _packed(self._described(), partition_bytes):
-            catalog = Catalog(parts, self.options)
+            catalog = Catalog(parts, replace(self.options, index=None))
             source = ParquetSource(catalog, self.damage, self.store, self.declared)
             source._exact = self.schema(exact=True)
             found.append(source)
@@ -241,12 +246,15 @@ class ParquetSource(Source):
         return dict.fromkeys(found & names, True)
 
     def _candidates(
-        self, predicate: pc.Expression, names: Mapping[str, str] | None = None
+        self,
+        predicate: pc.Expression,
+        names: Mapping[str, str] | None = None,
+        spans: range | None = None,
     ) -> Bools | None:
         from recordfeed.formats.parquet.pruning import candidates
 
         self.layout()
-        return candidates(self._catalog, self.schema(exact=True), predicate, names)
+        return candidates(self._catalog, self.schema(exact=True), predicate, names, spans)
 
     def _described(self) -> Iterator[tuple[ParquetPart, PartSummary]]:
         return zip(self._catalog.parts, self._catalog.summaries(), strict=True)

@@ -6,17 +6,20 @@ import io
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from operator import call
 
 from recordfeed.core.errors import StateError
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all, ordered_map
-from recordfeed.core.progress import progress, size_text
+from recordfeed.core.progress import size_text
 from recordfeed.formats.format import Advance
 from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.records.index import VERSION, Entry, FileIndex, Index, write_index
 from recordfeed.formats.records.indexing import probe, version_of
+from recordfeed.source.scans.saved import INDEX, Saved
+from recordfeed.source.scans.scan import Team, unshared
 from recordfeed.storage.ahead import fetched_once
 from recordfeed.storage.cache import Cache, Cached
 from recordfeed.storage.files import File
@@ -33,9 +36,10 @@ _MOST_PROBES = 1024
 def read_index(path: str, options: ReadOptions) -> Index:
     """A stored index, as yet not compared with any files."""
     file = stat(path, options)
-    if file.size > _SMALL_INDEX:
-        return Index(file.path, file.size, file.read)
-    return _in_memory(file.path, file.read(0, file.size))
+    first, last, _ = saved.place(INDEX) if (saved := Saved.of(file)) else (0, file.size, 0)
+    if last - first > _SMALL_INDEX:
+        return Index(file.path, last - first, lambda a, b: file.read(first + a, first + b))
+    return _in_memory(file.path, file.read(first, last))
 
 
 def shared_index(
@@ -47,7 +51,10 @@ def shared_index(
         threads = files[0].costs.threads(options)
         read = partial(ordered_map, call, [read for _, read in texts], threads)
         return _through_cache(_key(container, keyed, options), options, read)
-    index = read_index(path, options)
+    return _compared(read_index(path, options), files, options)
+
+
+def _compared(index: Index, files: Sequence[File], options: ReadOptions) -> Index:
     if len(index.entries) != len(files):
         raise _stale(index, f"it is for {len(index.entries)} files, and there are {len(files)}")
     pairs = list(zip(files, index.entries, strict=True))
@@ -72,7 +79,7 @@ def confirm(index: Index, file: File, entry: Entry) -> None:
 def _stale(index: Index, why: str) -> StateError:
     return StateError(
         f"The index {index.name} does not match the data: {why}. "
-        'Write a new one with "recordfeed index --out", or leave index= out.'
+        'Write a new one with "recordfeed index --out" or prepare(save=...), or leave index= out.'
     )
 
 
@@ -86,8 +93,28 @@ def build_index(
 ) -> Index:
     """`run` maps the indexing over the parts; by default that is done on threads."""
     one = partial(_index, container, options=options, threads=options.threads or 0)
-    files = partial(run, one, parts) if run else partial(_each, container, parts, options)
+    files = partial(run, one, parts) if run else partial(_alone, container, parts, options)
     return _through_cache(_key(container, parts, options), options, files)
+
+
+def index_together(
+    container: Container, parts: Sequence[Part], options: ReadOptions, team: Team
+) -> Index:
+    """Each rank indexes some of the parts. None holds the cache's lock while it waits."""
+    mine, total = parts[team.files(part.size for part in parts)], sum(part.size for part in parts)
+    shares = team.run(lambda tell: list(_each(container, mine, options, tell)), "Indexing", total)
+    key = _key(container, parts, options)
+    return _through_cache(key, options, lambda: chain.from_iterable(shares))
+
+
+def adopted(
+    container: Container, parts: Sequence[Part], options: ReadOptions, data: bytes
+) -> Index:
+    """The index that another rank had, of its own copy of the files."""
+    index = _in_memory("of another rank", data)
+    _compared(index, [part.file for part in parts], options)
+    cache, key = Cache("index", options.cache_bytes), _key(container, parts, options)
+    return _of_entry(entry) if (entry := cache.fetch(key, lambda file: file.write(data))) else index
 
 
 def _index(
@@ -101,7 +128,9 @@ def _index(
         return container.index(part, options, threads, advance)
 
 
-def _each(container: Container, parts: Sequence[Part], options: ReadOptions) -> Iterator[FileIndex]:
+def _alone(
+    container: Container, parts: Sequence[Part], options: ReadOptions
+) -> Iterator[FileIndex]:
     total = sum(part.size for part in parts)
     if any(part.file.remote for part in parts):
         logging.getLogger("recordfeed").warning(
@@ -110,6 +139,15 @@ def _each(container: Container, parts: Sequence[Part], options: ReadOptions) -> 
             size_text(total),
             len(parts),
         )
+    with unshared("Indexing", total) as advance:
+        yield from _each(container, parts, options, advance)
+
+
+def _each(
+    container: Container, parts: Sequence[Part], options: ReadOptions, advance: Advance
+) -> Iterator[FileIndex]:
+    if not parts:
+        return
     threads = parts[0].file.costs.threads(options)
     outer = min(threads, len(parts))
     inner = options.workers // outer
@@ -126,8 +164,7 @@ def _each(container: Container, parts: Sequence[Part], options: ReadOptions) -> 
             index = _through_cache(_key(container, [part], options), options, scan)
         return FileIndex(index.entries[0], index.stored_marks(0), index.survey)
 
-    with progress("Indexing", total) as advance:
-        yield from ordered_map(one, parts, threads if outer > 1 else 0, 8 * outer)
+    yield from ordered_map(one, parts, threads if outer > 1 else 0, 8 * outer)
 
 
 def _through_cache(

@@ -31,6 +31,7 @@ from recordfeed.formats.records.reader import indexed_loader
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import Layout, Projection, Source
+from recordfeed.source.scans.scan import Scan
 from recordfeed.source.views.subset import sliced
 from recordfeed.storage.compression import sampled_ratio
 from recordfeed.storage.cursors import CURSOR_BYTES, Cursors
@@ -55,6 +56,9 @@ class DeclaredSource(RecordSource):
     # With the counts known, planning needs no index.
     prepare = Source.prepare
     tasks = Source.tasks
+
+    def scans(self) -> list[Scan]:
+        return [replace(self._index_scan(), is_optional=True)] if self.parts else []
 
     @lazy
     def _layout(self) -> Layout:

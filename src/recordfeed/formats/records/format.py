@@ -48,7 +48,8 @@ class ReadRecordFormat(Container, ABC):
     def save_index(self, source: Source, url: str) -> None:
         assert isinstance(source, RecordSource)
         with Output(url, source.options.storage_options) as output:
-            source.index().copy_to(output.write)
+            for data in source.index().chunks():
+                output.write(data)
 
     def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:
         if found.files and (texts := self.text_indexes(path, found.files, options)):

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from types import UnionType
 from typing import NamedTuple, get_args, get_origin, get_type_hints
@@ -206,9 +206,9 @@ class Index:
             raise self._damaged()
         return marks, marks.nbytes
 
-    def copy_to(self, write: Callable[[bytes], object]) -> None:
+    def chunks(self) -> Iterator[bytes]:
         for start in range(0, self.size, 8 << 20):
-            write(self._read(start, min(start + (8 << 20), self.size)))
+            yield self._read(start, min(start + (8 << 20), self.size))
 
     def _damaged(self) -> StateError:
         return StateError(

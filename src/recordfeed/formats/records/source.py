@@ -29,6 +29,7 @@ from recordfeed.formats.records.container import Container, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
 from recordfeed.formats.records.reader import PartReader, indexed_loader
+from recordfeed.formats.records.scan import IndexScan
 from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import is_cheap, pack
 from recordfeed.source.protocol import (
@@ -40,6 +41,7 @@ from recordfeed.source.protocol import (
     Projection,
     Source,
 )
+from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import LOCAL, costs_of
 
 # Data up to this size is read whole for its schema.
@@ -160,6 +162,16 @@ class RecordSource(Source):
 
     def prepare(self, run: Map | None = None) -> None:
         self.index(run)
+
+    def scans(self) -> list[Scan]:
+        return [self._index_scan()]
+
+    def _index_scan(self) -> IndexScan:
+        def keep(index: Index) -> None:
+            self._known.index = self._known.index or index  # a text index stays the one in use
+            self._known.survey = index.survey
+
+        return IndexScan(self.container, self.parts, self.options, self.ready_index, keep)
 
     def fingerprint(self) -> str:
         return digest([(entry.records, entry.content) for entry in self.index().entries])

@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
 from transformers import Trainer
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoint
 
@@ -26,7 +27,8 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
 
     A feed makes the batches, so its batch size counts, and no `data_collator` is called for it.
     Each checkpoint holds the feed's state. Rows that are false in `_valid` add nothing to the
-    loss, and are left out of metrics and predictions.
+    loss, and are left out of metrics and predictions. The ranks share any scan of the data, as in
+    `Dataset.prepare`.
 
         trainer = FeedTrainer(model, args, train_dataset=feed, eval_dataset=val_feed)
         trainer.train(resume_from_checkpoint=True)
@@ -41,6 +43,12 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
         *more: Any,
         **options: Any,
     ) -> None:
+        evaluated = more[0] if more else options.get("eval_dataset")
+        others = evaluated.values() if isinstance(evaluated, dict) else [evaluated]
+        if feeds := [each for each in (train_dataset, *others) if isinstance(each, BaseFeed)]:
+            _ = args.device if args is not None else PartialState()  # starts the process group
+            for each in feeds:
+                each._prepare()  # before the Trainer asks for a length
         if args is not None and (feed := _feed_of(train_dataset)) is not None:
             # For the logs, and for DeepSpeed.
             args.per_device_train_batch_size = feed._options.batch_size // max(1, args.n_gpu)
@@ -53,6 +61,7 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
     def _get_dataloader(self, dataset: Any, *args: Any, **options: Any) -> Any:
         if not isinstance(dataset, BaseFeed):
             return super()._get_dataloader(dataset, *args, **options)
+        dataset._prepare()  # it may have been given only to evaluate() or predict()
         if self._has_collator:
             warnings.warn(
                 "A feed makes its own batches, so data_collator is not called for it. "

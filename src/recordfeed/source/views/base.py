@@ -15,6 +15,7 @@ from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.protocol import Decoded, Fault, Projection, Source
+from recordfeed.source.scans.scan import Scan
 from recordfeed.source.stream import good_rows
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class View(Source):
         self.options, self.damage = parent.options, parent.damage
         self.columnar, self.nested, self.typed = parent.columnar, parent.nested, parent.typed
         self.keys = parent.keys
+        self.found_nulls: dict[str, bool] = {}  # for each column that has been scanned for one
 
     @abstractmethod
     def over(self, parent: Source) -> Source:
@@ -45,6 +47,9 @@ class View(Source):
 
     def prepare(self, run: Map | None = None) -> None:
         self.parent.prepare(run)
+
+    def scans(self) -> list[Scan]:
+        return self.parent.scans()
 
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         return self.parent.cursor_bytes(schema)

@@ -136,11 +136,15 @@ class Edited(Mapped):
         return super()._nulls(schema) | dict.fromkeys(sure, True)
 
     def _candidates(
-        self, test: pc.Expression, names: Mapping[str, str] | None = None
+        self,
+        test: pc.Expression,
+        names: Mapping[str, str] | None = None,
+        spans: range | None = None,
     ) -> Bools | None:
         if names is None or any(name in self._made_names() for name in names.values()):
             return None
-        return self.parent.hints.candidates(test, {k: self._origin(v) for k, v in names.items()})
+        stored = {name: self._origin(own) for name, own in names.items()}
+        return self.parent.hints.candidates(test, stored, spans)
 
 
 class Renamed(Edited):

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.protocol import Source
+from recordfeed.source.views.base import View
 from recordfeed.source.views.mapped import Function, Mapped
 
 
@@ -18,6 +19,8 @@ class WithConstant(Mapped):
     def __init__(self, parent: Source, name: str, value: int) -> None:
         super().__init__(parent)
         self.field, self._value = pa.field(name, pa.int32()), value
+        if isinstance(parent, View):
+            self.found_nulls = parent.found_nulls
 
     def over(self, parent: Source) -> Source:
         return WithConstant(parent, self.field.name, self._value)

@@ -4,28 +4,126 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import cache
-from typing import Any, BinaryIO
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bools, Bytes, Ints
 from recordfeed.core.arrow import take
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin
-from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
+from recordfeed.source.protocol import Block, Decoded, Projection, Source
+from recordfeed.source.scans.scan import Scan, Team
 from recordfeed.source.stream import good_rows, has_null, map_blocks
 from recordfeed.source.views.base import until_unfit
+from recordfeed.source.views.measure import NO_KEY, Measure
 from recordfeed.source.views.predicate import Predicate
 from recordfeed.source.views.selection import Bits, Selection, Strided, is_selected
 from recordfeed.source.views.subset import Selected, Subset
-from recordfeed.storage.cache import Cache, Uncacheable
 
 # How many records are tested again when their bits come from the cache.
 _RETESTED = 256
+
+
+class _Found(NamedTuple):
+    """The matches, and for each of the predicate's columns, whether one has a null there."""
+
+    bits: Bits
+    nulls: dict[str, bool]
+
+
+class _Tested(NamedTuple):
+    """A block's records, a bit for each, and the columns in which a match has a null."""
+
+    records: int
+    packed: Bytes
+    nulls: list[str]
+
+
+class _Matches(Measure[_Tested, list[_Tested], _Found]):
+    def __init__(self, source: Source, predicate: Predicate) -> None:
+        super().__init__(source, "Filtering")
+        self._predicate = predicate
+        self._searched: Selection = Strided(range(0))
+
+    def columns(self) -> pa.Schema:
+        return _tested_columns(self.source, self._predicate, exact=True)
+
+    def settings(self) -> object:
+        return self._predicate.identity or str(self._predicate), self._predicate.keys
+
+    @property
+    def is_cached(self) -> bool:
+        return super().is_cached and bool(self.source.keys or self._predicate.keys)
+
+    def why_unsavable(self) -> str | None:
+        if not self._predicate.identity:
+            return f"Arrow cannot store the filter {self._predicate}. Write it as a function."
+        return NO_KEY if None in self._predicate.keys else super().why_unsavable()
+
+    def searched(self, team: Team) -> Source:
+        """The records that statistics do not rule out. Each rank asks about some of the spans."""
+        layout, expression = self.source.layout(), self._predicate.expression
+        self._searched = Strided(range(layout.total))
+        if expression is not None and self.source.columnar:
+            names = {name: name for name in self.columns().names}
+            mine = range(len(layout.counts))[team.files(layout.nbytes)]
+
+            def prune(advance: object) -> Bools:
+                found = self.source.hints.candidates(expression, names, mine)
+                return np.ones(len(mine), bool) if found is None else found[mine.start : mine.stop]
+
+            if not (spans := np.concatenate(team.run(prune, "Reading statistics", 0))).all():
+                ranges = map(range, layout.bounds[:-1][spans], layout.bounds[1:][spans])
+                self._searched = Bits.of_ranges(layout.total, ranges)
+        return Selected(self.source, self._searched)
+
+    def measure(self, decoded: Decoded) -> _Tested:
+        batch, matches = decoded.batch, self._predicate.matches(decoded.batch)
+        mask = np.zeros(len(batch) + len(decoded.faults), bool)
+        mask[good_rows(decoded)[matches]] = True
+        columns = zip(batch.schema.names, batch.columns, strict=True)
+        nulls = [name for name, each in columns if has_null(each) and has_null(each.take(matches))]
+        return _Tested(len(mask), np.packbits(mask), nulls)
+
+    def fold(self, first: int, blocks: Iterator[_Tested]) -> list[_Tested]:
+        return list(blocks)
+
+    def join(self, shares: Sequence[list[_Tested]]) -> _Found:
+        blocks = [block for share in shares for block in share]
+        starts = accumulate((block.records for block in blocks), initial=0)
+        rows = (
+            np.flatnonzero(np.unpackbits(b.packed)) + at
+            for b, at in zip(blocks, starts, strict=False)
+        )
+        bits = Bits.of_numbers(self.source.layout().total, map(self._searched.parents, rows))
+        self._searched = Strided(range(0))  # it may be as large as the result
+        nulls = {name for block in blocks for name in block.nulls}
+        return _Found(bits, {name: name in nulls for name in self.columns().names})
+
+    def encode(self, result: _Found) -> bytes:
+        return bytes(result.nulls.values()) + result.bits.packed.tobytes()
+
+    def decode(self, data: bytes) -> _Found:
+        names, total = self.columns().names, self.source.layout().total
+        bits = Bits(np.frombuffer(data, np.uint8, offset=len(names)))
+        if len(bits.packed) != -(-total // 8) or bits.before(np.array([total]))[0] != len(bits):
+            raise ValueError("there is not one bit for each record")
+        return _Found(bits, dict(zip(names, map(bool, data), strict=False)))
+
+
+def _tested_columns(source: Source, predicate: Predicate, exact: bool) -> pa.Schema:
+    schema = source.schema(exact)
+    try:
+        return predicate.columns(schema)
+    except SchemaError:
+        if exact:
+            raise
+    return _tested_columns(source, predicate, exact=True)  # the sample may have missed a column
 
 
 class Filter(Subset):
@@ -39,23 +137,25 @@ class Filter(Subset):
         self._predicate = predicate
         self.keys += predicate.keys
         self.thinned = not parent.columnar
-        # After the scan: for each of the predicate's columns, whether a match has a null there.
-        self._tested: dict[str, bool] | None = None
+        self._scan = _Matches(parent, predicate)
 
     def over(self, parent: Source) -> Filter:
         return Filter(parent, self._predicate)
 
     def with_options(self, **changes: Any) -> Filter:
         view = self.over(self.parent.with_options(**changes))
-        if self._tested is not None and changes.keys() <= {"threads"}:
-            view.selection, view._tested = self.selection, self._tested
+        if changes.keys() <= {"threads"}:
+            view._scan = self._scan
         return view
 
+    def scans(self) -> list[Scan]:
+        return [*self.parent.scans(), self._scan]
+
     def _length(self) -> int | None:
-        return None if self._tested is None else len(self.selection)
+        return None if self._scan.at_hand is None else len(self.selection)
 
     def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
-        expected, tested = super()._nulls(schema), self._tested or {}
+        expected, tested = super()._nulls(schema), self._scan.result().nulls
         known = {name: True for name in schema.names if tested.get(name)}
         return {name: sure for name, sure in expected.items() if name not in tested} | known
 
@@ -65,46 +165,20 @@ class Filter(Subset):
 
     @lazy
     def selection(self) -> Selection:
-        faulty: list[Fault] = []
-        searched = self._searched()
-        total, identity = self.parent.layout().total, self._predicate.identity
-        numbers = map(searched.parents, self._scan(searched, faulty))
-        scanned = cache(lambda: Bits.of_numbers(total, numbers))
-        if not (self.keys and self.cacheable and identity):
-            return scanned()
-
-        def fill(file: BinaryIO) -> None:
-            bits = scanned()
-            if faulty:
-                raise Uncacheable  # other processes would lose records untold
-            file.write(bits.packed.data)
-
-        files, columns = [file.key for file in self.files], self._columns(exact=True)
-        data = digest(self.parent.fingerprint(), files, self.options.check_crc)
-        name = digest(data, identity, self.keys, columns.names, columns.types)
-        entry = Cache("filters", self.options.cache_bytes).fetch(name, fill)
-        if entry is None or self._tested is not None:
-            return scanned()
-        bits = Bits(np.frombuffer(entry.data, np.uint8))
-        self._retest(searched, bits)
-        self._tested = {}
+        bits = self._scan.result().bits
+        if self.keys and not self._scan.is_fresh:
+            self._retest(bits)
         return bits
 
-    def _searched(self) -> Selection:
-        """The records that statistics do not rule out."""
-        layout, expression = self.parent.layout(), self._predicate.expression
-        names = {name: name for name in self._columns(exact=True).names}
-        spans = None if expression is None else self.parent.hints.candidates(expression, names)
-        if spans is None:
-            return Strided(range(layout.total))
-        ranges = map(range, layout.bounds[:-1][spans], layout.bounds[1:][spans])
-        return Bits.of_ranges(layout.total, ranges)
-
-    def _retest(self, searched: Selection, bits: Bits) -> None:
+    def _retest(self, bits: Bits) -> None:
         """Raise if the first records show that a function has changed while its key has not."""
-        if not len(numbers := searched.parents(np.arange(min(len(searched), _RETESTED)))):
+        layout, start = self.parent.layout(), 0
+        if self._predicate.expression is not None and len(bits):  # earlier spans may be ruled out
+            first = bits.parents(np.zeros(1, np.int64))[0]
+            start = int(layout.bounds[layout.bounds.searchsorted(first, "right") - 1])
+        if not len(numbers := np.arange(start, min(start + _RETESTED, layout.total))):
             return
-        block = self.parent.reader(Projection(self._columns(exact=True))).load(numbers)
+        block = self.parent.reader(Projection(self._scan.columns())).load(numbers)
         decoded, matches = self._matches(block)
         for fault in decoded.faults:
             self.damage.report(fault.error)
@@ -117,44 +191,16 @@ class Filter(Subset):
                 "its key. It must give the same answer for a record whatever the batch."
             )
 
-    def _scan(self, searched: Selection, faulty: list[Fault]) -> Iterator[Ints]:
-        def match(block: Block) -> tuple[int, Ints, Sequence[Fault]]:
-            decoded, matches = self._matches(block)
-            batch, faults = decoded
-            for name, column in zip(columns.names, batch.columns, strict=True):
-                if has_null(column) and has_null(column.take(matches)):
-                    tested[name] = True
-            return len(block), good_rows(decoded)[matches], faults
-
-        columns, start = self._columns(exact=True), 0
-        tested = dict.fromkeys(columns.names, False)
-        results = map_blocks(Selected(self.parent, searched), Projection(columns), match)
-        for count, rows, faults in results:
-            for fault in faults:
-                self.damage.report(fault.error)
-            faulty += faults[:1]
-            yield rows + start
-            start += count
-        self._tested = tested
-
     def _matches(self, block: Block) -> tuple[Decoded, Ints]:
         return until_unfit(lambda d: (d, self._predicate.matches(d.batch)), block, block.decode())
 
-    def _columns(self, exact: bool) -> pa.Schema:
-        schema = self.parent.schema(exact)
-        try:
-            return self._predicate.columns(schema)
-        except SchemaError:
-            if exact:
-                raise
-        return self._columns(exact=True)  # the sample may have missed a column
-
     def stream(self, projection: Projection) -> Iterator[Block]:
-        if self.columnar or self._tested is not None:
+        if self.columnar or self._scan.at_hand is not None:
             yield from super().stream(projection)
             return
         wanted = projection.schema
-        extra = [field for field in self._columns(exact=False) if field.name not in wanted.names]
+        tested = _tested_columns(self.parent, self._predicate, exact=False)
+        extra = [field for field in tested if field.name not in wanted.names]
         wider = Projection(pa.schema([*wanted, *extra], wanted.metadata), projection.whole)
         with closing(map_blocks(self.parent, wider, lambda b: self._kept(b, wanted))) as blocks:
             yield from filter(len, blocks)

@@ -1,26 +1,18 @@
-"""The lengths that a plan rests on. Nothing stores them, so they are measured once and cached."""
+"""The lengths that a plan rests on. Nothing stores them, so they are measured once."""
 
 from __future__ import annotations
 
-import functools
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from typing import BinaryIO, TypeVar
+from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import nulls_of, unnest
-from recordfeed.core.keys import digest
-from recordfeed.core.pool import ordered_map
-from recordfeed.core.progress import progress, size_text
-from recordfeed.source.protocol import Block, Decoded, Fault, Projection, Source
+from recordfeed.source.protocol import Decoded, Fault, Projection, Source
 from recordfeed.source.views.base import UnfitRowError, until_unfit
-from recordfeed.storage.cache import Cache, Uncacheable
-
-T = TypeVar("T")
+from recordfeed.source.views.measure import B, Measure, S
 
 # Ends each message about a record that is not as it was measured.
 STALE_KEY = (
@@ -54,53 +46,18 @@ def retest_empty(source: Source, schema: pa.Schema, records: Ints) -> None:
             source.damage.report(fault.error)
 
 
-def measured(
-    source: Source,
-    schema: pa.Schema,
-    measure: Callable[[Decoded], T],
-    combine: Callable[[Iterator[T]], Ints],
-    what: str,
-    key: object,
-) -> Ints:
-    """The flat array that `combine` makes of `measure` of each block of these columns.
+class Lengths(Measure[B, S, Ints]):
+    """A measure whose result is a flat array."""
 
-    `measure` runs on threads, and may raise `UnfitRowError`. `what` is what it counts, for
-    messages, and `key` must change whenever the same data would give another result.
-    """
-    is_clean = True
+    @abstractmethod
+    def is_sound(self, numbers: Ints) -> bool:
+        """Whether stored numbers, none of them negative, fit the source."""
 
-    def measure_block(block: Block) -> tuple[T, Sequence[Fault], int]:
-        return until_unfit(lambda d: (measure(d), d.faults, block.nbytes), block, block.decode())
+    def encode(self, result: Ints) -> bytes:
+        return result.astype("<i8").tobytes()
 
-    def scan() -> Iterator[T]:
-        nonlocal is_clean
-        total = int(source.layout().nbytes.sum())
-        if any(file.remote for file in source.files):
-            message = "recordfeed: reading about %s of remote data to count %s."
-            logging.getLogger("recordfeed").warning(message, size_text(total), what)
-        blocks = Source.stream(source, Projection(schema))  # by number: a row for each record
-        results = ordered_map(measure_block, blocks, source.options.workers)
-        with closing(results), progress(f"Counting {what}", total) as advance:
-            for found, faults, nbytes in results:
-                for fault in faults:
-                    source.damage.report(fault.error)
-                    is_clean = False
-                yield found
-                advance(nbytes)
-
-    if not source.cacheable:
-        return combine(scan())
-    result = functools.cache(lambda: combine(scan()))
-    if not source.cacheable:
-        return result()
-
-    def fill(file: BinaryIO) -> None:
-        numbers = result()
-        if not is_clean:
-            raise Uncacheable  # other processes would lose records untold
-        file.write(numbers.data)
-
-    files, options = [file.key for file in source.files], source.options
-    name = digest(what, key, source.fingerprint(), files, schema.names, options.check_crc)
-    entry = Cache("steps", options.cache_bytes).fetch(name, fill)
-    return np.frombuffer(entry.data, np.int64).copy() if entry else result()
+    def decode(self, data: bytes) -> Ints:
+        numbers = np.frombuffer(data, "<i8").astype(np.int64)
+        if numbers.min(initial=0) < 0 or not self.is_sound(numbers):
+            raise ValueError("the lengths do not fit the records")
+        return numbers

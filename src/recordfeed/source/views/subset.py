@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
 from recordfeed.source.budget import ALONE, Budget
@@ -37,11 +39,11 @@ class Subset(View):
 
     @property
     def hints(self) -> Hints:
-        whole, way = self.parent.hints, -1 if self._backwards else 1
+        whole = self.parent.hints
         return Hints(
             length=self._length,
             nulls=self._nulls,
-            candidates=lambda *test: None if (c := whole.candidates(*test)) is None else c[::way],
+            candidates=self._candidates,
             decoders=whole.decoders,
             damaged=self._damaged,
             raw=lambda: Selected(whole.raw(), self.selection, self._label, self._backwards),
@@ -53,6 +55,12 @@ class Subset(View):
     def _nulls(self, schema: pa.Schema) -> dict[str, bool]:
         is_all = len(self.selection) == length_of(self.parent)
         return {name: sure and is_all for name, sure in self.parent.hints.nulls(schema).items()}
+
+    def _candidates(
+        self, test: Any, names: Mapping[str, str] | None = None, spans: range | None = None
+    ) -> Bools | None:
+        found = self.parent.hints.candidates(test, names, None if self._backwards else spans)
+        return found[::-1] if self._backwards and found is not None else found
 
     def _damaged(self) -> Ints:
         numbers, selection = self.parent.hints.damaged(), self.selection

@@ -10,9 +10,8 @@ Saved states depend on every number and rounding here: a change needs a new `VER
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -24,15 +23,15 @@ from recordfeed.core.arrow import nulls_of, unnest
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import digest
 from recordfeed.source.protocol import Decoded, Layout, Source
-from recordfeed.source.stream import good_rows
+from recordfeed.source.stream import good_rows, projection_of
 from recordfeed.source.views.base import UnfitRowError
-from recordfeed.source.views.lengths import list_lengths, measured, retest_empty
+from recordfeed.source.views.lengths import Lengths, list_lengths, retest_empty
 from recordfeed.source.views.pack.options import PackOptions
 
 VERSION = 1
 LOST = -1  # the length of a document that could not be read
 
-_STRETCH_DOCUMENTS = 256
+_STRETCH_DOCUMENTS = 256  # ranks share a scan in multiples of this
 # Long documents make shorter stretches: of about this many tokens, or this many rows if that is
 # more, since best fit leaves half a row empty in each.
 _STRETCH_TOKENS, _STRETCH_ROWS = 1 << 20, 64
@@ -114,12 +113,35 @@ def document_lengths(batch: pa.RecordBatch) -> Ints:
     return lengths[:, 0]
 
 
-def make_plan(source: Source, schema: pa.Schema, options: PackOptions) -> Plan:
-    """Scan the columns of `schema`, unless the cache has the result."""
-    spans, length = source.layout().bounds, options.rules[0]
-    key = VERSION, options.rules, options.overlong, digest(spans)
-    measure, combine = partial(_measure, options), partial(_combine, options, spans)
-    numbers = measured(source, schema, measure, combine, "tokens", key)
+class Tokens(Lengths[Ints, Ints]):
+    """The documents and tokens lost by truncating, and then each stretch's three numbers."""
+
+    def __init__(self, source: Source, options: PackOptions) -> None:
+        super().__init__(source, "Counting tokens")
+        self.options = options
+
+    def columns(self) -> pa.Schema:
+        return projection_of(self.source, self.options.columns, exact=True).schema
+
+    def settings(self) -> object:
+        spans = digest(self.source.layout().bounds)
+        return "tokens", VERSION, [*map(int, self.options.rules)], self.options.overlong, spans
+
+    def measure(self, decoded: Decoded) -> Ints:
+        return _measure(self.options, decoded)
+
+    def fold(self, first: int, blocks: Iterator[Ints]) -> Ints:
+        return _combine(self.options, self.source.layout().bounds, first, blocks)
+
+    def join(self, shares: Sequence[Ints]) -> Ints:
+        return np.concatenate([sum(share[:2] for share in shares), *(s[2:] for s in shares)])
+
+    def is_sound(self, numbers: Ints) -> bool:
+        return len(numbers) % 3 == 2 and numbers[2::3].sum() == self.source.layout().total
+
+
+def make_plan(tokens: Tokens) -> Plan:
+    source, length, numbers = tokens.source, tokens.options.rules[0], tokens.result()
     (cut, dropped), (counts, rooms, sums) = numbers[:2], numbers[2:].reshape(-1, 3).T
     if cut:
         warnings.warn(
@@ -130,7 +152,7 @@ def make_plan(source: Source, schema: pa.Schema, options: PackOptions) -> Plan:
         )
     documents, slots = bounds_of(counts), bounds_of(rooms)
     for empty in np.flatnonzero(rooms == 0)[:1]:
-        retest_empty(source, schema, np.arange(documents[empty], documents[empty + 1]))
+        retest_empty(source, tokens.columns(), np.arange(documents[empty], documents[empty + 1]))
     return Plan(documents, slots, sums.copy(), length, -(-int(slots[-1]) // length))
 
 
@@ -152,10 +174,10 @@ def _excess(lengths: Ints, options: PackOptions) -> Ints:
     return np.maximum(lengths + options.added - options.length, 0) * (lengths > 0)
 
 
-def _combine(options: PackOptions, spans: Ints, blocks: Iterator[Ints]) -> Ints:
-    """The documents and tokens lost by truncating, and then each stretch's three numbers."""
+def _combine(options: PackOptions, spans: Ints, first: int, blocks: Iterator[Ints]) -> Ints:
+    """`Tokens` for the documents from number `first`, which starts a stretch."""
     truncated = np.zeros(2, np.int64)
-    found, held, first = [truncated], np.zeros(0, np.int64), 0
+    found, held = [truncated], np.zeros(0, np.int64)
     for block in blocks:
         if options.overlong == "truncate":
             excess = _excess(block, options)

@@ -20,6 +20,7 @@ from recordfeed.core.lazy import lazy
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.protocol import Decoded, Fault, Layout, Source
+from recordfeed.source.scans.scan import Scan
 from recordfeed.source.stream import good_rows, projection_of
 from recordfeed.source.views.base import UnfitRowError
 from recordfeed.source.views.lengths import STALE_KEY
@@ -28,6 +29,7 @@ from recordfeed.source.views.pack.plan import (
     LOST,
     VERSION,
     Plan,
+    Tokens,
     checksums,
     document_lengths,
     make_plan,
@@ -47,6 +49,7 @@ class Packed(Regrouped):
     def __init__(self, parent: Source, options: PackOptions, plan: Plan | None = None) -> None:
         super().__init__(parent)
         self._pack = options
+        self._scan = Tokens(parent, options) if plan is None else None
         if plan is not None:
             self._plan = plan
 
@@ -74,7 +77,11 @@ class Packed(Regrouped):
 
     @lazy
     def _plan(self) -> Plan:
-        return make_plan(self.parent, self._stored, self._pack)
+        assert self._scan
+        return make_plan(self._scan)
+
+    def scans(self) -> list[Scan]:
+        return [*self.parent.scans(), *filter(None, [self._scan])]
 
     def inputs(self, field: pa.Field) -> list[pa.Field]:
         """All of them, since damage to any one decides which documents the plan has."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from recordfeed.core.arrow import is_list, nulls_of, unnest
 from recordfeed.source.protocol import Decoded, Source
 from recordfeed.source.stream import good_rows, has_null
 from recordfeed.source.views.base import UnfitRowError
-from recordfeed.source.views.lengths import list_lengths, measured, retest_empty
+from recordfeed.source.views.lengths import Lengths, list_lengths, retest_empty
 
 VERSION = 3
 
@@ -33,21 +33,41 @@ class Episodes(NamedTuple):
     sizes: dict[str, StepSizes]
 
 
-def measure_episodes(source: Source, schema: pa.Schema) -> Episodes:
-    """Measure the columns of `schema`. A damaged episode that may be skipped has no steps."""
+class StepCounts(Lengths[Episodes, Episodes]):
+    """The three sizes of each column, and then the steps in each episode: none if it is damaged."""
 
-    def combine(blocks: Iterator[Episodes]) -> Ints:
-        steps, sizes = [], [StepSizes()] * len(schema)
+    def __init__(self, source: Source, schema: pa.Schema) -> None:
+        super().__init__(source, "Counting steps")
+        self._schema, self._head = schema, len(StepSizes()) * len(schema)
+
+    def columns(self) -> pa.Schema:
+        return self._schema
+
+    def settings(self) -> object:
+        return "steps", VERSION
+
+    def measure(self, decoded: Decoded) -> Episodes:
+        return _measure(decoded)
+
+    def fold(self, first: int, blocks: Iterable[Episodes]) -> Episodes:
+        steps, sizes = [np.zeros(0, np.int64)], [StepSizes()] * len(self._schema)
         for block in blocks:
             steps.append(block.steps)
             sizes = list(map(_merged, sizes, block.sizes.values()))
-        return np.concatenate([np.ravel(sizes), *steps])
+        return Episodes(np.concatenate(steps), dict(zip(self._schema.names, sizes, strict=True)))
 
-    numbers = measured(source, schema, _measure, combine, "steps", VERSION)
-    head, steps = np.split(numbers, [len(StepSizes()) * len(schema)])
-    retest_empty(source, schema, np.flatnonzero(steps == 0))
-    sizes = map(StepSizes._make, head.reshape(len(schema), -1).tolist())
-    return Episodes(steps, dict(zip(schema.names, sizes, strict=True)))
+    def join(self, shares: Sequence[Episodes]) -> Ints:
+        steps, sizes = self.fold(0, shares)
+        return np.concatenate([np.ravel(list(sizes.values())), steps])
+
+    def is_sound(self, numbers: Ints) -> bool:
+        return len(numbers) == self._head + self.source.layout().total
+
+    def episodes(self) -> Episodes:
+        head, steps = np.split(self.result(), [self._head])
+        retest_empty(self.source, self._schema, np.flatnonzero(steps == 0))
+        sizes = map(StepSizes._make, head.reshape(len(self._schema), -1).tolist())
+        return Episodes(steps, dict(zip(self._schema.names, sizes, strict=True)))
 
 
 def _measure(decoded: Decoded) -> Episodes:

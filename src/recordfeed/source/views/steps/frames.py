@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from recordfeed.core.lazy import lazy
 from recordfeed.source.protocol import Decoded, Layout, Projection, Source, length_of
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import UnfitRowError
-from recordfeed.source.views.lengths import STALE_KEY, measured
+from recordfeed.source.views.lengths import STALE_KEY, Lengths
 from recordfeed.source.views.regroup import Ranges, Values
 from recordfeed.source.views.steps.plan import Steps
 from recordfeed.source.views.subset import sliced
@@ -32,10 +32,12 @@ class FrameSteps(Steps):
     """The spans are the parent's. A row is in that of its first step, so none looks back."""
 
     @lazy
+    def _scan(self) -> _Edges:
+        return _Edges(self.parent, self._columns.measured)
+
+    @lazy
     def _lengths(self) -> Ints:
-        schema = self._columns.measured
-        key = VERSION, schema.types
-        return measured(self.parent, schema, _find_changes, _lengths_between, "episodes", key)
+        return self._scan.result()
 
     def _step_type(self, stored: pa.Field) -> pa.DataType:
         return stored.type
@@ -125,14 +127,37 @@ def _find_changes(decoded: Decoded) -> _Changes:
     return _Changes(count, starts, first, last)
 
 
-def _lengths_between(blocks: Iterator[_Changes]) -> Ints:
-    starts, total, last = [np.zeros(1, np.int64)], 0, None
-    for block in blocks:
-        if last is not None and block.first is not None and last != block.first:
-            starts.append(np.array([total]))
-        starts.append(block.starts + total)
-        total, last = total + block.rows, block.last
-    return np.asarray(np.diff(np.concatenate(starts), append=total), np.int64)
+class _Edges(Lengths[_Changes, _Changes]):
+    """The steps in each episode."""
+
+    def __init__(self, source: Source, schema: pa.Schema) -> None:
+        super().__init__(source, "Counting episodes")
+        self._schema = schema
+
+    def columns(self) -> pa.Schema:
+        return self._schema
+
+    def settings(self) -> object:
+        return "episodes", VERSION
+
+    def measure(self, decoded: Decoded) -> _Changes:
+        return _find_changes(decoded)
+
+    def fold(self, first: int, blocks: Iterable[_Changes]) -> _Changes:
+        starts, total, head, last = [np.zeros(0, np.int64)], 0, None, None
+        for block in (block for block in blocks if block.rows):
+            if last is not None and block.first is not None and last != block.first:
+                starts.append(np.array([total]))
+            starts.append(block.starts + total)
+            head, total, last = head if total else block.first, total + block.rows, block.last
+        return _Changes(total, np.concatenate(starts), head, last)
+
+    def join(self, shares: Sequence[_Changes]) -> Ints:
+        whole = self.fold(0, shares)
+        return np.asarray(np.diff(whole.starts, prepend=0, append=whole.rows), np.int64)
+
+    def is_sound(self, numbers: Ints) -> bool:
+        return bool(numbers.sum() == self.source.layout().total)
 
 
 def _differs(values: pa.Array) -> Bools:

@@ -16,6 +16,7 @@ from recordfeed.core.lazy import lazy
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.protocol import Source
+from recordfeed.source.scans.scan import Scan
 from recordfeed.source.views.regroup import Regrouped, Values, covered
 from recordfeed.source.views.steps.columns import Group, StepColumns
 from recordfeed.source.views.steps.options import StepOptions
@@ -37,6 +38,11 @@ class Steps(Regrouped):
 
     @property
     @abstractmethod
+    def _scan(self) -> Scan:
+        """What finds `_lengths`."""
+
+    @property
+    @abstractmethod
     def _lengths(self) -> Ints:
         """The steps in each episode."""
 
@@ -53,6 +59,9 @@ class Steps(Regrouped):
     def __reduce__(self) -> tuple[Any, ...]:
         """What grows with the episodes is left out; the cache has it."""
         return type(self), (self.parent, self._columns, self._step_options, self._schema)
+
+    def scans(self) -> list[Scan]:
+        return [*self.parent.scans(), self._scan]
 
     def over(self, parent: Source) -> Source:
         return type(self)(parent, self._columns, self._step_options, self.schema())

@@ -14,7 +14,7 @@ from recordfeed.source.protocol import Layout
 from recordfeed.source.views.base import UnfitRowError, View
 from recordfeed.source.views.lengths import STALE_KEY, list_lengths
 from recordfeed.source.views.regroup import Ranges
-from recordfeed.source.views.steps.episodes import Episodes, measure_episodes
+from recordfeed.source.views.steps.episodes import Episodes, StepCounts
 from recordfeed.source.views.steps.plan import Steps
 
 _LEAVE_OUT = "Leave that out with select() before steps()."
@@ -27,8 +27,12 @@ class EpisodeSteps(Steps):
     partitions = View.partitions
 
     @lazy
+    def _scan(self) -> StepCounts:
+        return StepCounts(self.parent, self._columns.measured)
+
+    @lazy
     def _episodes(self) -> Episodes:
-        return measure_episodes(self.parent, self._columns.measured)
+        return self._scan.episodes()
 
     @lazy
     def _lengths(self) -> Ints:
