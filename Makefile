@@ -35,6 +35,7 @@ bench: .venv/built .venv-tfx/ready .venv-petastorm/ready
 fuzz: fuzz-native .venv/built
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/index_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/pickle_reader.py
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/bagz_reader.py
 
 ## release-test: a wheel, an sdist and a git URL, each in a clean environment.
 release-test:

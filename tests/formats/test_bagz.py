@@ -1,18 +1,25 @@
 """Bagz, against the real package."""
 
+import base64
+import io
 import random
+import struct
 from functools import partial
 
 import bagz
 import conformance
 import numpy as np
+import PIL.Image
 import pyarrow as pa
 import pytest
+from bagz_fuzz import check_bag, mutated_bags
 from commands import EVERY_COMMAND, ok, run
+from hypothesis import given, settings
 from stores import s3, web  # noqa: F401
 from wire import example, frames
 
 import recordfeed as rf
+from recordfeed import _native
 
 ROWS = [{"id": number, "text": b"word " * (number % 70)} for number in range(300)]
 EXAMPLES = [example(row) for row in ROWS]
@@ -162,3 +169,58 @@ def test_limits_that_cannot_be_trusted_lose_the_file_and_say_so(tmp_path, harm):
     with pytest.warns(rf.DataWarning):
         assert rf.open(tmp_path, on_damage="skip")[:].to_arrow().to_pylist() == ROWS
     assert run("verify", tmp_path).status == 1
+
+
+@settings(max_examples=60)
+@given(mutated_bags())
+def test_any_file_gives_its_records_or_says_which_not(files):
+    check_bag(files)
+
+
+def test_a_record_over_the_limit_is_lost_without_being_read(tmp_path, monkeypatch):
+    with (path := tmp_path / "a.bag").open("wb") as file:
+        file.write(b"first")
+        file.seek(end := 3 << 30)
+        file.write(b"last" + struct.pack("<3Q", 5, end, end + 4))
+    taken, allocate = [], _native.allocate
+    monkeypatch.setattr(_native, "allocate", lambda size: taken.append(size) or allocate(size))
+    dataset = rf.open(path, on_damage="skip")
+    with pytest.warns(rf.DataWarning, match="record 1 at byte 5 claims 3,221,225,467 bytes"):
+        assert list(dataset.records()) == [b"first", b"last"]
+    assert 0 < sum(taken) < 100
+
+
+@pytest.mark.parametrize("claim", [1 << 30, 1 << 40, 2**64 - 1])
+def test_a_frame_that_claims_more_than_it_can_hold_takes_no_memory(tmp_path, claim, monkeypatch):
+    frame = bytes.fromhex("28b52ffd e0") + struct.pack("<Q", claim) + bytes.fromhex("090000 61")
+    path = put(tmp_path / "a.bagz", [frame], compression=bagz.CompressionNone())
+    monkeypatch.delattr(pa, "decompress")  # which would take the memory that it is told to
+    with pytest.raises(rf.CorruptRecordError, match="record 0 at byte 0 cannot be unpacked"):
+        list(rf.open(path).records())
+
+
+def test_shards_with_separate_limits_are_read_from_a_store(tmp_path, s3):  # noqa: F811
+    separate = {"limits_placement": bagz.LimitsPlacement.SEPARATE}
+    for n in range(2):
+        put(tmp_path / f"x-0000{n}-of-00002.bagz", EXAMPLES[150 * n :][:150], **separate)
+    urls = [s3.put(f"bags/{path.name}", path.read_bytes()) for path in tmp_path.iterdir()]
+    folder = urls[0].rpartition("/")[0]
+    for source in tmp_path / "x@2.bagz", f"{folder}/x@2.bagz", folder:
+        dataset = rf.open(source, storage_options=s3.options)
+        assert dataset[::7].to_arrow().to_pylist() == ROWS[::7]
+    assert ok("verify", tmp_path, "--json").json["records"] == 300
+
+
+@pytest.mark.parametrize("other", ["b.tfrecord.gz", "b.parquet"])
+def test_convert_goes_both_ways(tmp_path, other):
+    ok("convert", put(tmp_path / "a.bagz", EXAMPLES), tmp_path / other)
+    ok("convert", tmp_path / other, tmp_path / "c@2.bagz")
+    parsed = map(rf.parse_example, theirs(tmp_path / "c@2.bagz"))
+    assert [{name: values[0] for name, values in each.items()} for each in parsed] == ROWS
+
+
+@pytest.mark.parametrize("wrap", [bytes, lambda image: example({"image": image})])
+def test_view_shows_pictures(tmp_path, wrap):
+    PIL.Image.new("RGB", (9, 9), "red").save(image := io.BytesIO(), "PNG")
+    ok("view", put(tmp_path / "a.bagz", [wrap(image.getvalue())]), "--out", tmp_path / "a.html")
+    assert base64.b64encode(image.getvalue()) in (tmp_path / "a.html").read_bytes()

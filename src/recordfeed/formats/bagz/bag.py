@@ -56,12 +56,17 @@ class Bag:
         """Each fetches a few megabytes of these records, and gives the jobs that unpack them."""
         if not (limits := self.limits(numbers)):
             raise self._file.changed()
-        sizes = bounds_of(limits[1] - limits[0])[:-1]
-        for start, stop in runs_of(sizes // self._file.costs.read_bytes):
+        sizes = limits[1] - limits[0]
+        is_huge = sizes > _native.MAX_RECORD_BYTES  # such a record is a read of its own
+        reads = bounds_of(sizes)[:-1] // self._file.costs.read_bytes + is_huge.cumsum()
+        for start, stop in runs_of(reads):
             yield partial(self._read, np.stack([a[start:stop] for a in (numbers, *limits)]))
 
     def _read(self, places: Ints) -> list[Job]:
         bounds = bounds_of(places[2] - places[1])
+        if bounds[1] > _native.MAX_RECORD_BYTES:
+            reason = f"claims {bounds[1]:,} bytes, and a record may have 2 GiB"
+            return [partial(self._lost, places, reason)]
         data = _native.allocate(int(bounds[-1]))
         self._file.read_into(*joined(places[1], places[2]), data)
         sizes = zstd.stated_sizes(data, bounds) if self._is_compressed else np.diff(bounds)
@@ -83,6 +88,9 @@ class Bag:
             if half:
                 front = self._unpack(places[:, :half], data, bounds[: half + 1], sizes[:half])
                 return front + self._unpack(places[:, half:], data, bounds[half:], sizes[half:])
-            place = Place(path, int(starts[0]), int(numbers[0]))
-            return [Piece.lost(corrupt(place, int(stops[0]), f"cannot be unpacked ({error})"), 1)]
+            return self._lost(places, f"cannot be unpacked ({error})")
         return [Piece(path, frames, offsets[:-1], starts, numbers, stops)]
+
+    def _lost(self, places: Ints, reason: str) -> list[Piece]:
+        number, start, stop = places[:, 0].tolist()
+        return [Piece.lost(corrupt(Place(self._file.path, start, number), stop, reason), 1)]
