@@ -10,6 +10,8 @@ for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[name]
 os.environ.update(
     no_proxy="*",  # without any such variable, macOS would use the system's proxy
+    HF_DATASETS_OFFLINE="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
     HF_HUB_DISABLE_IMPLICIT_TOKEN="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_HUB_DISABLE_XET="1",

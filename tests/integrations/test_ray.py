@@ -187,6 +187,18 @@ def test_webdataset_is_read_in_parts(engine, tmp_path):
     assert sorted(ray.data.read_datasource(source).take_all(), key=lambda r: r["__key__"]) == rows
 
 
+def test_hugging_face_and_lerobot_keep_their_meaning_on_workers(engine, tmp_path):
+    from hugging_face_data import FEATURES, lerobot, load, row, save
+
+    path = save(tmp_path / "hub" / "a.parquet", map(row, range(40)))
+    ok("convert", path, tmp_path / "out@2.parquet", "--engine", "ray")
+    assert load(*sorted(tmp_path.glob("out-*"))).features == FEATURES
+    scores = engine.read(path, columns=["meta/score"], partition_bytes=1).take_all()
+    assert sorted(each["meta"]["score"] for each in scores) == [n / 2 for n in range(40)]
+    frames = engine.read(lerobot(tmp_path / "robot", 3, [3, 4, 5]), partition_bytes=1)
+    assert sorted(each["index"] for each in frames.take_all()) == [*range(12)]
+
+
 def test_packed_rows_cross_partitions_and_come_once(engine, data):
     packed = rf.open(data).pack("ids", 64, eos=2)
     rows = engine.read(packed, partition_bytes=50_000).take_all()

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error
+from recordfeed.collate.fields import Lifted
 from recordfeed.collate.lazy_bytes import Postponed, makers
 from recordfeed.collate.padding import as_lists, decoded_rows, pad_column
 from recordfeed.collate.ragged import Pad, Ragged
@@ -84,10 +85,13 @@ class Collator:
         options: CollateOptions,
         nested: bool = False,
     ) -> None:
-        self._schema = schema
+        named = [*(options.fill or ()), *(options.mask or ()), *(options.pad or ())]
+        lifted = Lifted(schema, columns, {} if options.output == "arrow" else decoders, named)
+        self._lifted = lifted
+        self._schema = lifted.schema if lifted else schema
         self._output = options.output
         self._nested = nested
-        self._rules = _rules(columns, {} if options.output == "arrow" else decoders, options)
+        self._rules = lifted.inherited(_rules(lifted.columns, lifted.decoders, options))
         if options.output != "arrow":
             self._check()
 
@@ -113,7 +117,9 @@ class Collator:
             for n in strict
             if not (rules[n].decoder and pa.types.is_struct(self._schema.field(n).type))
         ]
-        if (name := find(strict)) is not None:
+        # The source cannot tell a null in a lifted field from one in the rest of its column.
+        apart = {*self._lifted.paths, *(path[0] for path in self._lifted.paths.values())}
+        if (name := find([name for name in strict if name not in apart])) is not None:
             where, kind = f"Some records have no value for {name!r}", self._schema.field(name).type
             if pa.types.is_struct(kind):  # what finds a null does not say at which level
                 fields = (repr(f.name) for f in kind if not rules[name].allows_nulls(f.type))
@@ -143,6 +149,8 @@ class Collator:
         if self._output == "arrow":
             batch = batch.select([*self._rules, *extra])
             return [batch.slice(start, stop - start) for start, stop in cuts]
+        if self._lifted:
+            batch, postpone = self._lifted.lift(batch), False
         slices = _Slices.of(cuts)
         outputs: dict[str, list[Any]] = {}
         postponed = []
@@ -162,6 +170,8 @@ class Collator:
         steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(cuts)
         names = list(outputs)
         batches = [dict(zip(names, step, strict=False)) for step in steps]
+        if self._lifted:
+            batches = list(map(self._lifted.into_batch, batches))
         if postponed:
             return [Postponed(each, postponed) for each in batches]
         return [nest(flat) for flat in batches] if self._nested else batches
@@ -173,6 +183,7 @@ class Collator:
             stacks = rule.decoder and (rule.decoder.stack or self._pads_arrays(name))
             for key, (empty,) in self._probe(name).items():
                 specs[key] = _describe(empty, rule.decoder if stacks and key == name else None)
+        specs = self._lifted.into_batch(specs)
         return nest(specs) if self._nested else specs
 
     def _column(

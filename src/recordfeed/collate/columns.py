@@ -88,7 +88,7 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
         return _decoded(array, rule, rule.decoder, site, absent)
     if isinstance(kind, pa.StructType):
         return {
-            field.name: _convert(child, _field_rule(rule, field.name), site.at(field.name), absent)
+            field.name: _convert(child, field_rule(rule, field.name), site.at(field.name), absent)
             for field, child in zip(kind, array.flatten(), strict=True)
         }
     if pa.types.is_null(kind) and rule.fill is not NO_FILL and rule.fill is not None:
@@ -178,7 +178,7 @@ def _fold(values: Any, offsets: Array, size: int) -> Any:
     return values.reshape(len(offsets) - 1, size, *values.shape[1:])
 
 
-def _field_rule(rule: Rule, name: str) -> Rule:
+def field_rule(rule: Rule, name: str) -> Rule:
     if not isinstance(rule.fill, Mapping):
         return rule
     return replace(rule, fill=rule.fill.get(name, NO_FILL))

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.fields import Lifted
 from recordfeed.core.arrays import Array, objects
 from recordfeed.core.arrow import dtype_of, is_list, nulls_of, plain, to_numpy, unnest
 from recordfeed.core.damage import Place
 from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.fields import FieldDecoders
 from recordfeed.decoders.keys import fresh_keys
 from recordfeed.decoders.run import Failure, Site, check_decodable, decode_each
 
@@ -36,6 +38,10 @@ def to_rows(
     such data declares its features as tensors. A value that does not decode is added to
     `failures`, if that is given, and is then None.
     """
+    if decoders and any(isinstance(decoder, FieldDecoders) for decoder in decoders.values()):
+        lifted = Lifted(batch.schema, columns, decoders)
+        flat = to_rows(lifted.lift(batch), lifted.columns, lifted.decoders, False, locate, failures)
+        return [nest(row) if nested else row for row in map(lifted.into_row, flat)]
     values, names = [], [*columns, *check_added(columns, decoders)] if decoders else columns
     is_random = bool(decoders) and any(decoder._is_random for decoder in decoders.values())
     keys, added = fresh_keys(len(batch)) if is_random else None, []
@@ -72,6 +78,10 @@ def check_added(columns: Sequence[str], decoders: Mapping[str, Decoder]) -> list
 
 def try_values(batch: pa.RecordBatch, name: str, decoder: Decoder) -> tuple[int, list[Failure]]:
     """How many values a column has, and those that do not decode. No result is kept."""
+    if isinstance(decoder, FieldDecoders):
+        lifted = Lifted(batch.schema, [name], {name: decoder})
+        tried = [try_values(lifted.lift(batch), *each) for each in lifted.decoders.items()]
+        return sum(count for count, _ in tried), [each for _, own in tried for each in own]
     failures: list[Failure] = []
     site = Site(name, lambda _: Place(""), needed_values(batch, decoder), failures=failures)
     array = plain(batch.column(name))

@@ -15,6 +15,7 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.pool import map_all
+from recordfeed.core.structs import Path
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Failure
 from recordfeed.source import stream
@@ -79,6 +80,13 @@ class Access:
                 raise stream.unknown_column(name, list(known))
             pairs += [(name, column) for column in under or [name]]
         return pairs
+
+    def path(self, name: str) -> Path:
+        """The column that `name` is in, and then any fields of structs."""
+        schema = self.source.schema()
+        if self.columns is not None:
+            schema = pa.schema(field for field in schema if field.name in self.columns)
+        return stream.field_path(name, schema)
 
     def selected(self, columns: Iterable[str]) -> tuple[str, ...]:
         """The columns that these names stand for. A wrong one is reported here and now."""

@@ -9,9 +9,30 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfeed.core.structs import Path
 from recordfeed.dataset.access import Access
+from recordfeed.decoders.base import Decoder
+from recordfeed.source.protocol import Source
+from recordfeed.source.views.fields import Narrowed
 from recordfeed.source.views.function import UserFunction
 from recordfeed.source.views.predicate import ArrowPredicate, FunctionPredicate, Predicate
+
+
+def selection(
+    data: Access, columns: Iterable[str]
+) -> tuple[Source, tuple[str, ...], Mapping[str, Decoder]]:
+    """The source, columns and decoders for `select`, in which "a/b" may be a field of a struct."""
+    given = [columns] if isinstance(columns, str) else list(columns)
+    kept: dict[str, list[Path]] = {}
+    for name in given:
+        column, *fields = data.path(name)
+        kept.setdefault(column, []).append(tuple(fields))
+    names = data.selected(kept)
+    kept = {name: paths for name, paths in kept.items() if () not in paths}
+    if not kept:
+        return data.source, names, data.decoders
+    view = Narrowed(data.source, data.decoders, kept)
+    return view, names, view.decoders()
 
 
 def new_names(data: Access, names: Mapping[str, str]) -> dict[str, str]:

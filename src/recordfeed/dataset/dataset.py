@@ -71,7 +71,7 @@ class Dataset:
 
     @property
     def labels(self) -> dict[str, tuple[str, ...]]:
-        """The names of the classes in each label column of TFDS data."""
+        """The names of the classes in each label column of TFDS or Hugging Face data."""
         return metadata.labels(self.schema)
 
     @property
@@ -129,8 +129,11 @@ class Dataset:
         return self._access.table(indices)
 
     def select(self, columns: Iterable[str]) -> Dataset:
-        """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*"."""
-        return Dataset(self._source, self._access.selected(columns), self._decoders)
+        """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*".
+
+        "a/b" keeps the struct column `a` with its field `b` alone, unless a column has that name.
+        """
+        return Dataset(*arguments.selection(self._access, columns))
 
     def rename(self, names: Mapping[str, str]) -> Dataset:
         """A view with new names for some columns, as in `{"old": "new"}`. Decoders follow them."""

@@ -9,11 +9,13 @@ from typing import Any, Literal, TypeAlias
 import pyarrow as pa
 
 from recordfeed.core.options import ReadOptions, with_retry_seconds
+from recordfeed.core.structs import Path
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.base import Decoder, as_decoder
+from recordfeed.decoders.fields import by_column
 from recordfeed.formats.detect import open_source
 from recordfeed.source.protocol import Source
-from recordfeed.source.stream import projection_of
+from recordfeed.source.stream import field_path, projection_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -55,8 +57,8 @@ def open(
             `{"*": "auto", "jpg": mine}` combines those with your own.
         split: A split of a TFDS folder, such as "train[:90%]"; or of other data, the files that
             are named after it, such as "train" or "train+test".
-        format: "tfrecord", "bagz", "parquet" or "tfds". By default the files show it. In a
-            folder with several formats, it chooses among them.
+        format: "tfrecord", "bagz", "parquet", "tfds" or "lerobot". By default the files show
+            it. In a folder with several formats, it chooses among them.
         compression: "none", "gzip" or "zlib". By default it is told from the content.
         index: An index written by `recordfeed index --out`, to use in place of the local cache.
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
@@ -98,16 +100,25 @@ def open(
 
 def _decoders(source: Source, decode: Mapping[str, Any]) -> dict[str, Decoder]:
     """The data's own decoders, changed as asked. In TFDS data, None for "a" stands for "a/*"."""
+
+    def path(name: str) -> Path:
+        is_field = "/" in str(name) and source.columnar and not source.nested
+        return field_path(name, source.schema()) if is_field else (name,)
+
     own = source.hints.decoders()
     if decode.get("*") == "auto":
         own = {**source.implied_decoders(), **own}
         decode = {name: decoder for name, decoder in decode.items() if name != "*"}
-    decoders = dict(own)
+    decoders = {path(name): decoder for name, decoder in own.items()}
     for name in [name for name, decoder in decode.items() if decoder is None]:
         is_group = source.nested and any(n.startswith(f"{name}/") for n in source.schema().names)
         if own and not is_group:
-            projection_of(source, [name], exact=False)  # to report a wrong name
-        for key in own:
-            if key == name or (is_group and key.startswith(f"{name}/")):
-                decoders.pop(key, None)
-    return decoders | {name: as_decoder(d) for name, d in decode.items() if d is not None}
+            projection_of(source, path(name)[:1], exact=False)  # to report a wrong name
+        for key in own if is_group else ():
+            if key.startswith(f"{name}/"):
+                decoders.pop((key,), None)
+    for asked in map(path, decode):  # it replaces those of its fields, and that of its struct
+        decoders = {p: d for p, d in decoders.items() if p[: len(asked)] != asked[: len(p)]}
+    return by_column(
+        decoders | {path(n): as_decoder(d) for n, d in decode.items() if d is not None}
+    )

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Array, Ints, objects
-from recordfeed.core.arrow import is_binary, leaf_type
+from recordfeed.core.arrow import is_binary, leaf_type, plain, to_numpy
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, SchemaError
 from recordfeed.core.pool import checkpoint
+from recordfeed.core.structs import is_file
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.keys import Keys, fresh_keys, named_keys, using_key
 from recordfeed.decoders.stacking import empty, stack
@@ -92,6 +93,8 @@ class Site:
 
 def check_decodable(name: str, kind: pa.DataType, decoder: Decoder) -> None:
     leaf = leaf_type(kind)
+    if is_file(leaf) and not decoder.accepts(leaf):
+        leaf = leaf.field("bytes").type
     if not (decoder.accepts(leaf) or pa.types.is_null(leaf)):
         raise SchemaError(
             f"A decoder takes bytes, but {name!r} is {kind}. "
@@ -102,6 +105,7 @@ def check_decodable(name: str, kind: pa.DataType, decoder: Decoder) -> None:
 def decode_each(decoder: Decoder, array: pa.Array, site: Site) -> Iterator[Any]:
     """The decoded values in order, with None for a null and for a listed failure."""
     run = Run(decoder, array, site)
+    array = run.array
     if not decoder._is_batched:
         for element, data in enumerate(array.to_pylist()):
             yield None if data is None else run.call(element, data)
@@ -115,15 +119,18 @@ class Run:
     """A decoder at work on one array.
 
     Attributes:
+        array: The values that it decodes: of `{bytes, path}` structs, their bytes.
         nones: The elements for which it has returned None.
         failed: Those that it has listed among the site's failures, each with its error.
     """
 
     def __init__(self, decoder: Decoder, array: pa.Array, site: Site) -> None:
-        self._decoder, self._array, self._site = decoder, array, site
+        self._decoder, self.array, self._site = decoder, array, site
         self._keys: Keys | None = None
         self.nones: list[int] = []
         self.failed: dict[int, Exception] = {}
+        if is_file(array.type) and not decoder.accepts(array.type):
+            self.array = self._contents(array)
         if decoder._is_random and len(array):
             rows = site.rows(np.arange(len(array)))
             by_row = fresh_keys(rows[-1] + 1) if site.keys is None else site.keys[site.first :]
@@ -131,7 +138,7 @@ class Run:
 
     def batch(self) -> Array:
         """The decoded values: stacked, with a row undefined where there is none, or as objects."""
-        decoder, array = self._decoder, self._array
+        decoder, array = self._decoder, self.array
         if not decoder.stack:
             return objects(list(decode_each(decoder, array, self._site)))
         if (whole := decoder.view(array)) is not None:
@@ -187,6 +194,18 @@ class Run:
             self._fail(start + int(row), failure)
         return out
 
+    def _contents(self, files: pa.Array) -> pa.Array:
+        """A path is never opened: the data would then choose what is read."""
+        contents = plain(files.flatten()[files.type.get_field_index("bytes")])
+        if contents.null_count > files.null_count:
+            is_lost = to_numpy(contents.is_null()) & to_numpy(files.is_valid())
+            for element in np.flatnonzero(is_lost).tolist():
+                cause, path = "it has no bytes", files[element].as_py().get("path")
+                if path:
+                    cause += f", only the path {path!r}, which is never opened. Store the bytes"
+                self._fail(element, ValueError(cause))
+        return contents
+
     def _stacked(self, stored: list[Any], repeats: Mapping[int, int]) -> Array:
         def results() -> Iterator[tuple[int, Any]]:
             for element, data in enumerate(stored):
@@ -205,7 +224,7 @@ class Run:
         """Each element that must decode as an earlier one does. Windows repeat their frames."""
         decoder, repeats = self._decoder, {}
         is_pure = decoder.deterministic or decoder._is_batched
-        if not is_pure or decoder.needs or not is_binary(self._array.type):
+        if not is_pure or decoder.needs or not is_binary(self.array.type):
             return {}
         keys = [0] * len(stored) if self._keys is None else self._keys.tolist()
         seen: dict[tuple[int, int, bytes], int] = {}

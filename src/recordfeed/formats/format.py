@@ -165,3 +165,7 @@ class FolderFormat(Format, ABC):
 
     @abstractmethod
     def inventory(self, source: Any, options: ReadOptions) -> Inventory | None: ...
+
+    def side_files(self, files: Sequence[File]) -> dict[str, LeftOut]:
+        """The parts of such folders that are not data, where a wildcard or a folder found them."""
+        return {}

@@ -8,6 +8,7 @@ from typing import TypeVar
 from recordfeed.formats.bagz.format import Bagz
 from recordfeed.formats.format import FolderFormat, Format, ReadFormat, WriteFormat
 from recordfeed.formats.jsonl import JsonLines
+from recordfeed.formats.lerobot.format import LeRobot
 from recordfeed.formats.parquet.format import Parquet
 from recordfeed.formats.tfds.format import TFDS
 from recordfeed.formats.tfrecord.format import TFRecord
@@ -23,6 +24,7 @@ _ROWS = (
     Parquet(),
     WebDataset(),
     TFDS(),
+    LeRobot(),
     JsonLines(),
 )
 

@@ -108,7 +108,8 @@ def check_file(check: Check, advance: Advance = lambda nbytes: None) -> FileRepo
 
     try:
         frames, end = _read(check, report, capped)
-        if check.expected and frames != check.expected.records:
+        is_counted = check.format.holds_records or not report.damage  # a footer may be lost
+        if check.expected and is_counted and frames != check.expected.records:
             report.damage.append(_miscount(report, check.expected, frames, end))
     except (Error, OSError) as error:
         report.failure = str(error) if report.path in str(error) else f"{report.path}: {error}"
@@ -154,7 +155,7 @@ class _Findings(NamedTuple):
 
 def _examine(block: Block, check: Check) -> _Findings:
     if not isinstance(block, Frames):
-        return _Findings(len(block), block.nbytes, block.check(), Parsed())
+        return _Findings(len(block), block.nbytes, block.check(), Parsed(), len(block))
     frames = len(block) - sum(piece.is_gap for piece in block.pieces)
     parsed = Parsed.of(block, check.format.has_checksums) if check.deep else Parsed()
     end = block.damage(len(block) - 1).end or 0

@@ -301,6 +301,10 @@ class Source(ABC):
         """The passes that `layout` may need, each after those that it rests on. It runs none."""
         return []
 
+    def reads_fields(self, name: str) -> bool:
+        """Whether a projection may give this column a struct type with only some of its fields."""
+        return False
+
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         """About what a reader of these columns holds for each span that it has begun.
 

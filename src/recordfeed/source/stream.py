@@ -15,6 +15,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
+from recordfeed.core.structs import Path, field_names, fields_of, path_of
 from recordfeed.core.types import dense_leaves
 from recordfeed.source.protocol import Block, Decoded, Projection, Source
 
@@ -41,6 +42,16 @@ def projection_of(source: Source, columns: Sequence[str] | None, exact: bool) ->
         if name not in known:
             raise unknown_column(name, schema.names)
     return Projection(pa.schema([schema.field(name) for name in columns], schema.metadata))
+
+
+def field_path(name: str, schema: pa.Schema) -> Path:
+    """The column and the fields that "a/b" stands for. Any other name is taken for a column's."""
+    if not isinstance(name, str) or "/" not in name or schema.get_field_index(name) >= 0:
+        return (name,)
+    path = path_of(name, schema)
+    if not path and any(name.startswith(f"{f.name}/") and fields_of(f.type) for f in schema):
+        raise unknown_column(name, field_names(schema))
+    return path or (name,)
 
 
 def unknown_column(name: str, names: Sequence[str]) -> SchemaError:

@@ -14,6 +14,7 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError
 from recordfeed.core.pool import checkpoint
 from recordfeed.decoders.base import Decoder
+from recordfeed.decoders.fields import by_name
 from recordfeed.decoders.run import Failure
 from recordfeed.source.protocol import Source
 from recordfeed.source.stream import good_rows, projection_of
@@ -27,7 +28,7 @@ class DecodeLog:
 
     def __init__(self, source: Source, decoders: Mapping[str, Decoder]) -> None:
         self._source = source
-        self._decoders = decoders
+        self._decoders = by_name(decoders)
         self._checked: set[str] = set()
 
     def report(self, failure: Failure, place: Place) -> None:
@@ -45,8 +46,8 @@ class DecodeLog:
         if name in self._checked:
             return
         failed = 0
-        for row, place in self._rows(name):
-            count, failures = try_values(row, name, self._decoders[name])
+        for row, place in self._rows(*self._decoders[name]):
+            count, failures = try_values(row, *self._decoders[name])
             if count > len(failures):
                 break
             if (failed := failed + count) >= _FIRST_VALUES:
@@ -57,8 +58,10 @@ class DecodeLog:
                 )
         self._checked.add(name)
 
-    def _rows(self, name: str) -> Iterator[tuple[pa.RecordBatch, Callable[[], Place]]]:
-        names = list(dict.fromkeys([name, *self._decoders[name].needs]))
+    def _rows(
+        self, name: str, decoder: Decoder
+    ) -> Iterator[tuple[pa.RecordBatch, Callable[[], Place]]]:
+        names = list(dict.fromkeys([name, *decoder.needs]))
         blocks = self._source.stream(projection_of(self._source, names, exact=False))
         with closing(block for block in blocks) as stream:
             for block in stream:

@@ -12,6 +12,7 @@ from recordfeed.decoders.base import Decoder
 from recordfeed.formats.format import Format
 from recordfeed.formats.registry import OPENED
 from recordfeed.source import metadata
+from recordfeed.source.stream import field_path
 
 if TYPE_CHECKING:
     from recordfeed.tools.stats import FeatureStats
@@ -41,10 +42,12 @@ class Description:
     about: str
     split: str
     splits: dict[str, int]
+    labels: dict[str, tuple[str, ...]]  # by the names in statistics, where a field is "a.b"
 
     def column_of(self, feature: FeatureStats) -> Column:
         """The feature's column; for a field inside a column, one that stands for that field."""
-        return self.columns.get(feature.name) or Column(feature.name, feature.type)
+        labels = self.labels.get(feature.name, ())
+        return self.columns.get(feature.name) or Column(feature.name, feature.type, labels=labels)
 
     def as_json(self) -> dict[str, Any]:
         columns = [vars(column) | {"type": str(column.type)} for column in self.columns.values()]
@@ -76,6 +79,7 @@ def describe(dataset: Dataset) -> Description:
         about.get("description") or "",
         about.get("split") or "",
         about.get("splits") or {},
+        {".".join(field_path(name, schema)): names for name, names in labels.items()},
     )
 
 

@@ -15,11 +15,12 @@ from recordfeed import _native
 from recordfeed.collate.rows import to_rows
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
+from recordfeed.core.structs import Path
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.image.decoder import Image
 from recordfeed.source.metadata import labels
 from recordfeed.source.protocol import PAYLOAD_SCHEMA, Block, Projection
-from recordfeed.source.stream import batches, good_rows, settle
+from recordfeed.source.stream import batches, field_path, good_rows, settle
 
 # Features by name, or else a payload that is not an Example.
 Record: TypeAlias = Mapping[str, Any] | bytes
@@ -95,7 +96,10 @@ class _Rows:
     def __init__(self, dataset: Dataset, projection: Projection) -> None:
         self.projection = projection
         self._damage = dataset._source.damage
-        self._labels = labels(projection.schema)
+        self._labels = [
+            (field_path(name, projection.schema), names)
+            for name, names in labels(projection.schema).items()
+        ]
         self._decoders = {n: d for n, d in dataset._decoders.items() if not isinstance(d, Image)}
 
     def of(self, block: Block) -> Iterator[Record]:
@@ -109,11 +113,15 @@ class _Rows:
                 if batch.schema == PAYLOAD_SCHEMA and row["record"] is not None:
                     yield row["record"]
                 else:
-                    yield row | {n: _named(row[n], names) for n, names in self._labels.items()}
+                    for path, names in self._labels:
+                        row = _named(row, path, names)
+                    yield row
 
 
-def _named(value: Any, names: Sequence[str]) -> Any:
+def _named(value: Any, path: Path, names: Sequence[str]) -> Any:
     if isinstance(value, list | np.ndarray):
-        return [_named(item, names) for item in value]
+        return [_named(item, path, names) for item in value]
+    if isinstance(value, dict) and path:
+        return value | {path[0]: _named(value[path[0]], path[1:], names)}
     is_class = isinstance(value, int | np.integer) and 0 <= value < len(names)
     return Label(int(value), names[value]) if is_class else value

@@ -6,7 +6,7 @@ are sliced and dealt to shards just as record batches are.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +25,7 @@ from recordfeed.core.arrow import (
     unnest,
 )
 from recordfeed.core.errors import SchemaError
+from recordfeed.core.structs import field_values, fields_of, in_lists, is_file
 from recordfeed.formats.example.rules import FeatureLog, Form, null_in_list, too_deep, too_large
 from recordfeed.formats.example.schema import Kind, feature_of, kind_of
 
@@ -35,13 +36,35 @@ if TYPE_CHECKING:
 def encode_batch(batch: pa.RecordBatch, log: FeatureLog) -> pa.LargeBinaryArray:
     """One Example for each row, or a SequenceExample where a column holds lists of lists."""
     columns: dict[tuple[str, int], _Column] = {}
-    for field, array in zip(batch.schema, batch.columns, strict=True):
+    for field, array in _flattened(batch.schema, batch.columns):
         if pa.types.is_null(field.type):
             continue
         column = _column(field, array, log)
         if columns.setdefault((column[0], len(column[2])), column) is not column:
             raise SchemaError(f"Two columns are named {column[0]!r}. Rename one of them.")
     return encode_columns(list(columns.values()), len(batch))
+
+
+def _flattened(
+    fields: Iterable[pa.Field], arrays: Iterable[pa.Array]
+) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """The field `b` of a struct `a` is the feature "a/b". Lists of structs give lists."""
+    for field, array in zip(fields, arrays, strict=True):
+        if not (inner := fields_of(field.type)):
+            yield field, array
+            continue
+        columns = [field_values(array, number) for number in range(len(inner))]
+        if is_list(field.type) and is_file(pa.struct(inner)):  # a list cannot hold a null path
+            columns = [
+                in_lists(column, _no_null_text) if each.name == "path" else column
+                for each, column in zip(inner, columns, strict=True)
+            ]
+        names = (f"{field.name}/{each.name}" for each in inner)
+        yield from _flattened(map(pa.field, names, (each.type for each in columns)), columns)
+
+
+def _no_null_text(paths: pa.Array) -> pa.Array:
+    return paths.cast(pa.string()).fill_null("")
 
 
 def encode_columns(columns: Sequence[_Column], rows: int) -> pa.LargeBinaryArray:
@@ -125,11 +148,7 @@ def _check_row_major(name: str, tensor: pa.FixedShapeTensorType) -> None:
 def _kind(field: pa.Field, type: pa.DataType) -> Kind:
     if kind := "bytes" if is_binary(type) else kind_of(type):
         return kind
-    if pa.types.is_struct(type) and is_list(field.type):
-        remedy = "Give each field a column of its own that holds a list of that field's values"
-    elif pa.types.is_struct(type):
-        remedy = "Give each field a column of its own, as table.flatten() does"
-    elif pa.types.is_temporal(type):
+    if pa.types.is_temporal(type):
         remedy = "Cast it to an integer or a string"
     elif pa.types.is_decimal(type):
         remedy = "Cast it to a string"

@@ -3,7 +3,8 @@
 A file that the user named is data. One that a folder or a wildcard found is data unless it is:
 
 1. hidden, an index, or what a tool left on its way (`storage/leftovers.py`);
-2. a side file, such as a README, or not of the format that was asked for (`content.py`);
+2. a side file, such as a README or LeRobot's metadata, or not of the format that was asked for
+   (`content.py`);
 3. not current by the log of its table (`tables.py`);
 4. of another split than was asked for (`splits.py`).
 
@@ -16,7 +17,7 @@ from typing import Any
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.finding import content, doubts, splits, tables
+from recordfeed.formats.finding import configs, content, doubts, splits, tables
 from recordfeed.formats.finding.found import Found, by_reason, some, warn
 from recordfeed.formats.format import ReadFormat
 from recordfeed.formats.registry import FOLDERS
@@ -36,9 +37,12 @@ def find_files(source: Any, options: ReadOptions) -> tuple[ReadFormat, Found]:
     listings = list_all(source, options)
     found = _by_name(listings)
     doubts.of_folders(found.files, options)
+    for folder_format in FOLDERS.values():
+        found.leave_out(folder_format.side_files(found.files))
     format = content.choose(found, options)
     tables.follow_logs(found, listings, format, options)
     splits.choose(found, listings, options.split)
+    configs.warn_of_several(found, listings)
     return format, _concluded(found, listings)
 
 

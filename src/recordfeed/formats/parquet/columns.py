@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.core.structs import shared_leaves
 from recordfeed.formats.parquet.sizes import width_of
 
 
@@ -38,7 +40,15 @@ class Columns:
 
     def select(self, schema: pa.Schema) -> Selected:
         if (last := self._last) is None or last[0] is not schema:
-            leaves = sorted(leaf for name in schema.names for leaf in self.by_name.get(name, ()))
+            leaves = sorted(leaf for field in schema for leaf in self._leaves_of(field))
             absent = [name for name in schema.names if name not in self.by_name]
             last = self._last = schema, Selected(leaves, absent)
         return last[1]
+
+    def _leaves_of(self, field: pa.Field) -> list[int]:
+        """A column's leaves, but for those of the struct fields that `field` lacks."""
+        leaves = self.by_name.get(field.name, [])
+        if len(leaves) < 2 or self.schema.get_field_index(field.name) < 0:
+            return leaves
+        wanted = shared_leaves(self.schema.field(field.name).type, field.type)
+        return list(compress(leaves, wanted)) if len(wanted) == len(leaves) else leaves

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Ints, bounds_of, runs_of
 from recordfeed.core.arrow import is_list, take, to_numpy
+from recordfeed.core.structs import fields_of, narrowed, walk
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.sizes import HEADER_BYTES, dictionary_size
@@ -70,7 +71,7 @@ def _dictionaries(array: pa.Array) -> Iterator[pa.Array]:
 
 def expanded(batch: pa.RecordBatch, stored: pa.Schema, limit: int) -> Iterator[pa.RecordBatch]:
     """The rows in their `stored` types, with about `limit` bytes of dictionary values at a time."""
-    schema = pa.schema(map(stored.field, batch.schema.names))
+    schema = pa.schema(_as_read(stored.field(field.name), field.type) for field in batch.schema)
     sizes = sum(map(_row_bytes, batch.columns))
     if np.sum(sizes) <= 2 * limit:
         yield batch.cast(schema)
@@ -78,6 +79,12 @@ def expanded(batch: pa.RecordBatch, stored: pa.Schema, limit: int) -> Iterator[p
     for start, stop in runs_of(bounds_of(np.asarray(sizes))[:-1] // limit):
         # Casting a slice of a list would spell out the values beyond it too.
         yield take(batch, np.arange(start, stop)).cast(schema)
+
+
+def _as_read(stored: pa.Field, read: pa.DataType) -> pa.Field:
+    """Of a struct, only some fields may have been read."""
+    leaves = [path for path, kind in walk(read) if not fields_of(kind)]
+    return stored.with_type(narrowed(stored.type, leaves))
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -17,6 +17,7 @@ from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.types import dense_leaves
 from recordfeed.formats.parquet.columns import Columns
+from recordfeed.formats.parquet.huggingface import with_features
 from recordfeed.formats.parquet.ranges import FileBytes
 from recordfeed.formats.parquet.sizes import byte_sizes, fixed_sizes, page_sizes, statistics_of
 from recordfeed.storage.files import File
@@ -65,7 +66,7 @@ class Footer:
             self._int96_unit = "us" if by_spark else None
             if by_spark:
                 reader = self.open(stream, pre_buffer=True)
-        schema = reader.schema_arrow.remove_metadata()
+        schema = with_features(reader.schema_arrow.remove_metadata(), self.keys)
         self.columns = (
             known if known and known.describes(schema, reader) else Columns(schema, reader)
         )

@@ -11,6 +11,7 @@ from recordfeed.formats.parquet.catalog import Catalog
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import BUFFER_BYTES, RowGroups
 from recordfeed.formats.parquet.hive import partition_schema
+from recordfeed.formats.parquet.huggingface import with_common_features
 from recordfeed.formats.parquet.unify import unify
 from recordfeed.formats.petastorm.store import as_declared
 from recordfeed.formats.petastorm.unischema import StoreSchema
@@ -46,7 +47,8 @@ def file_schemas(catalog: Catalog, sample: bool) -> list[tuple[str, pa.Schema]]:
 
 
 def stored_schema(catalog: Catalog, sample: bool) -> pa.Schema:
-    return unify(file_schemas(catalog, sample), several=len(catalog.parts) > 1)
+    schemas = file_schemas(catalog, sample)
+    return with_common_features(unify(schemas, several=len(catalog.parts) > 1), schemas)
 
 
 def full_schema(catalog: Catalog, stored: pa.Schema, declared: StoreSchema | None) -> pa.Schema:
@@ -68,7 +70,7 @@ def given_schema(catalog: Catalog, given: pa.Schema) -> pa.Schema:
         names = {name: None for _, schema in schemas for name in schema.names} | keys
         unknown = [name for name in given.names if name not in names]
         if not (unknown and schemas):
-            strings = catalog.options.strings
+            strings, given = catalog.options.strings, with_common_features(given, schemas)
             return given if strings == "auto" else with_strings(given, strings)
     raise SchemaError(f"schema= names {unknown[0]!r}, but the columns are {list(names)}.")
 

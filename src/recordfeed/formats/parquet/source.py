@@ -19,7 +19,7 @@ from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
-from recordfeed.formats.parquet import hive
+from recordfeed.formats.parquet import hive, huggingface
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import RowGroups
@@ -82,6 +82,7 @@ class ParquetSource(Source):
     Attributes:
         store: The Petastorm store that the files belong to, if any.
         declared: Its schema, or the one that was given instead.
+        implied: The decoders that a folder's metadata implies, beyond those of the footers.
     """
 
     format = stored_as = "parquet"
@@ -99,6 +100,7 @@ class ParquetSource(Source):
         self.damage = damage
         self.store = store
         self.declared = store.schema if store else declared
+        self.implied: Mapping[str, Decoder] = {}
         self._catalog = catalog
         self._exact: pa.Schema | None = None
         self._sampled: tuple[pa.Schema, pa.Schema] | None = None  # as stored, and as handed out
@@ -183,6 +185,9 @@ class ParquetSource(Source):
         kind = RandomReader if random else ForwardReader
         return kind(self._catalog, self.layout(), self._columns(projection), budget)
 
+    def reads_fields(self, name: str) -> bool:
+        return True
+
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         """The mean of the row groups that lie at even steps through the data's bytes."""
         ends = np.cumsum(self.layout().nbytes)
@@ -229,6 +234,11 @@ class ParquetSource(Source):
             source._exact = self.schema(exact=True)
             found.append(source)
         return found
+
+    def implied_decoders(self) -> Mapping[str, Decoder]:
+        schema = self.schema()
+        own = {name: decoder for name, decoder in self.implied.items() if name in schema.names}
+        return huggingface.implied_decoders(schema) | own
 
     def _decoders(self) -> Mapping[str, Decoder]:
         fields = self.declared.fields if self.declared else ()

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordfeed.core.errors import SchemaError
+from recordfeed.formats.parquet.huggingface import for_writing
 from recordfeed.storage.output import Output
 
 # Large enough to compress well, and small enough that a shuffle can mix many row groups.
@@ -20,7 +21,7 @@ class ParquetWriter:
     """
 
     def __init__(self, output: Output, schema: pa.Schema, compression: str = "snappy") -> None:
-        self._schema = schema
+        self._schema = schema = for_writing(schema)
         self._pending: list[pa.RecordBatch] = []
         self._bytes = self._rows = 0
         try:

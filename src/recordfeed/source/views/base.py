@@ -51,6 +51,9 @@ class View(Source):
     def scans(self) -> list[Scan]:
         return self.parent.scans()
 
+    def implied_decoders(self) -> Mapping[str, Decoder]:
+        return self.parent.implied_decoders()
+
     def cursor_bytes(self, schema: pa.Schema | None) -> int:
         return self.parent.cursor_bytes(schema)
 

@@ -123,6 +123,9 @@ class Edited(Mapped):
         metadata = (field.metadata or {}) | ({FEATURE_KEY: feature} if feature else {})
         return [field.with_name(name).with_metadata(metadata)]
 
+    def reads_fields(self, name: str) -> bool:
+        return name not in self._made_names() and self.parent.reads_fields(self._origin(name))
+
     def stored(self, schema: pa.Schema, whole: bool = False) -> Projection:
         return replace(super().stored(schema), whole=whole and self._selected is None)
 

@@ -80,6 +80,9 @@ class Subset(View):
     def layout(self) -> Layout:
         return self._layout
 
+    def reads_fields(self, name: str) -> bool:
+        return self.parent.columnar and self.parent.reads_fields(name)
+
     def lead_bytes(self, records: Ints) -> int:
         # Going backwards reads at random.
         return 0 if self._backwards else self.parent.lead_bytes(self.selection.parents(records))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -72,7 +72,7 @@ def card_of(record: Record, number: int, place: Place) -> Card:
         return card
     turns = conversation(record)
     card.turns = [(name, _prose(text)) for name, text in list(turns.items())[-_MAX_DRAWN:]]
-    for name, value in record.items():
+    for name, value in _opened(record):
         if name in turns:
             continue
         if len(card.drawings) < _MAX_DRAWN and (drawing := _drawing(name, value, record)):
@@ -81,6 +81,23 @@ def card_of(record: Record, number: int, place: Place) -> Card:
             card.fields.append(_field(printable(name), value))
     _add_boxes(card.drawings, record)
     return card
+
+
+def _opened(record: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    """The features, with `{bytes, path}` as its bytes, and a struct that holds a picture apart."""
+    for name, stored in record.items():
+        value = _content(stored)
+        if isinstance(value, dict) and any(_drawing("", _content(v), {}) for v in value.values()):
+            yield from _opened(value, f"{above}{name}/")
+        else:
+            yield f"{above}{name}", value
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return list(map(_content, value))
+    is_file = isinstance(value, dict) and {*value, "path"} == {"bytes", "path"}
+    return value["bytes"] if is_file and value["bytes"] is not None else value
 
 
 def _add_boxes(drawings: list[Drawing], record: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import pyarrow as pa
@@ -13,10 +13,12 @@ from recordfeed.core.errors import DataWarning
 from recordfeed.core.types import conflict_of
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.protocol import Projection, Source
+from recordfeed.source.views.mapped import Mapped
 from recordfeed.source.views.steps.columns import step_columns
 from recordfeed.source.views.steps.options import StepOptions
 from recordfeed.source.views.steps.plan import Steps
 from recordfeed.source.views.steps.records import EpisodeSteps
+from recordfeed.source.views.subset import Subset
 
 _EPISODE_NAME = re.compile(r"(.*[./_])?(episode|traj(ectory)?)(.?(index|idx|id|number))?", re.I)
 _RECORDS_LOOKED_AT = 64
@@ -34,8 +36,8 @@ def steps_of(
 
         return FrameSteps(parent, columns, options)
     is_rlds = any(name != field.name for name, field in columns.stored.items())
-    for field in () if is_rlds else parent.schema():
-        if _EPISODE_NAME.fullmatch(field.name) and _repeats(parent, field):
+    for source, field in () if is_rlds else _columns_behind(parent):
+        if _EPISODE_NAME.fullmatch(field.name) and _repeats(source, field):
             warnings.warn(
                 f"Consecutive records have the same {field.name!r}, so each seems to be one step. "
                 "But steps() takes each for a whole episode, and cuts its lists into windows. "
@@ -45,6 +47,13 @@ def steps_of(
             )
             break
     return EpisodeSteps(parent, columns, options)
+
+
+def _columns_behind(source: Source) -> Iterator[tuple[Source, pa.Field]]:
+    """With those of its parents, as a view may have left out the column or the neighbours."""
+    yield from ((source, field) for field in source.schema())
+    if isinstance(source, Mapped | Subset):
+        yield from _columns_behind(source.parent)
 
 
 def _repeats(source: Source, field: pa.Field) -> bool:
