@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(recordfeed LANGUAGES CXX)
 
 option(RECORDFEED_WERROR "Treat compiler warnings as errors" OFF)
+option(RECORDFEED_REQUIRE_JPEG "Fail without libjpeg-turbo, and do not build a slower package" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -12,10 +13,27 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 # No file gets an instruction-set flag: native/cpu.cc picks among the kernels at run time.
-file(GLOB sources CONFIGURE_DEPENDS native/*.cc native/python/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc native/*/*.cc)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Threads::Threads)
 target_compile_options(_native PRIVATE -Wall -Wextra $<$<BOOL:${RECORDFEED_WERROR}>:-Werror>)
+# A fused multiply and add rounds once, so crops and pixels would depend on the processor.
+target_compile_options(_native PRIVATE -ffp-contract=off)
+
+# Only libjpeg-turbo decodes part of a JPEG. Without it the same pixels come from a whole decode.
+find_package(JPEG)
+if(JPEG_FOUND)
+  include(CheckCXXSymbolExists)
+  set(CMAKE_REQUIRED_LIBRARIES JPEG::JPEG)
+  check_cxx_symbol_exists(jpeg_crop_scanline "cstdio;jpeglib.h" JPEG_CROPS)
+endif()
+if(JPEG_FOUND AND JPEG_CROPS)
+  target_compile_definitions(_native PRIVATE RECORDFEED_JPEG)
+  target_link_libraries(_native PRIVATE JPEG::JPEG)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+elseif(RECORDFEED_REQUIRE_JPEG)
+  message(FATAL_ERROR "libjpeg-turbo was not found. Install its headers, or set JPEG_ROOT.")
+endif()
 
 install(TARGETS _native LIBRARY DESTINATION recordfeed)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bytes.h"
+#include "image/rows.h"
 
 namespace recordfeed {
 
@@ -13,6 +14,7 @@ struct Kernels {
   // Decodes packed varints and returns the end of the values, or null if they are malformed or
   // do not fit. All of `out` may be overwritten.
   int64_t* (*decode_varints)(Bytes packed, std::span<int64_t> out);
+  const image::RowKernels* rows = &image::kPortableRows;
 };
 
 // What this CPU can run, from "portable" to the fastest.

@@ -120,6 +120,7 @@ inline nb::tuple to_python(Framed framed) {
 void bind_bytes(nb::module_& m);
 void bind_examples(nb::module_& m);
 void bind_frames(nb::module_& m);
+void bind_images(nb::module_& m);
 void bind_packing(nb::module_& m);
 void bind_permutations(nb::module_& m);
 void bind_tar(nb::module_& m);

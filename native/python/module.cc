@@ -8,6 +8,7 @@ NB_MODULE(_native, m) {
   bind_bytes(m);
   bind_examples(m);
   bind_frames(m);
+  bind_images(m);
   bind_packing(m);
   bind_permutations(m);
   bind_tar(m);

@@ -21,6 +21,7 @@ from recordfeed.dataset.mix import Mix, mix
 from recordfeed.dataset.open import open
 from recordfeed.dataset.write import Writer, Written, write
 from recordfeed.decoders.base import Apply, Decoder
+from recordfeed.decoders.image.crops import CenterCrop, RandomCrop
 from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.npy import NpyArray
 from recordfeed.decoders.raw import RawArray
@@ -32,6 +33,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Apply",
+    "CenterCrop",
     "CorruptRecordError",
     "Damage",
     "DataWarning",
@@ -46,6 +48,7 @@ __all__ = [
     "NpyArray",
     "Pad",
     "Ragged",
+    "RandomCrop",
     "RawArray",
     "RecordReader",
     "SchemaError",

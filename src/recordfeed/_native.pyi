@@ -5,7 +5,7 @@ take `buffers` and `refs`: each ref is `buffer number << 40 | offset of the fram
 length comes from the header there. A frame that does not fit its buffer is a "bounds" fault.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ _Values: TypeAlias = _Ints | npt.NDArray[np.float32] | list[bytes] | None
 
 MAX_RECORD_BYTES: int
 MAX_FEATURES: int
+MAX_JPEG_SCANS: int
 
 def cpu_path() -> str:
     """The instructions in use. RECORDFEED_PORTABLE=1, read at import, forces "portable"."""
@@ -205,3 +206,52 @@ def unpack_rows(
 
     `widths` are the bytes of a token. Two more columns follow: int32 segment ids and positions.
     """
+
+def jpeg_library() -> str | None:
+    """The library that decodes part of a JPEG. A build without one declines every file."""
+
+def jpeg_sizes(data: _Bytes, offsets: _Ints) -> list[tuple[int, int] | None]:
+    """Each value's height and width, or None if it is declined."""
+
+def nearest_inputs(inputs: int, outputs: int) -> list[int]:
+    """The pixel that each output takes along an axis, when resizing to the nearest."""
+
+class ImagePlan:
+    """What is done to each image of 1 or 3 channels of 8 bits. A size is (height, width).
+
+    `crop` is a centred crop's fraction, or a random one's scales and ratios. With a `scale` and a
+    `bias` for each channel the output is float32, and with none uint8. A *cut* is a box's x, y,
+    width and height, whether it is flipped, and by how much a JPEG is shrunk as it is decoded.
+    """
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        channels: int,
+        crop: float | Sequence[float] | None,
+        flip: float,
+        is_nearest: bool,
+        is_planar: bool,
+        scale: Sequence[float],
+        bias: Sequence[float],
+        max_bytes: int,
+    ) -> None: ...
+    def draw(self, size: tuple[int, int], key: int) -> tuple[int, int, int, int, bool, int]: ...
+    def decode(
+        self,
+        data: _Bytes,
+        offsets: _Ints,
+        keys: npt.NDArray[np.uint64],
+        out: npt.NDArray[Any],
+        checkpoint: Callable[[], None],
+    ) -> list[list[int]]:
+        """Fill `out` from plain JPEGs. Returns the other values' numbers, equal ones together.
+
+        `checkpoint` is called ten times a second, and may raise.
+        """
+    def resize(
+        self,
+        pixels: npt.NDArray[np.uint8],
+        cut: tuple[int, int, int, int, bool, int],
+        out: npt.NDArray[Any],
+    ) -> None: ...

@@ -19,11 +19,17 @@ _MAX_JPEG_SEGMENTS = 1000
 
 
 class Header(NamedTuple):
-    """`pixel_bytes` is known only for a PNG, and for a grey or RGB JPEG in good order."""
+    """`pixel_bytes` is known only for a PNG, and for a grey or RGB JPEG in good order.
+
+    Such a JPEG is *plain* if it has 8 bits and the usual Huffman-coded DCT.
+    """
 
     width: int
     height: int
     pixel_bytes: int | None = None
+    has_palette: bool = False
+    is_plain_jpeg: bool = False
+    has_one_scan: bool = False
 
 
 def image_format(data: bytes) -> str | None:
@@ -56,22 +62,25 @@ def _png(data: bytes) -> Header | None:
     channels = _PNG_CHANNELS.get(colour, 4)
     if channels in (1, 3) and data.find(b"tRNS", 26, data.find(b"IDAT")) >= 0:
         channels += 1
-    return Header(width, height, channels * (2 if depth > 8 else 1)) if chunk == b"IHDR" else None
+    header = Header(width, height, channels * (2 if depth > 8 else 1), has_palette=colour == 3)
+    return header if chunk == b"IHDR" else None
 
 
 def _jpeg(data: bytes) -> Header | None:
     """In good order means one frame, known markers up to the scan, and an end marker after it."""
-    at, header, pixel_bytes = 2, None, None
+    at, header, frame, depth, channels = 2, None, 0, 0, 0
     for _ in range(_MAX_JPEG_SEGMENTS):
         if at + 10 > len(data) or data[at] != 0xFF:
             break
         marker = data[at + 1]
         if marker == 0xDA and header and data.rfind(b"\xff\xd9", at) >= 0:
-            return Header(header.width, header.height, pixel_bytes)
+            pixel_bytes = channels * (2 if depth > 8 else 1) if channels in (1, 3) else None
+            is_plain = bool(pixel_bytes) and depth == 8 and frame <= 0xC2
+            is_one = frame & 3 != 2 and data[at + 4] == channels  # not progressive, nor by channel
+            return Header(header.width, header.height, pixel_bytes, False, is_plain, is_one)
         if marker in _JPEG_FRAMES and not header:
             depth, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
-            header = Header(width, height)
-            pixel_bytes = channels * (2 if depth > 8 else 1) if channels in (1, 3) else None
+            header, frame = Header(width, height), marker
         elif marker in _JPEG_FRAMES or marker < 0xC0 or 0xD0 <= marker <= 0xDA:
             break
         at += 1 if marker == 0xFF else 2 + (data[at + 2] << 8 | data[at + 3])  # 0xFF is padding
