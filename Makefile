@@ -33,6 +33,7 @@ bench: .venv/built .venv-tfx/ready .venv-petastorm/ready
 
 ## fuzz: each fuzzer in turn, for FUZZ_SECONDS.
 fuzz: fuzz-native .venv/built
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/codec_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/index_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/pickle_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/bagz_reader.py

@@ -5,6 +5,7 @@ import zlib
 from itertools import pairwise
 
 import numpy as np
+import packers
 import wire
 
 import recordfeed as rf
@@ -25,6 +26,7 @@ CODECS = {
     "plain": b"".join,
     "gzip members": members,
     "gzip stream": lambda frames: gzip.compress(b"".join(frames)),
+    "snappy": lambda frames: b"".join(packers.members("snappy", b"".join(frames), 500)),
     "zlib": lambda frames: zlib.compress(b"".join(frames)),
 }
 

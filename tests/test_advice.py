@@ -1,6 +1,5 @@
 """Each case provokes a message, follows its remedy as the text gives it, and checks the records."""
 
-import bz2
 import gzip
 import re
 import shlex
@@ -326,9 +325,9 @@ def test_a_copy_is_deleted():
 
 
 def test_another_codec_is_unpacked_first():
-    source = put("in.bz2", bz2.compress(frames(*PAYLOADS)))
-    assert "bzip2, not TFRecord data. Unpack it" in told(lambda: len(rf.open(source)))
-    assert ids(rf.open(put("in", bz2.decompress(Path(source).read_bytes())))) == IDS
+    source = put("in.lz4", pa.compress(frames(*PAYLOADS), "lz4", asbytes=True))
+    assert "LZ4, not TFRecord data. Unpack it" in told(lambda: len(rf.open(source)))
+    assert ids(rf.open(put("in", pa.input_stream(source).read()))) == IDS
 
 
 # Columns.
@@ -546,7 +545,7 @@ def test_ranks_that_share_a_stream_get_short_spans():
 # Writing.
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.tfrecord.zst"])
+@pytest.mark.parametrize("name", ["out.csv", "out.tfrecord.lzo"])
 def test_every_ending_that_is_offered_is_written(name):
     offered = quote(r"End the name in (.*)", told(lambda: rf.write(TABLE, name)))
     for ending in re.findall(r"\.\w+", offered):
@@ -556,9 +555,9 @@ def test_every_ending_that_is_offered_is_written(name):
 
 def test_the_output_takes_its_own_flags():
     source = parquet(id=IDS)
-    flag = quote(r"pass (--[\w-]+)", run("convert", source, "out.zst").err)
-    ok("convert", source, "out.zst", flag, "gzip")
-    assert ids(rf.open("out.zst")) == IDS
+    flag = quote(r"pass (--[\w-]+)", run("convert", source, "out.lzo").err)
+    ok("convert", source, "out.lzo", flag, "gzip")
+    assert ids(rf.open("out.lzo")) == IDS
     assert "--level does not" in run("convert", source, "out.parquet", "--level", 1).err
 
 

@@ -96,8 +96,8 @@ def test_side_files_in_a_folder_are_left_out(tmp_path):
         (gzip.compress(b"a,b\n1,2\n" * 9), "a CSV file"),
         (gzip.compress(gzip.compress(examples([1]))), "compressed twice"),
         (b'\xef\xbb\xbf{"a": 1}\n', "JSON"),
-        (b"\x28\xb5\x2f\xfd" + bytes(range(40)), "Zstandard"),
-        (b"\x00\x00\x01\x2c\xb0\x09" + bytes(range(40)), "Snappy"),
+        (b"\x04\x22\x4d\x18" + bytes(range(40)), "LZ4"),
+        (b"\xff\x06\x00\x00sNaPpY" + bytes(range(40)), "Snappy"),
     ],
 )
 def test_other_formats_are_named(data, said):

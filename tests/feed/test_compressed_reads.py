@@ -9,6 +9,7 @@ from functools import cache
 from itertools import islice, pairwise
 
 import numpy as np
+import packers
 import pytest
 from commands import ok
 from tfds_data import numbered
@@ -82,6 +83,19 @@ def test_an_epoch_reads_each_stream_once(tmp_path, kind, total):
         ids, read = drain(ds.feed(100, shuffle=shuffle, window_bytes=100_000))
         assert sorted(ids) == list(range(total))
         assert read <= 1.2 * size
+
+
+@pytest.mark.parametrize("codec", ["snappy", "hadoop-lz4", "zstd"])
+@pytest.mark.parametrize(("block", "most"), [(200_000, 2.2), (1 << 30, 1.2)])
+def test_an_epoch_reads_a_block_once_and_again_for_a_record_that_straddles_into_it(
+    tmp_path, codec, block, most
+):
+    size = (tmp_path / "a").write_bytes(b"".join(packers.members(codec, *shards(1, 12_000), block)))
+    ds = rf.open(tmp_path / "a").select(["id"])
+    assert len(ds) == 12_000
+    ids, read = drain(ds.feed(100, shuffle=True, **WINDOW))
+    assert sorted(ids) == list(range(12_000))
+    assert read <= most * size
 
 
 @pytest.mark.parametrize("kind", ["stream", "shards", "tfds"])

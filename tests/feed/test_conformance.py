@@ -15,7 +15,9 @@ IDS = range(sum(UNEVEN))
 def test_tfrecord(check, codec, tmp_path):
     reopen = partial(rf.open, write_shards(tmp_path, codec=codec))
     check(
-        conformance.Subject(reopen(), IDS, reopen=reopen, quick=codec in ("gzip members", "zlib"))
+        conformance.Subject(
+            reopen(), IDS, reopen=reopen, quick=codec not in ("plain", "gzip stream")
+        )
     )
 
 

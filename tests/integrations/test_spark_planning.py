@@ -85,7 +85,7 @@ def test_small_files_share_a_task_and_the_reader_holds_no_list_of_them(tmp_path)
     [
         ({"recordType": "Row"}, "recordType must be one of"),
         ({"partitionBytes": "lots"}, "partitionBytes must be a size"),
-        ({"codec": "org.apache.hadoop.io.compress.SnappyCodec"}, "Use gzip"),
+        ({"codec": "org.apache.hadoop.io.compress.LzoCodec"}, "Use one of none"),
         ({"columns": "idd"}, "Did you mean 'id'"),
     ],
 )

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import packers
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -79,6 +80,12 @@ def gzipped(folder):
     return {}
 
 
+def in_members(codec, folder):
+    for path in folder.iterdir():
+        path.write_bytes(b"".join(packers.members(codec, path.read_bytes(), 500)))
+    return {}
+
+
 def with_text_index(folder):
     (index := folder.with_name(f"{folder.name}-index")).mkdir()
     for path in folder.iterdir():
@@ -112,6 +119,8 @@ tar = Format(
 FORMATS = {
     "tfrecord": Format(tfrecord),
     "gzip": Format(tfrecord, finish=gzipped),
+    "snappy": Format(tfrecord, finish=partial(in_members, "snappy")),
+    "zstd": Format(tfrecord, finish=partial(in_members, "zstd")),
     "text index": Format(tfrecord, finish=with_text_index),
     "parquet": Format(parquet, lost=range(30, 40), prunes=True),
     "tfds": Format(tfds),

@@ -205,9 +205,9 @@ def output_options(function: Command) -> Command:
     @click.option(
         "--out-compression",
         metavar="CODEC",
-        help="none, gzip or zlib, or a Parquet codec. Default: from OUT's name.",
+        help=f"none, {', '.join(CODECS)}, or a Parquet codec. Default: from OUT's name.",
     )
-    @click.option("--level", type=click.IntRange(0, 9), metavar="N", help="For gzip and zlib.")
+    @click.option("--level", type=click.IntRange(0, 9), metavar="N", help="How hard to compress.")
     @functools.wraps(function)
     def callback(
         reading: Reading,

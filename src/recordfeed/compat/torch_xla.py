@@ -45,7 +45,7 @@ class TfRecordReader:
 
     Args:
         path: A path or URL.
-        compression: "GZIP" or "ZLIB". With anything else it is told from the content.
+        compression: "GZIP", "ZLIB" or "SNAPPY". With anything else it is told from the content.
         buffer_size: Taken and ignored.
         transforms: For each feature, a callable that gets its value, or "STR" to get a string.
     """
@@ -62,7 +62,7 @@ class TfRecordReader:
         self._payloads: deque[bytes] = deque()
         self._examples: Iterator[Example] = iter(())  # empty, or one for each payload
         try:
-            codec = {"GZIP": "gzip", "ZLIB": "zlib"}.get(compression)
+            codec = compression if compression in ("GZIP", "ZLIB", "SNAPPY") else None
             self._reader = RecordReader(path, compression=codec)
         except (Error, OSError) as error:
             raise ReadError(f"Cannot open {self._path}: {error}") from error

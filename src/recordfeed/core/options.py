@@ -27,7 +27,7 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 
 
 def codec_named(compression: Any) -> Any:
-    """TensorFlow spells the codecs "GZIP", "ZLIB" and "", and Spark and pyarrow take any case."""
+    """TensorFlow spells the codecs "GZIP", "SNAPPY" and "", and Spark and pyarrow take any case."""
     return (compression.lower() or "none") if isinstance(compression, str) else compression
 
 
@@ -70,7 +70,6 @@ class ReadOptions:
         if not isinstance(self.schema, pa.Schema) and self.schema not in (None, "exact"):
             raise TypeError(f'schema must be a pyarrow.Schema or "exact", not {self.schema!r}.')
         object.__setattr__(self, "compression", codec_named(self.compression))
-        check_choice("compression", self.compression, (None, "none", "gzip", "zlib"))
         check_choice("on_damage", self.on_damage, ("raise", "skip"))
         check_choice("on_decode_error", self.on_decode_error, ("raise", "skip"))
         for name, least in (("max_damage", 0), ("threads", 1), ("cache_bytes", 1)):

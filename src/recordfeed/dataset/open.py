@@ -59,7 +59,7 @@ def open(
             are named after it, such as "train" or "train+test".
         format: "tfrecord", "bagz", "parquet", "tfds" or "lerobot". By default the files show
             it. In a folder with several formats, it chooses among them.
-        compression: "none", "gzip" or "zlib". By default it is told from the content.
+        compression: "none", or a codec that `rf.write` takes. By default the content tells.
         index: An index written by `recordfeed index --out`, to use in place of the local cache.
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
         on_decode_error: "raise", or "skip" to treat a record in which a decoder fails as damaged.

@@ -57,8 +57,9 @@ def write(
             order if the length is known beforehand; otherwise record i goes to file i mod 8.
         format: "tfrecord", "bagz", "parquet" or "jsonl". By default the name says, or else it is
             TFRecord.
-        compression: "gzip", "zlib" or "none", by default from the name; for Parquet, its codec.
-        compression_level: 0 to 9, for gzip and zlib. The default favours speed.
+        compression: "none", "gzip", "zlib", "zstd", "bzip2", "xz", TensorFlow's "snappy",
+            "hadoop-snappy" or "hadoop-lz4", by default from the name; for Parquet, its codec.
+        compression_level: 0 to 9. The default favours speed. Snappy and LZ4 have no levels.
         raw: For a format of records, whether batches hold ready payloads in their only column, and
             not features. By default they do if that column is binary and named `record`.
         threads: How many threads encode and compress. The default is one for each usable core.

@@ -66,7 +66,7 @@ def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
         yield (
             f"{member.source.files[0].path}: the shuffle will mix poorly, because "
             f"{shares.max():.0%} of the data lies in one span that can only be read forward (a "
-            'gzip or zlib stream, or a row group). Rewrite it with "recordfeed convert" to any '
+            'compressed stream, or a row group). Rewrite it with "recordfeed convert" to any '
             'codec but zlib, raise window_bytes, or use shuffle="global".'
         )
 
@@ -140,7 +140,7 @@ def _shared_spans(
     is_large = longest > 0 and excess > _TRIFLE_BYTES
     if not (is_large or (excess > _INFLATED_TRIFLE_BYTES and _is_compressed(member))):
         return
-    spans = "that can only be read forward (gzip or zlib streams, row groups, or TFDS shards)"
+    spans = "that can only be read forward (compressed streams, row groups, or TFDS shards)"
     if lead > read - share:
         cause = f"the chosen records begin deep in spans {spans}. {_SHORT_SPANS}"
     elif is_whole:

@@ -10,10 +10,12 @@ from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.format import FolderFormat
 from recordfeed.formats.registry import FOLDERS, OPENED
 from recordfeed.source.protocol import Source
+from recordfeed.storage.codecs import check_compression
 
 
 def open_source(source: Any, options: ReadOptions, damage: DamageLog | None = None) -> Source:
     check_choice("format", options.format, (None, *OPENED))
+    check_compression(options.compression)
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
     damage = damage or DamageLog(options.skip, options.max_damage)

@@ -1,4 +1,4 @@
-"""Encoded records to one file: plain, gzip members that end on records, or one zlib stream."""
+"""Encoded records to one file: plain, members that end on records, or one zlib stream."""
 
 from __future__ import annotations
 
@@ -11,16 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrow import bytes_and_offsets
-from recordfeed.core.options import check_choice
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.format import WriteFormat, WriteOptions
-from recordfeed.storage.codecs import CODECS, codec_for_name, suffixes_of
+from recordfeed.storage.codecs import CODECS, check_compression, codec_for_name, suffixes_of
 from recordfeed.storage.output import Output
 from recordfeed.storage.urls import redact
 
-# Deflate looks back 32 KiB, so members of this size cost about 1% of the file's size.
-_MEMBER_BYTES = 256 << 10
-_MEMBERS_PER_THREAD = 16
+_BYTES_PER_THREAD = 4 << 20
 SLICE_BYTES = 1 << 20
 _SLICE_ROWS = 1 << 15
 
@@ -37,18 +34,18 @@ class StreamFormat(WriteFormat, ABC):
     """A format whose file is its encoded records end to end, under any codec."""
 
     def codec(self, options: WriteOptions) -> str:
-        check_choice("compression", options.compression, (None, "none", *CODECS))
+        check_compression(options.compression)
         _, suffix = suffixes_of(options.path)
         if options.compression is None and suffix and codec_for_name(options.path) == "none":
-            known = " or ".join(codec.suffixes[0] for codec in CODECS.values())
+            known = ", ".join(codec.suffix for codec in CODECS.values() if codec.suffix)
             raise ValueError(
                 f"{redact(options.path)}: .{suffix} is not a compression that recordfeed writes. "
-                f"End the name in {known}, or pass compression=."
+                f"End the name in one of {known}, or pass compression=."
             )
         return options.compression or codec_for_name(options.path)
 
     def suffix(self, codec: str) -> str:
-        return super().suffix(codec) + (CODECS[codec].suffixes[0] if codec in CODECS else "")
+        return super().suffix(codec) + (CODECS[codec].suffix if codec in CODECS else "")
 
     def writer(
         self, output: Output, schema: pa.Schema | None, options: WriteOptions, threads: int
@@ -63,16 +60,17 @@ class Sink(Protocol):
 class StreamWriter:
     """Writes the values of binary arrays end to end: TFRecord frames, or lines of JSON.
 
-    Gzip members are compressed on `threads` threads, or at once in the caller's if that is 0.
+    Members are compressed on `threads` threads, or at once in the caller's if that is 0.
     """
 
     def __init__(self, sink: Sink, codec: str, level: int | None = None, threads: int = 0) -> None:
         self._sink = sink
         found = CODECS.get(codec)
-        self._compress = found.compress if found and found.in_members else None
+        self._compress = found.compress if found and not found.stream else None
+        self._member_bytes = found.member_bytes if found else 0
         self._level = level
         self._threads = threads
-        self._stream = found.compressor(level) if found and not found.in_members else None
+        self._stream = found.stream(level) if found and found.stream else None
         self._open_member = bytearray()
         self._members: list[bytearray | memoryview] = []
         self._has_member = False
@@ -81,8 +79,8 @@ class StreamWriter:
         data, offsets = bytes_and_offsets(records)
         if self._compress:
             self._members.extend(self._cut(data.data, offsets))
-            if sum(map(len, self._members)) >= self._threads * _MEMBERS_PER_THREAD * _MEMBER_BYTES:
-                self._deflate()
+            if sum(map(len, self._members)) >= self._threads * _BYTES_PER_THREAD:
+                self._pack()
         elif len(records):
             view = data.data[offsets[0] : offsets[-1]]
             self._sink.write(self._stream.compress(view) if self._stream else view)
@@ -94,7 +92,7 @@ class StreamWriter:
         if self._open_member:
             self._members.append(self._open_member)
             self._open_member = bytearray()
-        self._deflate()
+        self._pack()
 
     def close(self) -> None:
         """End the compressed stream. The sink stays open."""
@@ -109,14 +107,14 @@ class StreamWriter:
     def _cut(self, data: memoryview, offsets: Any) -> Iterator[bytearray | memoryview]:
         """The members that these records complete. The rest start the next one."""
         start = offsets[0]
-        while (wanted := start + _MEMBER_BYTES - len(self._open_member)) <= offsets[-1]:
+        while (wanted := start + self._member_bytes - len(self._open_member)) <= offsets[-1]:
             stop = offsets[np.searchsorted(offsets, wanted)]
             yield self._open_member + data[start:stop] if self._open_member else data[start:stop]
             self._open_member = bytearray()
             start = stop
         self._open_member += data[start : offsets[-1]]
 
-    def _deflate(self) -> None:
+    def _pack(self) -> None:
         if not (compress := self._compress):
             return
         members, self._members = self._members, []

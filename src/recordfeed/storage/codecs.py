@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from recordfeed.storage import deflate
-from recordfeed.storage.packed import Packed
+from recordfeed.core.options import check_choice
+from recordfeed.storage import blocks, deflate, streams, zstd
+from recordfeed.storage.packed import Packed, Whole
 from recordfeed.storage.urls import PathLike, split_query
 
 
@@ -23,26 +24,54 @@ class Compressor(Protocol):
 class Decompressor(Protocol):
     """Reads one member. It is made from the codec's name, the input and a guess at its length."""
 
+    window: int  # about how much memory it holds, which also bounds how far back it can copy from
+
     def read(self, limit: int) -> bytes | memoryview | None:
         """Up to `limit` bytes, maybe none; None at the end. `BrokenStream` follows all it can."""
+
+
+class Compress(Protocol):
+    """Makes whole members. The same data always gives the same bytes."""
+
+    def __call__(self, data: Any, level: int | None = None) -> bytes: ...
 
 
 class Codec(NamedTuple):
     name: str
     suffixes: tuple[str, ...]  # the first is the one to write
     sniff: Callable[[bytes], bool]  # whether a file that begins so has it, damaged or not
-    magic: re.Pattern[bytes]  # how a member starts, in up to four bytes
-    probe: int  # how many bytes must decompress before a search believes the magic
+    magic: re.Pattern[bytes]  # how a member starts, in up to ten bytes
+    probe: int  # how many bytes must pass `peek` before a search believes the magic
     # From a member's first bytes: up to so many of those it holds (0 for all), or None if bad.
+    # A codec that works on whole blocks gives no bytes.
     peek: Callable[[bytes, int], bytes | None]
     decompressor: Callable[[str, Packed, int], Decompressor]
-    compressor: Callable[[int | None], Compressor]  # from a level
-    in_members: bool  # it is written as many short members, and not as one
+    compress: Compress
+    # It is written as members of about this size. Deflate looks back 32 KiB, so they cost it 1%.
+    member_bytes: int = 256 << 10
+    stream: Callable[[int | None], Compressor] | None = None  # from a level, to write one member
+    whole: Callable[[Packed], Whole | None] = lambda source: None  # the member that comes next
+    is_checked: bool = True  # every member has a checksum of its content
 
-    def compress(self, data: Any, level: int | None = None) -> bytes:
-        """One whole member. The same data always gives the same bytes."""
-        compressor = self.compressor(level)
-        return compressor.compress(data) + compressor.flush()
+    @property
+    def suffix(self) -> str:
+        return self.suffixes[0] if self.suffixes else ""
+
+
+def _in_blocks(name: str, suffixes: tuple[str, ...], framing: blocks.Framing) -> Codec:
+    return Codec(
+        name=name,
+        suffixes=suffixes,
+        sniff=framing.sniff,
+        magic=blocks.HADOOP_START if framing.is_hadoop else blocks.TENSORFLOW_START,
+        probe=blocks.PROBE,
+        peek=framing.peek,
+        decompressor=framing.member,
+        compress=framing.compress,
+        member_bytes=blocks.MEMBER_BYTES,
+        whole=framing.whole,
+        is_checked=False,
+    )
 
 
 _ROWS = (
@@ -55,8 +84,7 @@ _ROWS = (
         probe=32,
         peek=partial(deflate.peek, 31),
         decompressor=deflate.GzipMember,
-        compressor=partial(deflate.compressor, 31),
-        in_members=True,
+        compress=partial(deflate.compress, 31),
     ),
     Codec(
         name="zlib",
@@ -67,18 +95,64 @@ _ROWS = (
         probe=1024,
         peek=partial(deflate.peek, 15),
         decompressor=deflate.ZlibMember,
-        compressor=partial(deflate.compressor, 15),
-        in_members=False,
+        compress=partial(deflate.compress, 15),
+        stream=partial(deflate.compressor, 15),  # TensorFlow stops after the first member
     ),
+    Codec(
+        name="zstd",
+        suffixes=(".zst", ".zstd"),
+        sniff=zstd.sniff,
+        magic=zstd.MAGIC,
+        probe=32,
+        peek=zstd.peek,
+        decompressor=zstd.Frame,
+        compress=zstd.compress,
+        whole=zstd.whole,
+        is_checked=False,
+    ),
+    Codec(
+        name="bzip2",
+        suffixes=(".bz2",),
+        sniff=streams.sniff_bzip2,
+        magic=streams.BZIP2_MAGIC,
+        probe=32,
+        peek=partial(streams.peek, streams.BZIP2_MAGIC),
+        decompressor=streams.Bzip2,
+        compress=streams.compress_bzip2,
+    ),
+    Codec(
+        name="xz",
+        suffixes=(".xz", ".lzma"),  # Beam writes it under both
+        sniff=streams.nearly(b"\xfd7zXZ\0"),
+        magic=streams.XZ_MAGIC,
+        probe=32,
+        peek=partial(streams.peek, streams.XZ_MAGIC),
+        decompressor=streams.Xz,
+        compress=streams.compress_xz,
+        is_checked=False,
+    ),
+    _in_blocks("hadoop-snappy", (".snappy",), blocks.Framing(blocks.SNAPPY, is_hadoop=True)),
+    _in_blocks("hadoop-lz4", (".lz4",), blocks.Framing(blocks.LZ4, is_hadoop=True)),
+    # Hadoop goes by the suffix and cannot read TensorFlow's blocks, so those have none.
+    _in_blocks("snappy", (), blocks.Framing(blocks.SNAPPY, is_hadoop=False)),
 )
 CODECS = {codec.name: codec for codec in _ROWS}
 _BY_SUFFIX = {suffix: codec.name for codec in _ROWS for suffix in codec.suffixes}
-_OTHER_SUFFIXES = {"br", "bz2", "lz4", "snappy", "xz", "zip", "zst", "zstd"}
+_OTHER_SUFFIXES = {"br", "brotli", "bzip2", "lz", "lzo", "lzo_deflate", "sz", "zip"}
+
+
+def check_compression(name: str | None) -> None:
+    check_choice("compression", name, (None, "none", *CODECS))
+
+
+def codecs_for_head(head: bytes) -> list[str]:
+    """The codecs that a file that begins with `head` may have. There is rarely more than one."""
+    return [codec.name for codec in _ROWS if codec.sniff(head)]
 
 
 def codec_for_head(head: bytes) -> str:
-    """The codec of a file that begins with `head`, or "none"."""
-    return next((codec.name for codec in _ROWS if codec.sniff(head)), "none")
+    """The likeliest of them, or "none"."""
+    return next(iter(codecs_for_head(head)), "none")
 
 
 def suffixes_of(path: PathLike) -> tuple[str, str]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
-from recordfeed.core.pool import checkpoint
+from recordfeed.core.pool import checkpoint, map_all
 from recordfeed.storage.codecs import CODECS, Decompressor
 from recordfeed.storage.files import Buffer, File
 from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed
@@ -17,6 +20,9 @@ __all__ = ["Break", "BrokenStream", "Inflater", "Member", "first_break", "sample
 # in the core's cache, and still makes the turns at the GIL rare.
 _STEP = 1 << 20
 _CHUNKS_PER_READ = 16
+# Whole members are unpacked side by side, up to so many at once, if they hold enough.
+_BATCH = 64
+_BYTES_PER_THREAD = 512 << 10
 _ENGINE_BYTES = 96 << 10
 _SAMPLE_BYTES = 64 << 10
 _NOT_ZERO = re.compile(rb"[^\0]")
@@ -47,6 +53,8 @@ class Inflater:
         position: The offset in the output.
         members: Those met so far, empty ones too.
         sound: For each that has passed its trailer, the offset at which its output ends.
+        entered: The packed offset of the last member that it tried to read.
+        window: The largest `Decompressor.window` so far.
     """
 
     def __init__(
@@ -56,15 +64,18 @@ class Inflater:
         member: Member = Member(0, 0),  # noqa: B008
         stop: int | None = None,
         read_bytes: int = _CHUNKS_PER_READ * CHUNK,
+        threads: int = 1,
     ) -> None:
         """`read_bytes` is about how much will be read at a time. With less, it holds less."""
+        self.window = 0
+        self._threads = threads
         self.position = member.unpacked
         self.members: list[Member] = []
         self.sound: dict[Member, int] = {}
         self._codec = CODECS[codec]
         self._input = Packed(file, member.packed, stop, read_bytes // _CHUNKS_PER_READ)
         self._member: Decompressor | None = None
-        self._start = member.packed
+        self.entered = member.packed
         self._broken: tuple[str, int, bool] | None = None
         self._is_between_members = False
         # What searches may go back over, in all. This keeps the time linear on any input.
@@ -78,7 +89,12 @@ class Inflater:
     @property
     def nbytes(self) -> int:
         """About how much memory it holds. The decompressor has a copy of the input."""
-        return _ENGINE_BYTES + 2 * self._input.chunk
+        window = self._member.window if self._member else 0
+        return _ENGINE_BYTES + 2 * self._input.chunk + window
+
+    def rest(self) -> None:
+        """Call before it is put aside, so that it holds no more than `nbytes`."""
+        self._input.shrink()
 
     def readinto(self, view: Buffer) -> int:
         target = memoryview(view).cast("B")  # type: ignore[arg-type]
@@ -94,10 +110,10 @@ class Inflater:
         self._broken = None
         if self._is_between_members and self._starts_here():
             return True
-        back = source.position - self._start
+        back = source.position - self.entered
         if back <= self._credit:
             self._credit -= back
-            source.seek(self._start + 1)  # the broken member may have run on into the next
+            source.seek(self.entered + 1)  # the broken member may have run on into the next
         while source.find(self._codec.magic):
             if self._starts_here():
                 return True
@@ -122,6 +138,10 @@ class Inflater:
     def _advance(self, count: int, target: memoryview | None) -> int:
         done = 0
         while done < count:
+            is_between = self._member is None and not self._broken
+            if target and is_between and (unpacked := self._unpack_whole(target[done:])):
+                done += unpacked
+                continue
             output = self._next_output(min(count - done, _STEP))
             if output is None:
                 break
@@ -134,6 +154,37 @@ class Inflater:
             raise BrokenStream(*self._broken)
         return done
 
+    def _unpack_whole(self, target: memoryview) -> int:
+        """The next members that state their sizes and fit, straight into their places.
+
+        It stops before one that fails, and leaves it to the decompressor to say how.
+        """
+        checkpoint()
+        source, first = self._input, self.position
+        threads = min(self._threads, len(target) // _BYTES_PER_THREAD)
+        jobs: list[Callable[[], bool]] = []
+        ends, filled = {}, 0
+        while len(jobs) < (_BATCH if threads > 1 else 1) and (whole := self._codec.whole(source)):
+            place = target[filled : filled + whole.unpacked]
+            if len(place) < whole.unpacked or whole.packed > source.stop - source.position:
+                break
+            data = source.peek(whole.packed)
+            data = memoryview(bytes(data)) if threads > 1 else data  # the next peek overwrites it
+            jobs.append(partial(whole.unpack, data, place))
+            ends[Member(source.position, first + filled)] = first + filled + len(place)
+            source.advance(whole.packed)
+            filled += len(place)
+        results = map_all(call, jobs, min(threads, filled // _BYTES_PER_THREAD))
+        for (member, end), is_sound in zip(ends.items(), results, strict=True):
+            if not is_sound:
+                source.seek(member.packed)
+                break
+            self.members.append(member)
+            self.window = max(self.window, end - member.unpacked)
+            self.entered = member.packed
+            self.position = self.sound[member] = end
+        return self.position - first
+
     def _next_output(self, limit: int) -> bytes | memoryview | None:
         """Up to `limit` bytes, maybe none. None at the end and at a break."""
         checkpoint()
@@ -144,10 +195,11 @@ class Inflater:
             if self._member is None:
                 if self.sound and self._pass_padding():
                     return None
-                last_size, self._start = source.position - self._start, source.position
+                last_size, self.entered = source.position - self.entered, source.position
                 self._member = self._codec.decompressor(self._codec.name, source, last_size)
-                self.members.append(Member(self._start, self.position))
+                self.members.append(Member(self.entered, self.position))
             if (output := self._member.read(limit)) is not None:
+                self.window = max(self.window, self._member.window)
                 return output
             self.sound[self.members[-1]] = self.position
         except BrokenStream as broken:

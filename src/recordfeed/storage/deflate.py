@@ -13,7 +13,7 @@ from isal import igzip_lib, isal_zlib
 
 from recordfeed.core.pool import checkpoint
 from recordfeed.storage.files import File
-from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed
+from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed, cut_short, junk
 
 GZIP_MAGIC = re.compile(rb"\x1f\x8b\x08[\x00-\x1f]")
 # isal copies whatever input follows a member's end, so small members are fed in small parts.
@@ -32,6 +32,11 @@ def compressor(wbits: int, level: int | None) -> Any:
     return (isal_zlib if 1 <= level <= 3 else zlib).compressobj(level, wbits=wbits)
 
 
+def compress(wbits: int, data: Any, level: int | None = None) -> bytes:
+    engine = compressor(wbits, level)
+    return b"".join([engine.compress(data), engine.flush()])
+
+
 def peek(wbits: int, head: bytes, limit: int) -> bytes | None:
     try:
         return zlib.decompressobj(wbits).decompress(head, limit)
@@ -43,6 +48,7 @@ class _Member(ABC):
     """Headers and trailers are read here, since isal drops its last output at a bad trailer."""
 
     _flag: int
+    window = 0  # its 32 KiB are no more than any stream is allowed for
 
     def __init__(self, codec: str, source: Packed, size_hint: int) -> None:
         self._codec = codec
@@ -104,12 +110,10 @@ class _Member(ABC):
         return data
 
     def _cut(self) -> BrokenStream:
-        reason = f"the {self._codec} data is cut short"
-        return BrokenStream(reason, self._input.position, is_cut=True)
+        return cut_short(self._codec, self._input.position)
 
     def _junk(self) -> BrokenStream:
-        what = "goes on with bytes that are" if self._start else "starts with bytes that are"
-        return BrokenStream(f"the file {what} not {self._codec} data", self._start)
+        return junk(self._codec, self._start)
 
 
 class GzipMember(_Member):

@@ -1,8 +1,11 @@
-"""The compressed side of decompressing: a buffered input, and the error when it breaks."""
+"""The compressed side of decompressing: a buffered input, and what all codecs make of it."""
 
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from recordfeed.core.pool import checkpoint
 from recordfeed.storage.files import ByteStream, File
@@ -10,7 +13,11 @@ from recordfeed.storage.files import ByteStream, File
 # The most input that an inflater holds.
 CHUNK = 256 << 10
 _FIRST_CHUNK = 32 << 10
-_LONGEST_PATTERN = 4
+_LONGEST_PATTERN = 10
+# The most that a stream may make its reader remember. It is also the zstd command's own limit.
+MOST_WINDOW = 128 << 20
+# Fewer zeros than a disk's sector were not left by one that went blank.
+_SECTOR = 512
 
 
 class BrokenStream(Exception):
@@ -28,6 +35,14 @@ class BrokenStream(Exception):
 
 class BadTrailer(BrokenStream):
     """A member was read to its very end, so the next one needs no search."""
+
+
+class Whole(NamedTuple):
+    """A member whose header gives both its sizes, so that it can be unpacked beside others."""
+
+    packed: int
+    unpacked: int
+    unpack: Callable[[Any, memoryview], bool]  # from its bytes into its place; False if corrupt
 
 
 class Packed:
@@ -86,6 +101,12 @@ class Packed:
             if last:
                 return False
 
+    def shrink(self) -> None:
+        """Give up the room that a long `peek` took, and keep only what is yet to be consumed."""
+        if len(self._buffer) > 2 * self.chunk:
+            self._buffer = memoryview(bytearray(self._buffer[self._at : self._end]))
+            self._at, self._end = 0, len(self._buffer)
+
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
@@ -95,7 +116,9 @@ class Packed:
 
     def _fill(self, count: int) -> None:
         held = bytes(self._buffer[self._at : self._end])
-        wanted = max(2 * count, _FIRST_CHUNK, min(4 * len(self._buffer), self.chunk))
+        wanted = max(
+            count + min(count, _FIRST_CHUNK), _FIRST_CHUNK, min(4 * len(self._buffer), self.chunk)
+        )
         size = min(wanted, self.stop - self.position)
         if size > len(self._buffer):
             self._buffer = memoryview(bytearray(size))
@@ -104,3 +127,57 @@ class Packed:
         if self._stream is None:
             self._stream = self.file.stream(self.position + len(held), self.stop)
         self._end += self._stream.readinto(self._buffer[len(held) :])
+
+
+class Stepwise(ABC):
+    """A `Decompressor` that takes the same steps, however much is asked of it at a time."""
+
+    window = 0
+
+    def __init__(self, codec: str, source: Packed) -> None:
+        self._codec = codec
+        self._input = source
+        self._start = source.position
+        self._output = memoryview(b"")
+
+    @abstractmethod
+    def _step(self) -> bytes | memoryview | None:
+        """More output, maybe none; None at the member's end."""
+
+    def read(self, limit: int) -> memoryview | None:
+        if not self._output:
+            if (output := self._step()) is None:
+                return None
+            self._output = memoryview(output)
+        output, self._output = self._output[:limit], self._output[limit:]
+        return output
+
+    def _pass_zeros(self) -> bool:
+        """Pass the words of zeros that some codecs allow between members. Many are damage."""
+        head = bytes(self._input.peek(_SECTOR))
+        count = (len(head) - len(head.lstrip(b"\0"))) // 4 * 4
+        if count == _SECTOR:
+            raise self._junk()
+        self._input.advance(count)
+        return count > 0
+
+    def _broken(self, predicate: str) -> BrokenStream:
+        return BrokenStream(f"the {self._codec} data {predicate}", self._input.position)
+
+    def _too_wide(self) -> BrokenStream:
+        return self._broken(f"needs a window over the limit of {MOST_WINDOW >> 20} MiB")
+
+    def _cut(self) -> BrokenStream:
+        return cut_short(self._codec, self._input.position)
+
+    def _junk(self) -> BrokenStream:
+        return junk(self._codec, self._start)
+
+
+def cut_short(codec: str, packed: int) -> BrokenStream:
+    return BrokenStream(f"the {codec} data is cut short", packed, is_cut=True)
+
+
+def junk(codec: str, packed: int) -> BrokenStream:
+    what = "goes on with bytes that are" if packed else "starts with bytes that are"
+    return BrokenStream(f"the file {what} not {codec} data", packed)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from recordfeed.core.options import ReadOptions
+from recordfeed.storage.codecs import CODECS
 
 Conf: TypeAlias = Mapping[str, Any]
 
@@ -16,8 +17,10 @@ INPUT = "mapreduce.input.fileinputformat."
 OUTPUT = "mapreduce.output.fileoutputformat."
 
 _SIZE = re.compile(r"(\d+)([kmgt]?)")
-_CODECS = {"gzip": "gzip", "default": "zlib", "deflate": "zlib", "zlib": "zlib"}
-_CODECS |= {"none": "none", "uncompressed": "none"}
+# Hadoop's and Spark's names, where they are not ours. Their Snappy is not TensorFlow's.
+_CODECS = {"none": "none", "uncompressed": "none"} | {name: name for name in CODECS}
+_CODECS |= {"default": "zlib", "deflate": "zlib", "zstandard": "zstd"}
+_CODECS |= {"snappy": "hadoop-snappy", "lz4": "hadoop-lz4"}
 
 
 def flag(conf: Conf, key: str, default: bool) -> bool:
@@ -47,7 +50,7 @@ def mapping(conf: Conf, key: str) -> Mapping[str, Any] | None:
 def codec(name: str) -> str:
     """Our name for a codec class such as org.apache.hadoop.io.compress.GzipCodec."""
     if not (found := _CODECS.get(name.rpartition(".")[2].lower().removesuffix("codec"))):
-        raise ValueError(f"The codec {name!r} is not supported. Use gzip, deflate or none.")
+        raise ValueError(f"The codec {name!r} is not supported. Use one of {', '.join(_CODECS)}.")
     return found
 
 

@@ -18,8 +18,8 @@ from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.indexing import TYPICAL_RATIO
 from recordfeed.formats.records.source import RecordSource
-from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.format import TFRecord
+from recordfeed.formats.tfrecord.sniff import codec_of_file
 from recordfeed.source.stream import payloads
 from recordfeed.storage.compression import BrokenStream, Inflater
 from recordfeed.storage.stores import stat
@@ -62,7 +62,7 @@ class TFRecordFileInputFormat:
         return list(_splits([part for group in groups for part in group], limit))
 
     def is_splitable(self, conf: Conf, path: str | os.PathLike[str]) -> bool:
-        """True for a plain file, and for gzip in short members, as recordfeed writes it."""
+        """True for a plain file, and for one that is compressed in short members or blocks."""
         file = stat(path, read_options(conf))
         if (codec := codec_of_file(file)) == "none":
             return True

@@ -8,11 +8,12 @@ from typing import Self
 from recordfeed.compat.hadoop._conf import OUTPUT, Conf, codec, flag, read_options, size
 from recordfeed.dataset.write import Writer
 from recordfeed.integrations.staging import SUCCESS
+from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import join, list_folder
 from recordfeed.storage.urls import redact
 
-_SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".deflate"}
+_SUFFIXES = {name: row.suffix for name, row in CODECS.items()} | {"none": "", "zlib": ".deflate"}
 
 
 class TFRecordFileOutputFormat:

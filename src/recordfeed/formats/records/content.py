@@ -30,8 +30,9 @@ class Content:
         abandoned: How many compressed bytes `resume` has passed over.
     """
 
-    def __init__(self, part: Part, codec: str) -> None:
+    def __init__(self, part: Part, codec: str, threads: int = 1) -> None:
         self._part = part
+        self._threads = threads
         self.codec = codec
         self.abandoned = 0
         self._largest_read = min(part.read_bytes or _LARGEST_READ, _LARGEST_READ)
@@ -46,7 +47,9 @@ class Content:
             self._stream = file.stream(min(offset, self._limit), self._limit)
         else:
             self._limit = stop
-            self._stream = Inflater(file, self.codec, member, None, self._largest_read)
+            self._stream = Inflater(
+                file, self.codec, member, None, self._largest_read, self._threads
+            )
         self._scout: Inflater | None = None
         self._data: Bytes = np.empty(0, np.uint8)
         self._read_size = min(_FIRST_READ, self._largest_read)
@@ -63,6 +66,10 @@ class Content:
     def packed_position(self) -> int:
         stream = self._stream
         return stream.packed_position if isinstance(stream, Inflater) else self.end
+
+    @property
+    def window(self) -> int:
+        return self._stream.window if isinstance(self._stream, Inflater) else 0
 
     def members(self, skip: int = 0) -> list[Member]:
         """The members met so far, but for the first `skip`."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
@@ -70,7 +71,11 @@ class _Cursor:
         after = marks.members[:, 1].searchsorted(marks.stops[intervals[-1]])
         stop = marks.member(after).packed if after < len(marks.members) else None
         first = marks.member(marks.member_of[intervals[0]])
-        self.stream = Inflater(wanted.file, wanted.entry.codec, first, stop, read_bytes)
+        self._marks = marks
+        self._open = partial(
+            Inflater, wanted.file, wanted.entry.codec, stop=stop, read_bytes=read_bytes
+        )
+        self.stream = self._open(first)
         self._kept: Bytes = np.empty(0, np.uint8)
 
     @property
@@ -81,11 +86,14 @@ class _Cursor:
     def nbytes(self) -> int:
         return self.stream.nbytes + len(self._kept)
 
+    def close(self) -> None:
+        self.stream.close()
+
     def keep(self, last_bytes: Bytes) -> None:
         self._kept = last_bytes.copy()
 
     def read(self, start: int, out: Bytes) -> None:
-        """Go past breaks as indexing did. What cannot be had is zeros, which is no header."""
+        """What cannot be had is zeros, which is no header."""
         again = self._kept[max(start - self.floor, 0) :][: len(out)]
         out[: len(again)], filled, self._kept = again, len(again), self._kept[:0]
         while (gap := start + filled - self.stream.position) > 0 or filled < len(out):
@@ -94,13 +102,24 @@ class _Cursor:
                     self.stream.skip(gap) if gap > 0 else self.stream.readinto(out[filled:].data)
                 )
             except BrokenStream:
-                if self.stream.resume():
-                    continue
-                break
+                if not self._pass_break():
+                    break
+                out[filled:] = 0
+                filled = min(max(self.stream.position - start, 0), len(out))
+                continue
             if not count:
                 break
             filled += 0 if gap > 0 else count
         out[filled:] = 0
+
+    def _pass_break(self) -> bool:
+        """Go on where the index has the next member, so that new damage shifts no later byte."""
+        after = self._marks.members[:, 0].searchsorted(self.stream.entered, "right")
+        if after == len(self._marks.members):
+            return False
+        self.stream.close()
+        self.stream = self._open(self._marks.member(int(after)))
+        return True
 
     def read_all(self, wanted: Extents, out: Bytes) -> None:
         starts, stops = wanted.ranges()
@@ -131,7 +150,7 @@ class _Copy:
 
     def _unpack(self, sink: BinaryIO) -> None:
         cursor = _Cursor(self._wanted, self._intervals, self.size)
-        with closing(cursor.stream):
+        with closing(cursor):
             for offset in range(0, self.size, _STEP):
                 buffer = _native.allocate(min(_STEP, self.size - offset))
                 cursor.read(self.start + offset, buffer)
@@ -163,6 +182,7 @@ class ForwardRanges:
             cursor.keep(out[len(out) - (marks.stops[last] - marks.starts[last]) :])
         elif last == around[-1]:
             return
+        cursor.stream.rest()
         self._cursors.put((wanted.file.key, marks.member_of[last]), cursor, cursor.nbytes)
 
     def _read_copy(self, wanted: Extents, around: range, was_lost: bool, out: Bytes) -> bool:

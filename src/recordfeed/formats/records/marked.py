@@ -36,6 +36,9 @@ class Marked(Container, ABC):
         stored = stored - stored[0]
         share = -(-part.size // -(-part.size // limit))  # equal shares, none above the limit
         cuts = np.flatnonzero(np.diff(stored // share)) + 1
+        # A member that gave no bytes would fall between two parts, and neither would tell of it.
+        unseen = [note.end for note in index.entries[number].notes if note.start == note.end]
+        cuts = cuts[~np.isin(marks.starts[cuts], unseen)]
         firsts = [*marks.firsts[[0, *cuts]].tolist(), int(marks.counts.sum())]
         sizes = np.diff([0, *stored[cuts], part.size]).tolist()
         bounds = pairwise([part.start, *marks.starts[cuts].tolist(), part.stop])

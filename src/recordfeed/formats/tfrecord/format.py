@@ -15,7 +15,7 @@ from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, Findings
 from recordfeed.formats.records.marked import Marked, marking
 from recordfeed.formats.records.marks import Marker
-from recordfeed.formats.tfrecord import content, parallel_verify, textindex
+from recordfeed.formats.tfrecord import parallel_verify, sniff, textindex
 from recordfeed.formats.tfrecord.load import FrameLoader
 from recordfeed.formats.tfrecord.scan import Scanner, scan
 from recordfeed.formats.writer import StreamFormat
@@ -26,12 +26,12 @@ class TFRecord(Marked, RecordFormat, StreamFormat):
     name, title, suffixes = "tfrecord", "TFRecord", ("tfrecord",)
 
     scan = staticmethod(scan)
-    codec_of = staticmethod(content.codec_of_file)
+    codec_of = staticmethod(sniff.codec_of_file)
     count_if_whole = staticmethod(parallel_verify.count_if_whole)
     write_text_index = staticmethod(textindex.write)
 
     def recognises(self, file: File, head: bytes) -> bool:
-        return content.is_tfrecord(head)
+        return sniff.sound_codec(file, head) is not None
 
     def index(
         self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
@@ -73,7 +73,7 @@ def _index(
     advance: Advance = lambda nbytes: None,
     is_wary: bool = False,
 ) -> FileIndex:
-    with closing(Scanner(part, options, persist=True, is_wary=is_wary)) as scanner:
+    with closing(Scanner(part, options, persist=True, is_wary=is_wary, threads=threads)) as scanner:
         codec = scanner.content.codec
         marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
         pieces = marking(scanner.pieces(), scanner.content, marker, advance)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes
 from recordfeed.core.errors import FormatError
-from recordfeed.formats.tfrecord.content import HEADER, stated_length
+from recordfeed.formats.tfrecord.header import HEADER, is_nearly_header, stated_length
 from recordfeed.storage.files import HEAD_BYTES
 
 
@@ -29,7 +29,7 @@ def _convert(module: str, call: str) -> str:
 
 
 _LEAVE_OUT = "Name only the data files, with a pattern or a list."
-_UNPACK = "Unpack it first: the codecs that recordfeed reads are gzip and zlib."
+_UNPACK = "Unpack it first: recordfeed reads that codec only as TensorFlow or Hadoop writes it."
 _TWICE = "It may have been compressed twice: unpack it once."
 _AS_PARQUET = "Give it by itself to rf.open, with no format= and not compressed as a whole."
 _CSV = "read_csv(PATH)"
@@ -39,11 +39,11 @@ _SIGNATURES = [
     (rb"version https://git-lfs", Guess("a Git LFS pointer", 'Fetch it with "git lfs pull".')),
     (rb"PAR1", Guess("a Parquet file", _AS_PARQUET)),
     (rb"ARROW1", Guess("an Arrow file", _convert("pyarrow.feather", "read_table(PATH)"))),
-    (rb"\x28\xb5\x2f\xfd", Guess("compressed with Zstandard", _UNPACK)),
-    (rb"BZh[1-9]1AY", Guess("compressed with bzip2", _UNPACK)),
-    (rb"\xfd7zXZ", Guess("compressed with xz", _UNPACK)),
-    (rb"\x04\x22\x4d\x18", Guess("compressed with LZ4", _UNPACK)),
-    (rb"\xff\x06\x00\x00sNaPpY", Guess("compressed with Snappy", _UNPACK)),
+    (rb"\x28\xb5\x2f\xfd", Guess("another layer of Zstandard", _TWICE)),
+    (rb"BZh[1-9]1AY", Guess("another layer of bzip2", _TWICE)),
+    (rb"\xfd7zXZ", Guess("another layer of xz", _TWICE)),
+    (rb"\x04\x22\x4d\x18", Guess("in the frame format of LZ4", _UNPACK)),
+    (rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY\x00", Guess("in a stream format of Snappy", _UNPACK)),
     (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("another layer of gzip", _TWICE)),
     (rb"PK\x03\x04", Guess("a zip archive", "Extract it first.")),
     (rb"(?s).{257}ustar", Guess("a tar archive", 'Open it with format="webdataset".')),
@@ -63,7 +63,6 @@ _TEXTS = [
     (rb"[^\n]*,", Guess("a CSV file", _convert("pyarrow.csv", _CSV))),
     (rb"", Guess("text", f"{_LEAVE_OUT} Is it CSV? {_convert('pyarrow.csv', _CSV)}")),
 ]
-_SNAPPY = Guess("compressed with Snappy", _UNPACK)
 UNKNOWN = Guess(
     "in another format",
     'If it is TFRecord with a damaged start, "recordfeed repair" saves the rest. ' + _LEAVE_OUT,
@@ -78,19 +77,15 @@ def guess(head: bytes) -> Guess | None:
             return found
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:12].count(0) == 5:
         return Guess("UTF-16 text", _LEAVE_OUT)
-    # TensorFlow's Snappy blocks begin with a big-endian size; a record's length is little-endian.
-    is_block = head[:1] == b"\0" and any(head[2:4]) and all(head[4:6])
-    return _SNAPPY if is_block else None
+    return None
 
 
 def instead(data: Bytes, is_broken: bool) -> Guess | None:
     """What the file is instead, unless it looks like TFRecord with a bad first header."""
-    if len(data) >= HEADER:
-        if _native.header_length(data, 0) is not None:
-            return None
-        implied = _native.implied_length(data, 0).to_bytes(8, "little")
-        if sum(a != b for a, b in zip(implied, bytes(data[:8]), strict=True)) <= 2:
-            return None
+    if len(data) >= HEADER and (
+        _native.header_length(data, 0) is not None or is_nearly_header(data)
+    ):
+        return None
     found = guess(bytes(data[:HEAD_BYTES]))
     could_be = len(data) < HEADER or stated_length(data) <= _native.MAX_RECORD_BYTES
     has_records = _native.find_header(data, 0) is not None

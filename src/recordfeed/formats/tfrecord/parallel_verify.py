@@ -17,7 +17,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.format import Advance
 from recordfeed.formats.records.container import Part
-from recordfeed.formats.tfrecord.content import starts_with_header
+from recordfeed.formats.tfrecord.header import starts_with_header
 from recordfeed.formats.tfrecord.scan import Scanner
 from recordfeed.storage.files import File
 

@@ -14,6 +14,7 @@ from recordfeed.core.options import ReadOptions, check_count, with_retry_seconds
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.tfrecord.scan import scan
+from recordfeed.storage.codecs import check_compression
 from recordfeed.storage.stores import stat
 
 
@@ -48,6 +49,7 @@ class RecordReader:
             check_crc=check_crc,
             storage_options=with_retry_seconds(storage_options, retry_seconds),
         )
+        check_compression(self._options.compression)
         self._damage = DamageLog(self._options.skip, max_damage)
         self._file = stat(path, self._options)
         self._closed = False

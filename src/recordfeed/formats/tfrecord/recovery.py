@@ -11,7 +11,7 @@ from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.content import Content
 from recordfeed.formats.tfrecord import not_tfrecord
-from recordfeed.formats.tfrecord.content import HEADER, stated_length
+from recordfeed.formats.tfrecord.header import HEADER, stated_length
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
 # cost this much, plus a multiple of the bytes passed, which keeps recovery linear in time.

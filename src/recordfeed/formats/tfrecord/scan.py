@@ -21,8 +21,9 @@ from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.content import Content
 from recordfeed.formats.tfrecord import repeats
-from recordfeed.formats.tfrecord.content import HEADER, check_codec, codec_of_file
+from recordfeed.formats.tfrecord.header import HEADER
 from recordfeed.formats.tfrecord.recovery import Recovery
+from recordfeed.formats.tfrecord.sniff import check_codec, codec_of_file
 from recordfeed.storage.compression import Member
 from recordfeed.storage.files import File
 
@@ -31,7 +32,7 @@ _TRAILER = 8  # of a gzip member, which holds no records
 
 def scan(part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
     """A part's frames, a chunk at a time. Damage between frames comes as a lost piece."""
-    with closing(Scanner(part, options, options.skip, is_wary=options.skip)) as scanner:
+    with closing(Scanner(part, options, options.skip, options.skip, options.workers)) as scanner:
         yield from scanner.pieces()
 
 
@@ -42,7 +43,12 @@ class Scanner:
     """
 
     def __init__(
-        self, part: Part, options: ReadOptions, persist: bool, is_wary: bool = False
+        self,
+        part: Part,
+        options: ReadOptions,
+        persist: bool,
+        is_wary: bool = False,
+        threads: int = 1,
     ) -> None:
         if part.searches:
             start = part.start and _first_frame(part.file, part.start, options)
@@ -54,11 +60,13 @@ class Scanner:
         if is_wary and part.start and not part.member:
             # The way there is inflated anyhow, and a copy is known by the records before it.
             part = replace(part, start=0, first=0)
-        self.content = Content(part, codec)
-        rescan = (
-            partial(_rescan, part.file, replace(options, on_damage="skip")) if is_wary else None
-        )
-        self._repeats = rescan and repeats.Repeats(part.file, self.content, rescan)
+        self.content = Content(part, codec, threads)
+        self._repeats = None
+        if is_wary:
+            rescan = partial(
+                _rescan, part.file, replace(options, on_damage="skip", compression=codec)
+            )
+            self._repeats = repeats.Repeats(part.file, self.content, rescan)
         self._recovery = Recovery(self.content, part, options)
         self._may_repeat = codec != "none" and not is_wary
         self._part = part
@@ -197,8 +205,10 @@ class Scanner:
         return Piece.lost(error)
 
 
-def _rescan(file: File, options: ReadOptions, member: Member) -> Generator[Piece, None, None]:
-    part = Part(file, member.unpacked, member=member, first=None)
+def _rescan(
+    file: File, options: ReadOptions, member: Member, start: int
+) -> Generator[Piece, None, None]:
+    part = Part(file, start, member=member, first=None)
     with closing(Scanner(part, options, persist=False)) as scanner:
         yield from scanner.pieces()
 

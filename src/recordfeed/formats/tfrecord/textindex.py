@@ -23,8 +23,8 @@ from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.index import FileIndex
 from recordfeed.formats.records.indexing import Findings
 from recordfeed.formats.records.marks import Marker
-from recordfeed.formats.tfrecord.content import codec_of_file
 from recordfeed.formats.tfrecord.scan import scan
+from recordfeed.formats.tfrecord.sniff import codec_of_file
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
 from recordfeed.storage.patterns import list_files, list_folder

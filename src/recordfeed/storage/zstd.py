@@ -1,0 +1,121 @@
+"""Zstandard frames. Each is a member, and is fed to the library a block at a time.
+
+That bounds each step's output by 128 KiB, and a bad block takes no earlier one with it.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import zstandard
+
+from recordfeed.storage.packed import MOST_WINDOW, BadTrailer, Packed, Stepwise, Whole
+
+MAGIC = re.compile(rb"\x28\xb5\x2f\xfd")
+_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
+_HEADER = 18  # at most
+_BLOCK = 128 << 10
+_CHECKSUM = 4
+# A longer frame is not worth holding whole.
+_MOST_WHOLE = 4 << 20
+
+
+def sniff(head: bytes) -> bool:
+    # Three of its four bytes will do: the frames after a damaged one can still be read.
+    return sum(map(int.__eq__, head, b"\x28\xb5\x2f\xfd")) >= 3 or bool(_SKIPPABLE.match(head))
+
+
+def peek(head: bytes, limit: int) -> bytes | None:
+    return b"" if _parameters(head) or _SKIPPABLE.match(head) else None
+
+
+def compress(data: Any, level: int | None = None) -> bytes:
+    return zstandard.ZstdCompressor(level or 3, write_checksum=True).compress(data)
+
+
+def _parameters(head: Any) -> zstandard.FrameParameters | None:
+    with suppress(zstandard.ZstdError):
+        return zstandard.get_frame_parameters(head) if MAGIC.match(head) else None
+    return None
+
+
+def _block(header: Any) -> tuple[int, bool]:
+    """A block's length with its header, and whether it is the frame's last."""
+    word = int.from_bytes(header, "little")
+    is_run = word >> 1 & 3 == 1
+    return 3 + (1 if is_run else word >> 3), bool(word & 1)
+
+
+def whole(source: Packed) -> Whole | None:
+    frame = _parameters(head := source.peek(_HEADER))
+    if not (frame and 0 < frame.content_size <= _MOST_WHOLE):
+        return None
+    end, is_last = zstandard.frame_header_size(head), False
+    while not is_last:
+        header = source.peek(end + 3)[end:]
+        size, is_last = _block(header)
+        # Zeros are empty blocks. Any frame that was written so is left to `Frame`.
+        if len(header) < 3 or (size == 3 and not is_last) or end > 2 * _MOST_WHOLE:
+            return None
+        end += size
+    return Whole(end + _CHECKSUM * frame.has_checksum, frame.content_size, _unpack)
+
+
+def _unpack(data: Any, out: memoryview) -> bool:
+    try:
+        out[:] = zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
+    except zstandard.ZstdError:
+        return False
+    return True
+
+
+class Frame(Stepwise):
+    def __init__(self, codec: str, source: Packed, size_hint: int) -> None:
+        super().__init__(codec, source)
+        head = bytes(source.peek(_HEADER))
+        self._is_last = self._is_checked = False
+        if _SKIPPABLE.match(head):
+            end = source.position + 8 + int.from_bytes(head[4:8], "little")
+            if end > source.stop:
+                raise self._cut()
+            source.seek(end)
+            self._is_last = True
+            return
+        if not (frame := _parameters(head)):
+            is_cut = len(head) < _HEADER and b"\x28\xb5\x2f\xfd".startswith(head[:4])
+            raise self._cut() if is_cut else self._junk()
+        if frame.dict_id:
+            raise self._broken("needs a dictionary, which recordfeed does not take")
+        self.window = min(frame.window_size, frame.content_size)
+        if self.window > MOST_WINDOW:
+            raise self._too_wide()
+        self.window += 2 * _BLOCK  # the library's own buffers
+        self._is_checked = frame.has_checksum
+        self._engine = zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj(_BLOCK)
+        self._feed(zstandard.frame_header_size(head))
+
+    def _step(self) -> bytes | None:
+        if not self._is_last:
+            size, self._is_last = _block(header := self._input.peek(3))
+            if len(header) == 3 and size > 3 + _BLOCK:
+                raise self._broken("is corrupt")
+            return self._feed(size)
+        if self._is_checked:
+            self._feed(_CHECKSUM)
+        return None
+
+    def _feed(self, count: int) -> bytes:
+        source = self._input
+        if len(data := source.peek(count)) < count:
+            raise self._cut()
+        try:
+            return self._engine.decompress(data)
+        except zstandard.ZstdError as error:
+            if "checksum" in str(error):
+                reason = f"the {self._codec} data fails its checksum"
+                raise BadTrailer(reason, source.position) from None
+            raise self._broken("is corrupt") from None
+        finally:
+            source.advance(count)
