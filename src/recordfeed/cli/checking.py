@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from recordfeed.cli.printing import (
     say_json,
     say_left_out,
 )
+from recordfeed.core.errors import DataWarning
 from recordfeed.core.pool import Map
 from recordfeed.core.progress import counted, size_text
 from recordfeed.dataset.target import Target
@@ -26,13 +28,15 @@ from recordfeed.tools.terminal import BAD_DATA
 
 if TYPE_CHECKING:
     from recordfeed.formats.verify import Report
+    from recordfeed.tools.values import Values
 
 
 @options.command
 @options.sources
 @click.option("--deep", is_flag=True, help="Also parse each payload as an Example.")
+@click.option("--decode", is_flag=True, help="Also decode each image or other encoded value.")
 @options.engine
-def verify(reading: Reading, deep: bool, run: Map | None, as_json: bool) -> None:
+def verify(reading: Reading, deep: bool, decode: bool, run: Map | None, as_json: bool) -> None:
     """Check every checksum and report all damage. Exits with 1 if there is any.
 
     It also finds missing shards, and says which files were left out and why. Only a count, from
@@ -42,15 +46,23 @@ def verify(reading: Reading, deep: bool, run: Map | None, as_json: bool) -> None
     Example:
       recordfeed verify 'data/train-*' --index data/train.rfindex
     """
+    from recordfeed.tools.values import decode_all
     from recordfeed.tools.verify import verify
 
     _insist_on_checksums(reading)
     report = verify(reading.sources, reading.options, deep, run)
+    values = None
+    if decode:
+        whole = replace(reading.options, split=reading.options.split or "all")
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # all were just given
+            values = decode_all(reading.source, whole, run)
+        report = replace(report, problems=report.problems + values.problems)
+    is_ok = report.ok and not (values and values.failed)
     if as_json:
-        say_json(_report_json(report))
+        say_json(_report_json(report) | {"ok": is_ok} | (_values_json(values) if values else {}))
     else:
-        _say_report(report)
-    if not report.ok:
+        _say_report(report, values)
+    if not is_ok:
         raise click.exceptions.Exit(BAD_DATA)
 
 
@@ -72,23 +84,42 @@ def _report_json(report: Report) -> dict[str, Any]:
     }
 
 
-def _say_report(report: Report) -> None:
+def _values_json(values: Values) -> dict[str, Any]:
+    failed = [vars(note) | {"feature": name} for name, note in values.failed]
+    return {"decoded": values.tried, "undecodable": failed}
+
+
+def _say_values(values: Values) -> None:
+    for _, note in values.failed:
+        say(str(note))
+    counts = (f"{counted(count, 'value')} of {name!r}" for name, count in values.tried.items())
+    if values.tried:
+        say(f"Tried to decode {', '.join(counts)}.")
+    elif not values.problems:
+        say("No feature has a decoder or holds images, so nothing was decoded.")
+
+
+def _say_report(report: Report, values: Values | None) -> None:
     say_left_out(report.left_out)
     missing = (f"{path} is missing." for path in report.missing)
     for line in (*map(damage_line, report.damage), *missing, *report.problems):
         say(line)
+    if values:
+        _say_values(values)
+    undecodable = len(values.failed) if values else 0
     size = size_text(sum(file.size for file in report.files))
     whole = f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')} ({size})"
     if not report.format.has_checksums:
         say(f"{report.format.title} has no checksums, so damage inside a record may go unseen.")
     elif report.examples is False:
         say("The payloads are not Examples, so only their checksums were checked.")
-    if report.ok:
+    if report.ok and not undecodable:
         say(f"OK: {whole}.")
         return
     counts = {
         "damaged place": len(report.damage),
         "missing file": len(report.missing),
+        "undecodable value": undecodable,
         "other problem": len(report.problems),
     }
     found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
@@ -96,6 +127,8 @@ def _say_report(report: Report) -> None:
     if report.records and any(note.end > note.start for note in report.damage):
         ending = "" if report.format is DEFAULT else f".{report.format.suffixes[0]}"
         say(f'"recordfeed repair IN OUT{ending}" copies what is intact.')
+    if undecodable:
+        say('In Python, on_decode_error="skip" goes on without the records that do not decode.')
 
 
 @options.command

@@ -13,6 +13,8 @@ from recordfeed.dataset.target import Target
 from recordfeed.storage.output import Output
 from recordfeed.tools.terminal import warn
 
+_IMAGE_QUALITY = 90
+
 
 @options.command
 @options.sources
@@ -22,6 +24,18 @@ from recordfeed.tools.terminal import warn
 @click.option("--length", type=click.IntRange(1), metavar="N", help="The tokens in a packed row.")
 @click.option("--bos", type=int, metavar="TOKEN", help="Put this before each packed document.")
 @click.option("--eos", type=int, metavar="TOKEN", help="Put this after each packed document.")
+@click.option(
+    "--image-side",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Shrink images so that the shorter side is at most N pixels.",
+)
+@click.option(
+    "--image-quality",
+    type=click.IntRange(1, 100),
+    metavar="Q",
+    help=f"Of the JPEG and other lossy images that are shrunk. Default: {_IMAGE_QUALITY}.",
+)
 @click.option("--shuffle", is_flag=True, help="Mix all the records, through a file in TMPDIR.")
 @options.seed
 @options.engine
@@ -33,12 +47,14 @@ def convert(
     length: int | None,
     bos: int | None,
     eos: int | None,
+    image_side: int | None,
+    image_quality: int | None,
     shuffle: bool,
     seed: int | None,
     run: Map | None,
     as_json: bool,
 ) -> None:
-    """Change the format, compression, shards or order.
+    """Change the format, compression, shards, order or size of images.
 
     OUT's name gives the format and compression, and name@N.ext makes N shards. From TFRecord to
     TFRecord, payloads are copied byte for byte unless --columns is given. --pack stores rows of
@@ -48,9 +64,11 @@ def convert(
     Examples:
       recordfeed convert 'data/train-*' train.parquet
       recordfeed convert all.tfrecord.gz train@16.tfrecord.gz --shuffle --seed 0
+      recordfeed convert 'photos/*' small@64.tfrecord --image-side 256
       recordfeed convert 'tokens/*' packed@16.tfrecord --pack input_ids --length 4096 --eos 2
     """
     from recordfeed.tools.convert import Job, convert
+    from recordfeed.tools.images.shrink import Shrink
 
     if seed is not None and not shuffle:
         raise click.UsageError("--seed has no effect without --shuffle.")
@@ -58,10 +76,13 @@ def convert(
         raise click.UsageError("--length, --bos and --eos have no effect without --pack.")
     if pack is not None and length is None:
         raise click.UsageError("--pack needs --length, the number of tokens in a row.")
+    if image_quality and not image_side:
+        raise click.UsageError("--image-quality has no effect without --image-side.")
     dataset = reading.open(one_split=True)
     if pack is not None and length:
         dataset = dataset.pack(pack, length, bos=bos, eos=eos)
-    written = convert(Job(dataset, target, shuffle, seed), run)
+    shrink = Shrink.of(dataset, image_side, image_quality or _IMAGE_QUALITY) if image_side else None
+    written = convert(Job(dataset, target, shuffle, seed, shrink=shrink), run)
     say_written(written, target.path, as_json)
 
 

@@ -16,7 +16,7 @@ from recordfeed.collate.lazy_bytes import Postponed, makers
 from recordfeed.collate.padding import as_lists, decoded_rows, pad_column
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import check_added, needed_values, nest
-from recordfeed.collate.stand_ins import stand_in
+from recordfeed.collate.stand_ins import replace_rows
 from recordfeed.core.arrays import Array
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
@@ -164,7 +164,7 @@ class Collator:
         for name in extra:
             outputs[name] = _cut(to_numpy(batch.column(name)), slices)
         if failures:
-            _replace_failed(outputs, slices, failures)
+            replace_rows(outputs, slices, [failure.row for failure in failures], outputs[VALID])
         if self._output == "torch":
             outputs = {name: _all_to_torch(steps) for name, steps in outputs.items()}
         steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(cuts)
@@ -268,18 +268,6 @@ class Collator:
                     f"Padding or masking {name!r} adds {taken!r}, which is already a column. "
                     "Leave that one out with select()."
                 )
-
-
-def _replace_failed(
-    outputs: dict[str, list[Any]], slices: _Slices, failures: list[Failure]
-) -> None:
-    failed = np.zeros(slices[-1].stop, bool)
-    failed[[failure.row for failure in failures]] = True
-    for step, cut in enumerate(slices):
-        if (lost := failed[cut]).any() and not lost.all():
-            for steps in outputs.values():
-                steps[step] = stand_in(steps[step], lost)
-            outputs[VALID][step][lost] = False
 
 
 def to_torch(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,22 @@ from recordfeed.collate.ragged import Ragged
 from recordfeed.core.arrays import Bools, Ints, bounds_of
 
 
-def stand_in(column: Any, lost: Bools) -> Any:
-    """The column of one step, with its other rows, in turn, in place of those that are `lost`."""
+def replace_rows(
+    outputs: Mapping[str, list[Any]], slices: Sequence[slice], rows: list[int], valid: list[Bools]
+) -> None:
+    """In each output, put other rows of the same step in place of these, if it has any others."""
+    failed = np.zeros(slices[-1].stop, bool)
+    failed[rows] = True
+    for step, cut in enumerate(slices):
+        if (lost := failed[cut]).any() and not lost.all():
+            for steps in outputs.values():
+                steps[step] = _replaced(steps[step], lost)
+            valid[step][lost] = False
+
+
+def _replaced(column: Any, lost: Bools) -> Any:
     if isinstance(column, dict):
-        return {name: stand_in(field, lost) for name, field in column.items()}
+        return {name: _replaced(field, lost) for name, field in column.items()}
     others = np.resize(np.flatnonzero(~lost), lost.sum())
     if isinstance(column, Ragged):
         rows = np.arange(len(lost))

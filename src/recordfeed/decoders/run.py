@@ -43,6 +43,11 @@ class Failure(NamedTuple):
         )
 
 
+def cause_of(error: Exception) -> str:
+    cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+    return cause.rstrip(".")
+
+
 @dataclass(slots=True)
 class Site:
     """Where an array lies in its column, so that an element leads back to its record.
@@ -183,6 +188,7 @@ class Run:
         checkpoint()
         values = values.cast(pa.large_binary()) if is_binary(values.type) else values
         keys = np.zeros(count, np.uint64) if self._keys is None else self._keys[start:][:count]
+        errors: Mapping[int, Exception] | None
         try:
             errors = decoder.decode_into(values, out, keys) or {}
         except Exception as error:
@@ -242,8 +248,7 @@ class Run:
         for offsets in reversed(site.levels):
             inner, outer = outer, int(offsets.searchsorted(outer, "right")) - 1
             item.append(inner - int(offsets[outer]))
-        cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
-        failure = Failure(site.first + outer, site.name, cause.rstrip("."), tuple(item[::-1]))
+        failure = Failure(site.first + outer, site.name, cause_of(error), tuple(item[::-1]))
         if isinstance(error, MemoryError):  # no fault of the value's, so it is never skipped
             raise failure.error(site.locate(failure.row), "") from error
         if site.failures is None:

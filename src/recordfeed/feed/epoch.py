@@ -167,7 +167,7 @@ class Epoch:
             for result in finish(chunk):
                 results.append(result)
                 if self._heavy:
-                    if type(result) is Mended:
+                    if isinstance(result, Mended):
                         step, results[-1] = len(results) - 1, result.batch
                         tallies[step] = chunk.without(result.failures, tallies[step], step)
                     checkpoint()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, pairwise
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from recordfeed.core.damage import Damage, Place, corrupt
+from recordfeed.core.errors import DataWarning
 from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.inputs import as_input, as_stored
@@ -22,6 +24,7 @@ from recordfeed.source.protocol import Source
 from recordfeed.storage.output import remove
 from recordfeed.storage.publish import publish
 from recordfeed.storage.urls import anchored, beside, hidden_name, redact
+from recordfeed.tools.images.shrink import Shrink
 from recordfeed.tools.overwrite import refuse_to_overwrite
 from recordfeed.tools.running import reading
 from recordfeed.tools.shuffle import shuffled
@@ -40,11 +43,15 @@ class Job:
     shuffle: bool = False
     seed: int | None = None
     rest: tuple[Dataset, ...] = ()
+    shrink: Shrink | None = None
 
 
 class Outcome(NamedTuple):
+    """`unshrunk` has a sentence for each value that should be an image and does not decode."""
+
     written: Written
     damage: list[Damage]
+    unshrunk: list[str]
 
 
 def convert(job: Job, run: Map | None = None) -> Written:
@@ -55,7 +62,7 @@ def convert(job: Job, run: Map | None = None) -> Written:
     """
     refuse_to_overwrite(job.dataset._source, job.target.names)
     if run is None:
-        return copy(job).written
+        return copy(job, _warn_unshrunk).written
     if job.shuffle or len(job.target.names) == 1:
         jobs, staged = [replace(job, target=_for_workers(job.target))], []
     else:
@@ -69,15 +76,25 @@ def convert(job: Job, run: Map | None = None) -> Written:
         raise
 
 
-def copy(job: Job) -> Outcome:
-    """Do one job in this process."""
+def copy(job: Job, report: Callable[[str], None] | None = None) -> Outcome:
+    """Do one job in this process. `report` is told at once of what the outcome would list."""
+    unshrunk: list[str] = []
     source, target = job.dataset._source, job.target
     records = as_input(job.dataset, target, counted=len(target.names) > 1)
     rest = (as_input(each, target, counted=False).items for each in job.rest)
-    with closing(_tracked(source, chain(records.items, chain.from_iterable(rest)))) as batches:
+    stored = chain(records.items, chain.from_iterable(rest))
+    if shrink := job.shrink:
+        parts = (as_stored(each, target) for each in (job.dataset, *job.rest))
+        stored = chain.from_iterable(shrink.batches(p, report or unshrunk.append) for p in parts)
+        records = replace(records, schema=shrink.schema(records.schema))
+    with closing(_tracked(source, stored)) as batches:
         items = shuffled(batches, job.seed) if job.shuffle else batches
         written = write_to(target, replace(records, items=items))
-    return Outcome(written, source.damage.notes)
+    return Outcome(written, source.damage.notes, unshrunk)
+
+
+def _warn_unshrunk(sentence: str) -> None:
+    warnings.warn(f"{sentence}. It is copied as it is.", DataWarning, stacklevel=2)
 
 
 def _tracked(
@@ -102,7 +119,7 @@ def _staged_shards(job: Job, run: Map) -> list[Job]:
     whole, names = as_stored(job.dataset, target), target.names
     whole._projection(exact=True)  # found once, here, so that every shard has the same
     return [
-        Job(first, target.at(_hidden(name)), rest=tuple(rest))
+        Job(first, target.at(_hidden(name)), rest=tuple(rest), shrink=job.shrink)
         for name, (first, *rest) in zip(names, _stretches(whole, len(names)), strict=True)
     ]
 
@@ -131,6 +148,8 @@ def _publish(job: Job, staged: list[str], outcomes: list[Outcome]) -> Written:
     for note in (note for outcome in outcomes for note in outcome.damage):
         place = Place(note.path, note.start, note.index)
         job.dataset._source.damage.report(corrupt(place, note.end, note.reason))
+    for sentence in (sentence for outcome in outcomes for sentence in outcome.unshrunk):
+        _warn_unshrunk(sentence)
     publish(dict(zip(job.target.names, staged, strict=False)), job.target.storage_options)
     count = sum(outcome.written.count for outcome in outcomes)
     return Written([redact(name) for name in job.target.names], count)

@@ -42,10 +42,10 @@ def decode(data: bytes, limit: int, shrink: int = 1, as_indices: bool = False) -
         return _decode_other(data, limit, as_indices)
     _check(header.height, header.width, header.pixel_bytes, limit)
     if shrink > 1:
-        image = _opened(data)
+        image = opened(data)
         image.draft(None, (header.width // shrink, header.height // shrink))
         return np.asarray(image)
-    codecs = _library("imagecodecs")
+    codecs = library("imagecodecs")
     pixels: Array = codecs.png_decode(data) if format == "PNG" else codecs.jpeg8_decode(data)
     return pixels
 
@@ -53,7 +53,7 @@ def decode(data: bytes, limit: int, shrink: int = 1, as_indices: bool = False) -
 def sides(data: bytes) -> tuple[int, int]:
     """The height and the width, with no decoding."""
     image = read_header(data) if image_format(data) in ("JPEG", "PNG") else None
-    known: Any = image or _opened(data)
+    known: Any = image or opened(data)
     return known.height, known.width
 
 
@@ -100,7 +100,7 @@ def resized(pixels: Array, box: Sequence[float], size: tuple[int, int], nearest:
     if nearest:
         rows, columns = map(_native.nearest_inputs, pixels.shape, size)
         return pixels[rows][:, columns]
-    pillow, inner = _library("PIL.Image"), tuple(np.subtract(box, (x, y, x, y)))
+    pillow, inner = library("PIL.Image"), tuple(np.subtract(box, (x, y, x, y)))
 
     def scale(plane: Array) -> Any:
         return pillow.fromarray(plane).resize(size[::-1], pillow.Resampling.BILINEAR, inner)
@@ -119,8 +119,8 @@ def _check(height: int, width: int, pixel_bytes: int, limit: int) -> None:
         check_size(f"an image of {height} x {width}", height * width * pixel_bytes, limit)
 
 
-def _opened(data: bytes) -> Any:
-    pillow = _library("PIL.Image")
+def opened(data: bytes) -> Any:
+    pillow = library("PIL.Image")
     pillow.init()
     try:
         return pillow.open(io.BytesIO(data), formats=[f for f in _PILLOW_FORMATS if f in pillow.ID])
@@ -132,17 +132,17 @@ def _opened(data: bytes) -> Any:
 
 
 def _decode_other(data: bytes, limit: int, as_indices: bool) -> Array:
-    image = _opened(data)
+    image = opened(data)
     _check(image.height, image.width, 8 if image.format in _DEEP_CODECS else 4, limit)
     if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
         raise ValueError(f"it has {image.n_frames} frames. Decode it with a callable")
     if image.format in _DEEP_CODECS and image.mode in ("RGB", "RGBA"):
         # Pillow would cut 16-bit colour to 8 bits.
-        deep: Array = getattr(_library("imagecodecs"), _DEEP_CODECS[image.format])(data)
+        deep: Array = getattr(library("imagecodecs"), _DEEP_CODECS[image.format])(data)
         return deep if deep.shape[:2] == image.size[::-1] else np.moveaxis(deep, 0, 2).copy()
     if image.mode == "CMYK" and image.format in ("JPEG", "MPO") and "adobe" not in image.info:
         # Only Adobe's marker says that the inks are stored inverted, but Pillow always thinks so.
-        image = _library("PIL.ImageChops").invert(image)
+        image = library("PIL.ImageChops").invert(image)
     if image.mode not in _PLAIN_MODES and not (as_indices and image.mode == "P"):
         colour = "RGBA" if image.has_transparency_data else "RGB"
         image = image.convert("L" if image.mode == "1" else colour)
@@ -151,7 +151,7 @@ def _decode_other(data: bytes, limit: int, as_indices: bool) -> Array:
 
 
 @functools.cache
-def _library(name: str) -> Any:
+def library(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:

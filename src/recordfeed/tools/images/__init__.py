@@ -1,0 +1,1 @@
+"""Images in the data: which features hold them, and shrinking them once."""
