@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import warnings
 from functools import partial
 
 import numpy as np
@@ -110,6 +111,7 @@ def memory():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*mix poorly")  # so few gzip shards do, in any reader
     header = ["Workload", "recordfeed", "webdataset", "with a worker a core", "Ratio"]
     table(f"Samples a second, shuffled and decoded, on {machine()}", header, speeds())
     table("Peak megabytes over an epoch", ["Workload", "The data", "Ten times it"], memory())

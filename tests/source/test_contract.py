@@ -126,7 +126,6 @@ FORMATS = {
     "tfds": Format(tfds),
     "bagz": Format(partial(written, suffix="bagz"), lost=range(0)),
     "webdataset": tar,
-    "gzipped webdataset": tar._replace(finish=gzipped),
 }
 
 

@@ -5,8 +5,10 @@ import random
 import subprocess
 import tarfile
 
+import pyarrow as pa
 import pytest
 from commands import ok, run
+from stores import web  # noqa: F401
 from tar_data import archive, member, members_of, put, samples, shard
 
 import recordfeed as rf
@@ -164,6 +166,13 @@ def test_damage_since_indexing_is_told_with_its_place(tmp_path):
     ds = rf.open(path, index=index, on_damage="skip")
     assert ds.take([1, 3, 4]).to_pylist() == [ROWS[1], ROWS[4]]
     assert [(note.start, note.index) for note in ds.damage] == [(3 * SAMPLE, 3)]
+
+
+def test_a_header_that_the_network_changed_is_fetched_again(web):  # noqa: F811
+    ds = rf.open(web.put("a.tar", DATA), schema=pa.schema({"cls": pa.binary()}))
+    web.flips["a.tar"] = 3 * SAMPLE
+    assert [row["cls"] for row in ds] == [row["cls"] for row in ROWS]
+    assert not web.flips
 
 
 def test_a_file_of_another_kind_is_named(tmp_path):
