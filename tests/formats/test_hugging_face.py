@@ -207,6 +207,13 @@ def test_through_tfrecord_and_back_the_fields_are_features(folder, tmp_path):
     assert np.array_equal(found["objects/box"], [[0, 0, 4, 5]])
 
 
+def test_what_save_to_disk_writes_is_named_with_a_remedy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    datasets.Dataset.from_dict({"id": [4, 5]}).save_to_disk("saved")
+    exec(run("size", "saved").err.partition("an Arrow stream")[2].partition("with: ")[2], {})
+    assert ids(rf.open("out.tfrecord")) == [4, 5]
+
+
 @pytest.mark.parametrize("command", sorted(EVERY_COMMAND.keys() - {"index"}))
 def test_every_command(folder, tmp_path, command):
     out = tmp_path / "out.parquet"

@@ -32,12 +32,14 @@ _LEAVE_OUT = "Name only the data files, with a pattern or a list."
 _UNPACK = "Unpack it first: recordfeed reads that codec only as TensorFlow or Hadoop writes it."
 _TWICE = "It may have been compressed twice: unpack it once."
 _AS_PARQUET = "Give it by itself to rf.open, with no format= and not compressed as a whole."
+_AS_STREAM = _convert("pyarrow.ipc", "open_stream(PATH)")
 _CSV = "read_csv(PATH)"
 _TSV = "read_csv(PATH, parse_options=pyarrow.csv.ParseOptions(delimiter={!r}))"
 
 _SIGNATURES = [
     (rb"version https://git-lfs", Guess("a Git LFS pointer", 'Fetch it with "git lfs pull".')),
     (rb"PAR1", Guess("a Parquet file", _AS_PARQUET)),
+    (rb"(?s)\xff{4}....\x10\0\0\0", Guess("an Arrow stream", _AS_STREAM)),
     (rb"ARROW1", Guess("an Arrow file", _convert("pyarrow.feather", "read_table(PATH)"))),
     (rb"\x28\xb5\x2f\xfd", Guess("another layer of Zstandard", _TWICE)),
     (rb"BZh[1-9]1AY", Guess("another layer of bzip2", _TWICE)),
