@@ -37,7 +37,7 @@ class Contender:
             stdin=subprocess.DEVNULL,
             env={**os.environ, "BENCH_PIPE": str(theirs)},
             pass_fds=[theirs],
-            start_new_session=True,
+            process_group=0,
         )
         os.close(theirs)
         self._reports = os.fdopen(ours)

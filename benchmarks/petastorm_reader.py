@@ -10,7 +10,6 @@ import importlib
 import os
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import apart
@@ -43,6 +42,7 @@ def serve(package, url, use, pool, workers):
 
 
 def compare(url, use):
+    os.environ["PYTHONWARNINGS"] = "ignore"  # the original warns for each row group
     commands = {p: [ORIGINAL, __file__, "--serve", "petastorm", url, use, *p] for p in POOLS}
     commands[OURS] = [sys.executable, __file__, "--serve", OURS, url, use, "thread", 10]
     with apart.started(commands) as contenders:
@@ -69,7 +69,6 @@ def main(store=None):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--serve"]:
-        warnings.simplefilter("ignore")
         serve(*sys.argv[2:])
     else:
         main(*sys.argv[1:])
