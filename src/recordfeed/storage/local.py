@@ -21,6 +21,7 @@ _MAX_HELD = 64
 _held: set[int] = set()
 _HOST = os.uname().nodename
 _SAMPLE_BYTES = 4096
+_MAX_READ_BYTES = 1 << 30  # macOS refuses 2 GiB or more
 
 
 class LocalFile(File):
@@ -53,9 +54,15 @@ class LocalFile(File):
 
     def read(self, start: int, stop: int) -> bytes:
         start, stop = self._clip(start, stop)
-        with open(self._location, "rb", buffering=1 << 9) as file:
-            file.seek(start)
-            data = file.read(stop - start)
+        # `open` would make twice the system calls, and after each a thread waits for the GIL.
+        fd, parts, at = os.open(self._location, os.O_RDONLY), [], start
+        try:
+            while at < stop and (part := os.pread(fd, min(stop - at, _MAX_READ_BYTES), at)):
+                parts.append(part)
+                at += len(part)
+        finally:
+            os.close(fd)
+        data = b"".join(parts)
         self._check(len(data), stop - start)
         self._note(start, memoryview(data))
         return data
