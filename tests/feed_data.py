@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import packers
+import pyarrow as pa
 import wire
 
 import recordfeed as rf
@@ -43,6 +44,14 @@ def write_shards(folder, counts=UNEVEN, codec="plain", first=0):
 
 def numbered(folder, count, first=0, **options):
     return rf.open(write_shards(folder, [count], first=first), **options)
+
+
+def arrow_bytes():
+    """What Arrow holds now. Row groups that are kept whole are in the system's pool."""
+    pools = {
+        pool.backend_name: pool for pool in (pa.default_memory_pool(), pa.system_memory_pool())
+    }
+    return sum(pool.bytes_allocated() for pool in pools.values())
 
 
 def ids(batches):

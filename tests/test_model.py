@@ -16,9 +16,9 @@ from itertools import islice
 from typing import NamedTuple
 
 import model_data
-import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from feed_data import arrow_bytes
 from model_data import KIB
 
 import recordfeed as rf
@@ -150,7 +150,7 @@ class Memory:
         return counted
 
     def held(self):
-        return sum(self._live.copy().values()) + pa.total_allocated_bytes()
+        return sum(self._live.copy().values()) + arrow_bytes()
 
 
 class Run(NamedTuple):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from feed_data import ids
+from feed_data import arrow_bytes, ids
 
 import recordfeed as rf
 from recordfeed.feed import feedable, order, overruns
@@ -62,9 +62,9 @@ def ignoring(text):
 
 def arrow_peak(batches):
     """The most that Arrow held whenever a batch was handed out, and the records."""
-    before, peak, count = pa.total_allocated_bytes(), 0, 0
+    before, peak, count = arrow_bytes(), 0, 0
     for batch in batches:
-        peak, count = max(peak, pa.total_allocated_bytes() - before), count + len(batch)
+        peak, count = max(peak, arrow_bytes() - before), count + len(batch)
     return peak, count
 
 

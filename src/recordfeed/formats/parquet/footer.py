@@ -92,9 +92,9 @@ class Footer:
             if not 0 <= group.num_rows <= most:
                 raise pa.ArrowInvalid("a row group has more rows than values")
 
-    def open(self, source: Any, pre_buffer: bool = False, **options: Any) -> Any:
+    def open(self, source: Any, pool: Any = None, pre_buffer: bool = False, **options: Any) -> Any:
         """pyarrow's reader over `source`, which holds this file's bytes."""
-        reader = pq.ParquetReader()
+        reader = pq.ParquetReader(pool)
         unit = self._int96_unit
         reader.open(
             source,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
@@ -49,9 +50,19 @@ class RowGroups:
         self.schema = schema
         self._values = values
         self._check_crc = check_crc
+        self._pool: pa.MemoryPool | None = None
         self._leaves, added = footer.columns.select(schema)
         per_row = 1 + sum(8 + len(values.get(name) or "") for name in added)
         self.sizes = footer.chunks.decoded[:, self._leaves].sum(axis=1) + per_row * footer.counts
+
+    def for_keeping(self) -> RowGroups:
+        """The same, for row groups that are kept whole, many at once.
+
+        Arrow's allocator takes huge pages, in which their buffers fill half as much memory again.
+        """
+        twin = copy(self)
+        twin._pool = pa.system_memory_pool()
+        return twin
 
     def runs(self, groups: Iterable[int]) -> Iterator[list[int]]:
         """The groups in runs to read at once. A long group is a run of its own."""
@@ -158,7 +169,7 @@ class RowGroups:
             return
         try:
             reader = self.footer.open(
-                source.stream(), page_checksum_verification=self._check_crc, **options
+                source.stream(), self._pool, page_checksum_verification=self._check_crc, **options
             )
             for batch in reader.iter_batches(rows, groups, leaves, threads):
                 if batch.num_rows:

@@ -102,7 +102,7 @@ class _GroupCursor:
         self._pieces: Iterator[ArrowPiece]
         if max(size, room) < pages:  # the rows take less, so they are kept, from the first read on
             self.nbytes = size
-            self._pieces = chain.from_iterable(map(groups.read, [[group]], [threads]))
+            self._pieces = chain.from_iterable(map(groups.for_keeping().read, [[group]], [threads]))
         else:
             # Half of any room to spare goes into longer reads, which a remote store needs.
             spare = min(max(room - pages, 0) // 2, size, BUFFER_BYTES + _CURSOR_PIECE_BYTES)
