@@ -158,6 +158,16 @@ def test_a_view_reports_to_its_parent(tmp_path):
     assert noted(ds) == [17]
 
 
+def test_a_bad_frame_costs_only_the_windows_that_hold_it(tmp_path):
+    frames = [b"0", b"1", b"bad", b"3", b"4"]
+    table = pa.table({"episode": [0] * 5, "x": frames, "id": range(5)})
+    rf.write(table, path := tmp_path / "a.parquet")
+    (batch,) = (ds := skipping(path)).steps(2, episode="episode").feed(4)
+    assert batch["x"].tolist() == batch["id"].tolist() == [[0, 1], [0, 1], [3, 4], [3, 4]]
+    assert batch["_valid"].tolist() == [True, False, False, True]
+    assert [(n.index, n.reason.split()[4]) for n in ds.damage] == [(1, "'x'[1]"), (2, "'x'[0]")]
+
+
 def test_damage_and_bad_values_in_one_step(tmp_path):
     data = bytearray((path := written(tmp_path, 4, {0, 2})).read_bytes())
     data[-6] ^= 1
