@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import recordfeed as rf
+from recordfeed.collate.batches import CollateOptions, Collator
 
 
 def row(n):
@@ -140,6 +141,15 @@ def test_fill_mask_and_pad_reach_a_field(path, output):
         "m": [0, 1, 2, -1],
     }
     assert batch["many"].values["n"].tolist() == [-2, -2, 1, -2, 1, 2]
+
+
+def test_specs_have_a_decoded_field_in_its_place(path):
+    decode = {"a/in/raw": rf.Apply(len, dtype="int64", shape=())}
+    dataset = rf.open(path, decode=decode).select(["a/in"])
+    options = CollateOptions(mask=["a"])
+    specs = Collator(dataset.schema, ["a"], dataset._decoders, options).specs()
+    number, flag = (np.int64, (None,)), (bool, (None,))
+    assert specs == {"a": {"in": {"raw": number, "m": number, "raw_mask": flag}}, "a_mask": flag}
 
 
 def test_a_null_in_a_field_that_is_left_out_does_not_count(path, tmp_path):

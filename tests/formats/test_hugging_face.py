@@ -120,6 +120,20 @@ def test_auto_gives_way_to_what_is_asked_for(folder):
     assert paths[0] == {"image": {"path": None}, "meta": {"icon": {"path": None}}}
 
 
+def test_a_struct_and_a_field_get_the_crops_that_plain_bytes_get(folder, tmp_path):
+    def first(path, image, icon):
+        options = {"size": (4, 4), "channels": 3, "crop": rf.RandomCrop(), "flip": 0.5}
+        decode = {image: rf.Image(**options), icon: rf.Image(crop_column="box", **options)}
+        return next(iter(rf.open(path, decode=decode).select([image, icon]).feed(9)))
+
+    rf.write(rf.open(folder), tmp_path / "a.tfrecord")
+    plain = first(tmp_path / "a.tfrecord", "image/bytes", "meta/icon/bytes")
+    found = first(folder, "image", "meta/icon")
+    assert np.array_equal(found["image"], plain["image/bytes"])
+    assert np.array_equal(found["meta"]["icon"], plain["meta/icon/bytes"])
+    assert np.array_equal(found["box"], plain["box"])
+
+
 def test_a_batched_decoder_gets_the_bytes_where_they_lie(folder):
     class Addresses(rf.Decoder):
         dtype, shape, deterministic = np.dtype(np.int64), (), True
@@ -168,6 +182,16 @@ def test_datasets_reads_a_converted_copy_with_its_features(folder, tmp_path, fla
     assert copy.features == FEATURES
     assert np.array_equal(copy[7]["meta"]["icon"], pixels(1000 + copy[7]["id"]))
     assert rf.open(tmp_path / "*.parquet").labels == LABELS
+
+
+def test_a_translation_that_loses_a_language_is_a_plain_struct(tmp_path):
+    features = {"text": {"_type": "Translation", "languages": ["en", "de"]}}
+    table = {"text": [{"de": "ja", "en": "yes"}]}
+    dataset = rf.open(with_metadata(tmp_path / "a.parquet", table, features))
+    rf.write(dataset, tmp_path / "whole.parquet")
+    rf.write(dataset.select(["text/en"]), tmp_path / "half.parquet")
+    assert load(tmp_path / "whole.parquet").features["text"] == datasets.Translation(["en", "de"])
+    assert load(tmp_path / "half.parquet").features["text"] == {"en": datasets.Value("string")}
 
 
 def test_the_written_features_are_true_of_a_view(folder, tmp_path):

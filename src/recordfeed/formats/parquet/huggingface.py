@@ -143,7 +143,10 @@ def _fits(feature: Mapping[str, Any], kind: pa.DataType) -> bool:
     """Whether the feature still holds of a column that was cast, or that lost fields."""
     if feature["_type"] == "ClassLabel":
         return bool(kind == pa.int64())
+    names = sorted(kind.names) if pa.types.is_struct(kind) else None
     if feature["_type"] == "Translation":
-        return pa.types.is_struct(kind) and kind.num_fields == len(feature.get("languages") or ())
-    is_pair: bool = pa.types.is_struct(kind) and kind.num_fields == 2
-    return is_pair and (is_file(kind) or feature["_type"] == "TranslationVariableLanguages")
+        languages = feature.get("languages")
+        return isinstance(languages, list) and names == sorted(map(str, languages))
+    if feature["_type"] == "TranslationVariableLanguages":
+        return names == ["language", "translation"]
+    return names == ["bytes", "path"] and is_file(kind)
