@@ -179,9 +179,17 @@ def test_reads_of_any_size_give_the_same_samples_and_index(tmp_path, monkeypatch
 
 @pytest.mark.parametrize("codec", CODECS.values(), ids=CODECS)
 def test_every_codec(tmp_path, codec):
-    ds = rf.open(put(tmp_path / f"a.tar{codec.suffixes[0]}", codec.compress(shard(ROWS))))
+    ds = rf.open(put(tmp_path / "a.tar", codec.compress(shard(ROWS))))
     assert list(ds) == ROWS
     assert ds.take([299, 3]).to_pylist() == [ROWS[299], ROWS[3]]
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_compressed_by_tarfile_with_a_long_first_block(tmp_path, suffix):
+    info, noise = member("a.bin", np.random.default_rng(0).bytes(100_000))
+    with tarfile.open(tmp_path / f"a.tar.{suffix}", f"w:{suffix}") as tar:
+        tar.addfile(info, io.BytesIO(noise))
+    assert ours(tmp_path) == [{"__key__": "a", "bin": noise}]
 
 
 def test_content_tells_the_format_and_the_codec(tmp_path):
