@@ -24,16 +24,20 @@ target_compile_options(_native PRIVATE -ffp-contract=off)
 # Only libjpeg-turbo decodes part of a JPEG. Without it the same pixels come from a whole decode.
 find_package(JPEG)
 if(JPEG_FOUND)
-  include(CheckCXXSymbolExists)
+  include(CheckCXXSourceCompiles)
   set(CMAKE_REQUIRED_LIBRARIES JPEG::JPEG)
-  check_cxx_symbol_exists(jpeg_crop_scanline "cstdio;jpeglib.h" JPEG_CROPS)
+  # Older versions had faults in skipping rows.
+  check_cxx_source_compiles("#include <cstdio>
+    #include <jpeglib.h>
+    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2001000);
+    int main() { return jpeg_skip_scanlines(nullptr, 0); }" JPEG_CROPS)
 endif()
 if(JPEG_FOUND AND JPEG_CROPS)
   target_compile_definitions(_native PRIVATE RECORDFEED_JPEG)
   target_link_libraries(_native PRIVATE JPEG::JPEG)
   set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 elseif(RECORDFEED_REQUIRE_JPEG)
-  message(FATAL_ERROR "libjpeg-turbo was not found. Install its headers, or set JPEG_ROOT.")
+  message(FATAL_ERROR "libjpeg-turbo 2.1 or later was not found. Install its headers, or set JPEG_ROOT.")
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION recordfeed)

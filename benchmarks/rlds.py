@@ -3,6 +3,9 @@
 TFDS is used in two ways: as its guides show, which shuffles decoded frames, and tuned as the
 large robot-learning code bases do it, which decodes after the shuffle. Each contender runs in a
 process of its own, over endless epochs. Name "jpeg" or "png" to run only that.
+
+The JPEG frames are also cropped and resized, with one random box for each window. Ours are
+antialiased, and TensorFlow's are not.
 """
 
 import json
@@ -18,6 +21,7 @@ import workloads
 BYTES = 1_100_000_000
 SHARDS, STEPS, SIDE = 16, 40, {"jpeg": 256, "png": 128}
 LENGTH, BATCH, BUFFER = 2, 64, 10_000
+CROPPED, SCALE, RATIO = (224, 224), (0.8, 1.0), (0.9, 1.1)
 
 
 def generate(folder: Path, codec: str) -> None:
@@ -80,6 +84,14 @@ def ours(folder: str):
     return rf.open(folder).steps(LENGTH).feed(BATCH, shuffle=True).repeat()
 
 
+def ours_cropped(folder: str):
+    import recordfeed as rf
+
+    image = rf.Image(size=CROPPED, channels=3, crop=rf.RandomCrop(scale=SCALE, ratio=RATIO))
+    episodes = rf.open(folder, decode={"steps/observation/image": image})
+    return episodes.steps(LENGTH).feed(BATCH, shuffle=True)
+
+
 def plain(folder: str):
     import tensorflow as tf
 
@@ -92,12 +104,12 @@ def plain(folder: str):
     return windows.shuffle(BUFFER).batch(BATCH).prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
 
 
-def tuned(folder: str):
+def tuned(folder: str, finish=lambda images: images):
     import tensorflow as tf
 
     def decode(window):
         images = [tf.io.decode_image(window["observation"]["image"][n], 3) for n in range(LENGTH)]
-        return window | {"observation": window["observation"] | {"image": tf.stack(images)}}
+        return window | {"observation": window["observation"] | {"image": finish(tf.stack(images))}}
 
     tfds = import_tfds()
     episodes = tfds.builder_from_directory(folder).as_dataset(
@@ -106,6 +118,18 @@ def tuned(folder: str):
     windows = episodes.repeat().flat_map(lambda episode: cut(episode["steps"])).shuffle(BUFFER)
     batches = windows.map(decode, num_parallel_calls=tf.data.AUTOTUNE).batch(BATCH)
     return batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+
+
+def tuned_cropped(folder: str):
+    import tensorflow as tf
+
+    def crop(images):
+        area, ratio = tf.random.uniform([], *SCALE), tf.exp(tf.random.uniform([], *np.log(RATIO)))
+        sides = tf.minimum(tf.sqrt([area / ratio, area * ratio]), 1) * SIDE["jpeg"]
+        box = tf.image.random_crop(images, tf.concat([[LENGTH], tf.cast(sides, tf.int32), [3]], 0))
+        return tf.cast(tf.image.resize(box, CROPPED), tf.uint8)
+
+    return tuned(folder, crop)
 
 
 def cut(steps):
@@ -118,19 +142,21 @@ def cut(steps):
 
 
 CONTENDERS = {"recordfeed": ours, "TFDS": plain, "TFDS, tuned": tuned}
+CROPPERS = {"recordfeed, cropping": ours_cropped, "TFDS, tuned, cropping": tuned_cropped}
 
 
 def serve(name: str, folder: str) -> None:
-    batches = iter(CONTENDERS[name](folder))
+    batches = iter((CONTENDERS | CROPPERS)[name](folder))
     assert next(batches)["observation"]["image"].shape[:2] == (BATCH, LENGTH)
     apart.serve(len(batch["action"]) for batch in batches)
 
 
-def compare(folder: Path):
-    commands = {name: [sys.executable, __file__, "--serve", name, folder] for name in CONTENDERS}
+def compare(folder: Path, names: list[str]):
+    """The first of `names` is ours."""
+    commands = {name: [sys.executable, __file__, "--serve", name, folder] for name in names}
     with apart.started(commands) as contenders:
         rates = harness.steady(contenders)
-        ours = rates["recordfeed"], contenders["recordfeed"].peak_megabytes
+        ours = rates[names[0]], contenders[names[0]].peak_megabytes
         for name, contender in contenders.items():
             memory = contender.peak_megabytes
             texts = map(harness.rate_text, (rates[name], contender.per_cpu_second))
@@ -144,7 +170,10 @@ def main(codecs) -> None:
         folder = workloads.folder(f"rlds-{codec}", partial(generate, codec=codec))
         title = f"Windows of {LENGTH} steps, {SIDE[codec]}-pixel {codec}, batches of {BATCH}"
         header = "Reader", "Windows/s", "Per CPU second", "Peak MB", "Our speed", "Our memory"
-        harness.table(title, header, compare(folder))
+        harness.table(title, header, compare(folder, [*CONTENDERS]))
+        if codec == "jpeg":
+            title = f"The same, cropped and resized to {CROPPED[0]}"
+            harness.table(title, header, compare(folder, [*CROPPERS]))
 
 
 if __name__ == "__main__":

@@ -5,22 +5,24 @@
 #   fuzz-native   each fuzzer in turn, for FUZZ_SECONDS; fuzz-native-<name> runs one
 #
 # On Debian these need: clang libclang-rt-dev g++-aarch64-linux-gnu qemu-user libprotobuf-dev
-# protobuf-compiler.
+# protobuf-compiler libjpeg-dev.
 
 FUZZ_SECONDS ?= 600
 SANITIZED_CXX ?= clang++
 ARM_CXX ?= aarch64-linux-gnu-g++
 
-NATIVE_FLAGS := -std=c++20 -Wall -Wextra -Werror -Inative -Itests/native -pthread
+NATIVE_FLAGS := -std=c++20 -Wall -Wextra -Werror -Inative -Itests/native -pthread -ffp-contract=off
 SANITIZED_FLAGS := $(NATIVE_FLAGS) -O1 -gline-tables-only -DRECORDFEED_EXACT_MEMORY \
 	-D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
-NATIVE_HEADERS := $(wildcard native/*.h tests/native/*.h)
-NATIVE_OBJECTS := $(patsubst %.cc,%.o,$(wildcard native/*.cc))
+NATIVE_HEADERS := $(wildcard native/*.h native/image/*.h tests/native/*.h)
+NATIVE_OBJECTS := $(patsubst %.cc,%.o,$(wildcard native/*.cc native/image/*.cc))
 NATIVE_TEST_OBJECTS := $(NATIVE_OBJECTS) $(patsubst %.cc,%.o,$(wildcard tests/native/*.cc))
 FUZZERS := framing decoder tensor tar
 FUZZ_RUNS := $(FUZZERS:%=fuzz-native-%)
+FUZZ = $< -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=20 -verbosity=0 -print_final_stats=1 \
+	-artifact_prefix=build/fuzz/$*- build/fuzz/$*-corpus
 
-.PHONY: native-test arm-test fuzz-native $(FUZZ_RUNS)
+.PHONY: native-test arm-test fuzz-native $(FUZZ_RUNS) fuzz-native-jpeg
 
 native-test: build/sanitized/tests-native
 	$<
@@ -28,12 +30,15 @@ native-test: build/sanitized/tests-native
 arm-test: build/arm/tests-native
 	qemu-aarch64 -cpu max $< neon+crc
 
-fuzz-native: $(FUZZ_RUNS)
+fuzz-native: $(FUZZ_RUNS) fuzz-native-jpeg
 
 $(FUZZ_RUNS): fuzz-native-%: build/fuzz/%
 	python3 fuzz/seeds.py $* build/fuzz/$*-corpus
-	$< -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=20 -verbosity=0 -print_final_stats=1 \
-		-artifact_prefix=build/fuzz/$*- build/fuzz/$*-corpus
+	$(FUZZ)
+
+fuzz-native-jpeg: fuzz-native-%: build/fuzz/% .venv/built
+	$(BIN)/python fuzz/image_reader.py build/fuzz/$*-corpus
+	$(FUZZ)
 
 build/sanitized/%.o: %.cc $(NATIVE_HEADERS)
 	@mkdir -p $(@D)
@@ -58,3 +63,8 @@ build/fuzz/oracle.pb.o: fuzz/oracle.proto
 $(FUZZERS:%=build/fuzz/%): build/fuzz/%: fuzz/%.cc build/fuzz/oracle.pb.o $(NATIVE_OBJECTS:%=build/sanitized/%)
 	$(SANITIZED_CXX) $(SANITIZED_FLAGS) -DNDEBUG -fsanitize=fuzzer -isystem build/fuzz $^ \
 		-lprotobuf-lite -o $@
+
+# Only this fuzzer needs libjpeg-turbo, so it alone compiles the code that calls it.
+build/fuzz/jpeg: fuzz/jpeg.cc native/image/jpeg.cc $(filter-out %/jpeg.o,$(NATIVE_OBJECTS:%=build/sanitized/%))
+	@mkdir -p $(@D)
+	$(SANITIZED_CXX) $(SANITIZED_FLAGS) -DRECORDFEED_JPEG -fsanitize=fuzzer $^ -ljpeg -o $@

@@ -9,10 +9,11 @@ def test_bench_runs_one_whole_feed_whatever_the_launcher(shards, monkeypatch):
     found = ok("bench", "data", "--seconds", 0, "-b", 20, "--order", 2, "--json").json
     assert (found["stats"]["batches"], found["stats"]["records"]) == (2, 30)
     assert found["records_per_second"] > 0
-    speed, counts, _, advice = ok("bench", "data", "--seconds", 0, "-b", 20).out.splitlines()
+    speed, counts, _, advice, jpeg = ok("bench", "data", "--seconds", 0, "-b", 20).out.splitlines()
     assert "records a second" in speed
     assert counts.startswith("2 batches, 30 records")
     assert advice.startswith("The slowest stage is")
+    assert (found["jpeg"] or "decoded whole") in jpeg
 
 
 def test_bench_says_how_to_get_past_nulls():

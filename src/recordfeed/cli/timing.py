@@ -50,6 +50,7 @@ def bench(
     Example:
       recordfeed bench 'data/train-*' --batch-size 1024
     """
+    from recordfeed._native import jpeg_library
     from recordfeed.feed.stats import describe
     from recordfeed.tools.bench import bench
 
@@ -64,13 +65,17 @@ def bench(
             warn("If a column does not fit arrays, pass --output arrow, or choose --columns.")
         raise
     if as_json:
-        return say_json(speed._asdict() | {"stats": asdict(speed.stats)})
+        return say_json(speed._asdict() | {"stats": asdict(speed.stats), "jpeg": jpeg_library()})
     say(
         f"{speed.records_per_second:,.0f} records a second, after "
         f"{speed.first_batch_seconds:.2f} s for the first batch"
     )
     for line in describe(speed.stats, verdict=False):
         say(line)
+    if library := jpeg_library():
+        say(f"Of a JPEG, only the crop is decoded, by {library}.")
+    else:
+        say("JPEGs are decoded whole. To decode only a crop, build with libjpeg-turbo's headers.")
 
 
 COMMANDS = [bench]
