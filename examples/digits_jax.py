@@ -53,7 +53,7 @@ def main(data, folder):
         NamedSharding(mesh, PartitionSpec("data")),
         NamedSharding(mesh, PartitionSpec()),
     )
-    train, test = rf.open(data).random_split([0.8, 0.2], seed=0)
+    train, test = rf.open(data).prepare().random_split([0.8, 0.2], seed=0)
     size = GLOBAL_BATCH // jax.process_count()
     # With tail="pad" every batch has one shape, so each function is compiled once.
     feed = to_device(

@@ -37,7 +37,7 @@ def accuracy(model, dataset):
 def main(data, checkpoint):
     dist.init_process_group("gloo")
     torch.manual_seed(0)
-    train, test = rf.open(data).random_split([0.8, 0.2], seed=0)
+    train, test = rf.open(data).prepare().random_split([0.8, 0.2], seed=0)
     # The feed takes its rank and world size from the process group.
     size = GLOBAL_BATCH // dist.get_world_size()
     feed = train.feed(size, shuffle=True, tail="pad", output="torch")

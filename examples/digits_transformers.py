@@ -29,7 +29,7 @@ def accuracy(evaluated):
 def main(data, folder):
     set_seed(0)
     args = TrainingArguments(folder, num_train_epochs=EPOCHS, learning_rate=0.01, save_steps=50)
-    train, test = rf.open(data).random_split([0.8, 0.2], seed=0)
+    train, test = rf.open(data).prepare().random_split([0.8, 0.2], seed=0)
     config = ConvNextConfig(
         num_channels=1, patch_size=4, num_stages=1, hidden_sizes=[64], depths=[1], num_labels=10
     )

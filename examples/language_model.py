@@ -77,6 +77,8 @@ def mixture(folder, tokenizer, chat_share):
         "text": text.pack(columns, LENGTH, eos=eos),
         "chat": chat.pack(columns, LENGTH, eos=eos, split=False, overlong="truncate"),
     }
+    for source in sources.values():
+        source.prepare()  # each rank tokenises its share of the documents, to count their tokens
     weights = {"text": 1 - chat_share, "chat": chat_share}
     return rf.mix(sources, weights, size=ROWS_AN_EPOCH, source_column="source", reweight=True)
 

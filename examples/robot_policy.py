@@ -81,7 +81,7 @@ def main(folder, checkpoint):
     if shared := "RANK" in os.environ:
         dist.init_process_group("gloo")
     rank, world_size = (dist.get_rank(), dist.get_world_size()) if shared else (0, 1)
-    mixed = rf.mix({name: prepared(folder, name) for name in ROBOTS}, WEIGHTS)
+    mixed = rf.mix({name: prepared(folder, name).prepare() for name in ROBOTS}, WEIGHTS)
     feed = mixed.feed(GLOBAL_BATCH // world_size, shuffle=True, tail="pad", output="torch")
 
     torch.manual_seed(0)

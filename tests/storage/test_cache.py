@@ -21,7 +21,7 @@ from recordfeed.formats.records import extents
 from recordfeed.storage.cache import Cache
 
 IDS = list(range(3000))
-KINDS = ["index", "steps", "unpacked", "parquet-1", "blocks", "downloads"]
+KINDS = ["index", "scans", "unpacked", "parquet-1", "blocks", "downloads"]
 
 
 def entries(folder, kind="[!.]*"):
@@ -42,7 +42,7 @@ def opener(request, tmp_path, monkeypatch):
 
     def opener(kind):
         rf.write(
-            [{"id": [[n]] if kind == "steps" else n} for n in IDS], path := tmp_path / "a.tfrecord"
+            [{"id": [[n]] if kind == "scans" else n} for n in IDS], path := tmp_path / "a.tfrecord"
         )
         options = {}
         if kind == "unpacked":
@@ -53,7 +53,7 @@ def opener(request, tmp_path, monkeypatch):
             web = request.getfixturevalue("web")
             web.ranges, options = kind == "blocks", {"cache_bytes": 1 << 20}
             path = web.put("a.tfrecord", path.read_bytes())
-        if kind == "steps":
+        if kind == "scans":
             return lambda: rf.open(path).steps()
         return lambda **more: rf.open(path, **options, **more)
 

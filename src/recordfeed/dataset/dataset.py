@@ -16,6 +16,7 @@ from recordfeed.core.damage import Damage
 from recordfeed.core.options import check_count
 from recordfeed.dataset import arguments
 from recordfeed.dataset.access import Access, Row
+from recordfeed.dataset.deferring import Staged, view
 from recordfeed.dataset.display import as_html
 from recordfeed.dataset.prepare import feed_of, prepare
 from recordfeed.decoders.base import Decoder
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from recordfeed.source.views.steps.plan import Steps
 
 
-class Dataset:
+class Dataset(Staged):
     """Records with a schema, from `rf.open`. Views of it are Datasets again.
 
     It is safe to share between threads, pickles small, and works after fork and spawn. It is a
@@ -128,6 +129,7 @@ class Dataset:
         """These records, in this order. With "skip", damaged ones are left out."""
         return self._access.table(indices)
 
+    @view()
     def select(self, columns: Iterable[str]) -> Dataset:
         """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*".
 
@@ -135,14 +137,17 @@ class Dataset:
         """
         return Dataset(*arguments.selection(self._access, columns))
 
+    @view()
     def rename(self, names: Mapping[str, str]) -> Dataset:
         """A view with new names for some columns, as in `{"old": "new"}`. Decoders follow them."""
         return self._edited(Renamed, arguments.new_names(self._access, names))
 
+    @view()
     def cast(self, types: Mapping[str, pa.DataType]) -> Dataset:
         """A view with other types for some columns. A value that does not fit is an error."""
         return self._edited(Cast, arguments.new_types(self._access, types))
 
+    @view()
     def map(
         self,
         function: Callable[[Any], Any],
@@ -168,6 +173,7 @@ class Dataset:
         made = arguments.user_function(self._access, "map", function, columns, input, key)
         return self._edited(Map, made, outputs)
 
+    @view(adds_scan=True)
     def filter(
         self,
         predicate: pc.Expression | Callable[[Any], Any],
@@ -198,6 +204,7 @@ class Dataset:
         check_count("partition_bytes", partition_bytes)
         return [self._with(part) for part in self._source.partitions(int(partition_bytes), exact)]
 
+    @view(adds_scan=True)
     def pack(
         self,
         columns: str | Iterable[str],
@@ -230,10 +237,11 @@ class Dataset:
 
         names = tuple(self.select(columns).schema.names)
         options = PackOptions(names, length, bos, eos, pad, split, overlong, max_segments)
-        view = Packed(self._source, options)
-        view.schema()  # a column that cannot be packed is reported here, not at the first batch
-        return Dataset(view)
+        packed = Packed(self._source, options)
+        packed.schema()  # a column that cannot be packed is reported here, not at the first batch
+        return Dataset(packed)
 
+    @view(adds_scan=True)
     def steps(
         self,
         length: int = 1,
@@ -313,7 +321,7 @@ class Dataset:
         """
         given = locals()
         options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})
-        return feed_of(partial(self._feed, options), [self._access], options)
+        return feed_of(partial(self._feed, options), [self], options)
 
     def prepare(self, *, group: Any = None, save: str | os.PathLike[str] | None = None) -> Dataset:
         """Do every scan that this view needs before its first batch, and return the same Dataset.
@@ -326,7 +334,7 @@ class Dataset:
             group: The PyTorch process group that has this view. The default is the whole job.
             save: Where to store the results. Opened with that as `index=`, this view scans nothing.
         """
-        prepare(self._access, group, None if save is None else os.fspath(save))
+        prepare(self, group, None if save is None else os.fspath(save))
         return self
 
     def _feed(self, options: FeedOptions) -> Feed:
@@ -356,8 +364,8 @@ class Dataset:
         return Dataset(self._source.hints.raw())
 
     def _edited(self, kind: Callable[..., Edited | Steps], *settings: Any) -> Dataset:
-        view = kind(self._source, self._columns, self._decoders, *settings)
-        return Dataset(view, view.names, view.decoders())
+        made = kind(self._source, self._columns, self._decoders, *settings)
+        return Dataset(made, made.names, made.decoders())
 
     def _with(self, source: Source) -> Dataset:
         return Dataset(source, self._columns, self._decoders)

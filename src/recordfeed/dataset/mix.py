@@ -23,7 +23,6 @@ from recordfeed.feed.mix import Mixture, Part
 from recordfeed.feed.named_mix import NamedMixture
 from recordfeed.feed.options import FeedOptions
 from recordfeed.source.protocol import Projection
-from recordfeed.source.scans.scan import is_put_off
 from recordfeed.source.views.constant import WithConstant
 
 __all__ = ["Mix", "mix"]
@@ -69,7 +68,7 @@ def mix(
     if size is not None:
         check_count("size", size)
     count = partial(_counts, members, labels, shares, size)
-    waits = any(is_put_off(member._source.scans()) for member in members)
+    waits = any(member._waits() for member in members)
     return Mix(members, count if waits else count(), names, source_column, reweight)
 
 
@@ -139,8 +138,7 @@ class Mix:
             SchemaError: The data sets differ in their columns, types or decoders.
         """
         checked = FeedOptions(batch_size, **options)
-        members = [dataset._access for dataset in self.datasets]
-        return feed_of(partial(self._feed, checked), members, checked)
+        return feed_of(partial(self._feed, checked), self.datasets, checked)
 
     def _feed(self, checked: FeedOptions) -> Feed:
         used = [number for number, count in enumerate(self.counts) if count]

@@ -11,14 +11,16 @@ from recordfeed.collate.columns import Rule
 from recordfeed.core.cores import local_ranks
 from recordfeed.core.keys import digest
 from recordfeed.core.progress import counted, size_text
+from recordfeed.core.rank import has_peers
 from recordfeed.dataset.access import Access
+from recordfeed.dataset.deferring import Staged, are_known
 from recordfeed.feed.collective import collective
 from recordfeed.feed.feed import Feed
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.team import Ranks
 from recordfeed.source.protocol import Source
 from recordfeed.source.scans import saved
-from recordfeed.source.scans.scan import Scan, is_put_off
+from recordfeed.source.scans.scan import Scan
 from recordfeed.source.views.nulls import nulls_scan
 from recordfeed.storage.cache import DEFAULT_BYTES
 from recordfeed.storage.overwrite import is_same, refuse_to_replace
@@ -26,37 +28,37 @@ from recordfeed.storage.urls import locate
 
 
 def prepare(
-    data: Access, group: Any = None, save: str | None = None, feed: FeedOptions | None = None
+    dataset: Staged, group: Any = None, save: str | None = None, feed: FeedOptions | None = None
 ) -> None:
     """For a `feed` with known options, nulls are looked for only where it could not take them."""
-    source, team = data.source, Ranks(collective(group))
+    team = Ranks(collective(group))
     # The stack is left last: ranks on one host may hold the same bytes, and all must be done.
     with ExitStack() as stack, team.together():
-        scans = [scan for scan in source.scans() if save or not scan.is_optional]
-        team.agree("the files", _files(source))
-        team.agree("the scans", [scan.title for scan in scans])
+        root = next(dataset._stages()).data.source
+        team.agree("the files", _files(root))
         team.agree("whether to save", bool(save))
         if save:
-            _check_savable(source, scans, save)
-        index = source.options.index
+            refuse_to_replace(root.files, [save])
+        index = root.options.index
         is_in_use = save and index and is_same(locate(save), locate(index))
         results = []
-        for number, scan in enumerate(_with_nulls(data, scans, feed)):
-            name = scan.name()
-            team.agree("the view", f'"{scan.title}" ({name[:16]})')
+        for scan, has_later_scan in _scans(dataset, feed):
+            if scan.is_optional and not save:
+                continue
+            team.agree("the view", f'"{scan.title}" ({(name := scan.name())[:16]})')
+            if save and (reason := scan.why_unsavable()):
+                raise ValueError(f"What prepare() finds for this view cannot be saved. {reason}")
             if is_in_use:
-                _check_saved(source, name)
-            known = team.gather(scan.is_known())
-            if not any(known):
-                if scan.reads_records and scans[number + 1 :]:
-                    team.keeps_bytes = team.keeps_bytes or _keep_bytes(source, team, stack)
+                _check_saved(root, name)
+            known, later = zip(*team.gather((scan.is_known(), has_later_scan)), strict=True)
+            if any(known):
+                _hand_over(scan, team, known)
+            else:
+                if scan.reads_records and any(later) and not team.keeps_bytes:
+                    team.keeps_bytes = _keep_bytes(root, team, stack)
                 scan.run(team)
-            elif not all(known):
-                root = known.index(True)
-                result = team.broadcast(b"".join(scan.dump() if team.rank == root else ()), root)
-                if not known[team.rank]:
-                    scan.adopt(result)
             results.append((name, scan))
+        source = dataset._access.source
         records = counted(source.layout().total, "record")
         team.agree("the view", f"{records} ({source.fingerprint()[:16]})")
         if save and not is_in_use:
@@ -64,11 +66,33 @@ def prepare(
             team.run(lambda advance: None if team.rank else write(), "Saving", 0)
 
 
-def feed_of(make: Callable[[], Feed], members: Sequence[Access], options: FeedOptions) -> Feed:
-    """A feed that scans nothing until it is used, if the ranks may yet share that work."""
-    preparations = [partial(prepare, data, feed=options) for data in members]
-    scans = (s for data in members for s in _with_nulls(data, data.source.scans(), options))
-    return Feed._of(make, options, preparations, is_put_off(scans))
+def feed_of(make: Callable[[], Feed], members: Sequence[Staged], options: FeedOptions) -> Feed:
+    """What `make` gives, deferred if it would scan."""
+    waits = has_peers() and any(
+        member._waits() or not are_known(_nulls(member._access, options)) for member in members
+    )
+    feed = Feed._deferred(make, _options=options) if waits else make()
+    feed._preparations = [partial(prepare, member, feed=options) for member in members]
+    return feed
+
+
+def _scans(dataset: Staged, feed: FeedOptions | None) -> Iterator[tuple[Scan, bool]]:
+    """Each with whether another follows. They are the same whether or not a view is deferred."""
+    done = 0
+    for data, has_later_scan in dataset._stages():
+        for scan in (scans := data.source.scans())[done:]:
+            yield scan, has_later_scan or scan is not scans[-1]
+        done = len(scans)
+    yield from ((scan, False) for scan in _nulls(dataset._access, feed))
+
+
+def _hand_over(scan: Scan, team: Ranks, known: Sequence[bool]) -> None:
+    """The first rank that has the result gives it to those that lack it."""
+    if not all(known):
+        root = known.index(True)
+        result = team.broadcast(b"".join(scan.dump() if team.rank == root else ()), root)
+        if not known[team.rank]:
+            scan.adopt(result)
 
 
 def _files(source: Source) -> str:
@@ -78,16 +102,15 @@ def _files(source: Source) -> str:
     return f"{counted(len(sizes), 'file')} of {size_text(sum(sizes))} ({mark[:8]})"
 
 
-def _with_nulls(data: Access, scans: Sequence[Scan], feed: FeedOptions | None) -> Iterator[Scan]:
-    """Only the others' results tell whether a feed would have to look for nulls."""
-    yield from scans
+def _nulls(data: Access, feed: FeedOptions | None) -> list[Scan]:
+    """The search that a feed would make, if any. Only the other scans' results tell."""
     if feed and feed.output == "arrow":
-        return
+        return []
     allowed = {*(feed.fill or ()), *(feed.mask or ()), *(feed.pad or ())} if feed else set()
     columns = data.projection(exact=True, decoded=True).schema
     strict = [f.name for f in columns if not Rule(data.decoders.get(f.name)).allows_nulls(f.type)]
-    if scan := nulls_scan(data.source, [name for name in strict if name not in allowed]):
-        yield scan
+    scan = nulls_scan(data.source, [name for name in strict if name not in allowed])
+    return [scan] if scan else []
 
 
 def _keep_bytes(source: Source, team: Ranks, stack: ExitStack) -> bool:
@@ -100,12 +123,6 @@ def _keep_bytes(source: Source, team: Ranks, stack: ExitStack) -> bool:
 
     stack.enter_context(held(source.files))
     return True
-
-
-def _check_savable(source: Source, scans: Sequence[Scan], url: str) -> None:
-    refuse_to_replace(source.files, [url])
-    for reason in filter(None, (scan.why_unsavable() for scan in scans)):
-        raise ValueError(f"What prepare() finds for this view cannot be saved. {reason}")
 
 
 def _check_saved(source: Source, name: str) -> None:

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from recordfeed.collate.lazy_bytes import Postponed
+from recordfeed.core.deferred import Deferrable
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
 from recordfeed.core.rank import Rank, RankFinder
@@ -32,7 +33,7 @@ Batches: TypeAlias = Generator[Any, None, None]
 Produced: TypeAlias = Generator[tuple[Any, Tally], None, None]
 
 
-class BaseFeed:
+class BaseFeed(Deferrable):
     """The loop and the state. A subclass that `_wraps` a feed makes its batches in another way."""
 
     batch_sampler = None  # Lightning reads it from any loader that has a sampler
@@ -170,9 +171,6 @@ class BaseFeed:
                 stacklevel=2,
             )
         self.set_epoch(epoch)
-
-    def _make(self) -> None:
-        """Do whatever was put off until the first use."""
 
     def _prepare(self) -> None:
         """`Dataset.prepare` for each of its data sets. Every process of the job must call this."""

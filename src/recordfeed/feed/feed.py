@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import html
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -65,32 +65,6 @@ class Feed(BaseFeed):
         super().__init__(assembler, Finisher(collator, options, meter, assembler.skips_undecodable))
         self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
         self._warn_of_costs(self._remaining())
-
-    @classmethod
-    def _of(
-        cls,
-        make: Callable[[], Feed],
-        options: FeedOptions,
-        preparations: Sequence[Callable[[], None]],
-        waits: bool,
-    ) -> Feed:
-        """The feed that `make` gives. If it `waits`, that is put off until its first use."""
-        feed = object.__new__(cls)
-        vars(feed).update(_options=options, _preparations=preparations, _maker=make)
-        if not waits:
-            feed._make()
-        return feed
-
-    def _make(self) -> None:
-        if make := vars(self).get("_maker"):
-            vars(self).update(vars(make()), _maker=None)
-
-    if not TYPE_CHECKING:  # or any misspelt attribute would pass
-
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith("_") and not name.startswith("__"):
-                self._make()
-            return object.__getattribute__(self, name)
 
     def __copy__(self) -> Feed:
         """A feed that stands where this one does, and moves on its own."""

@@ -28,6 +28,7 @@ _VERSION = 2
 _KINDS = {
     "index": 7,
     "scans": 7,
+    "steps": 0,  # the first release wrote these, and they are only evicted
     "unpacked": 0,
     "parquet-1": 0,
     "blocks": 0,

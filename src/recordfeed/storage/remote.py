@@ -24,12 +24,13 @@ from recordfeed.core.pool import map_all, raise_budget
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import DEFAULT_BYTES, Cache
 from recordfeed.storage.client import Client, Entries, Info, version_of
-from recordfeed.storage.files import REMOTE, Buffer, ByteStream, File, Keep
+from recordfeed.storage.files import HEAD_BYTES, REMOTE, Buffer, ByteStream, File, Keep
 from recordfeed.storage.http import HttpClient
 from recordfeed.storage.schemes import client_for
 from recordfeed.storage.urls import beside, join, redact, split_query
 
 _BLOCK = 4 << 20
+_HEAD = 0, HEAD_BYTES
 # Reading through a gap this small costs less than another request.
 _GAP = 256 << 10
 _REQUESTS = 16  # for one read
@@ -92,7 +93,7 @@ class RemoteFile(File):
         ahead.drop_head(self.key)
         if self._is_cached:
             cache = Cache("blocks", self._cache_bytes)
-            for block in self._blocks(0, self.size):
+            for block in (_HEAD, *self._blocks(0, self.size)):
                 cache.drop(self._block_key(block))
 
     def from_store(self, start: int, stop: int) -> bytes:
@@ -102,8 +103,12 @@ class RemoteFile(File):
         if not self._is_cached:
             return self._request(start, stop)
         cache = Cache("blocks", self._cache_bytes)
-        parts = []
-        for block in self._blocks(start, stop):
+        parts, blocks = [], self._blocks(start, stop)
+        # Every rank looks at the heads of some files, and should not fetch megabytes for that.
+        is_look = stop <= HEAD_BYTES and blocks[0][1] > _GAP
+        if is_look and not cache.get(self._block_key(blocks[0])):
+            blocks = [_HEAD]
+        for block in blocks:
             key = self._block_key(block)
             if (held := self._held) is not None:
                 held.add(key)

@@ -120,8 +120,3 @@ class Scan(ABC):
     def why_unsavable(self) -> str | None:
         """A sentence, if a later run could not trust a stored result."""
         return None
-
-
-def is_put_off(scans: Iterable[Scan]) -> bool:
-    """Whether one of these is still to be done, and several ranks may yet share it."""
-    return has_peers() and not all(scan.is_optional or scan.is_known() for scan in scans)
