@@ -5,6 +5,7 @@ python benchmarks/codecs.py [speed] [memory]
 
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import harness
@@ -65,9 +66,11 @@ def memory():
         with tempfile.TemporaryDirectory() as folder:
             for number in range(copies):
                 Path(folder, f"{number}.tfrecord").symlink_to(path("tabular", codec))
-            len(rf.open(folder))
+            with warnings.catch_warnings(action="ignore"):  # that the files are links to one
+                len(rf.open(folder))
             _, megabytes = harness.peak_memory(
-                "import recordfeed as rf\n"
+                "import warnings, recordfeed as rf\n"
+                "warnings.filterwarnings('ignore', 'Both')\n"
                 f"feed = rf.open({folder!r}).feed({BATCH}, shuffle=True, window_bytes=64 << 20)\n"
                 f"for batch in feed.repeat({10 // copies}): pass"
             )

@@ -1,4 +1,4 @@
-"""Zstandard frames. Each is a member, and is fed to the library a block at a time.
+"""Zstandard frames. Each is a member. A long or damaged one is decompressed a block at a time.
 
 That bounds each step's output by 128 KiB, and a bad block takes no earlier one with it.
 """
@@ -11,6 +11,7 @@ from typing import Any
 
 import zstandard
 
+from recordfeed import _native
 from recordfeed.storage.packed import MOST_WINDOW, BadTrailer, Packed, Stepwise, Whole
 
 MAGIC = re.compile(rb"\x28\xb5\x2f\xfd")
@@ -83,6 +84,8 @@ class Frame(Stepwise):
             source.seek(end)
             self._is_last = True
             return
+        if self._unpack_at_once():
+            return
         if not (frame := _parameters(head)):
             is_cut = len(head) < _HEADER and b"\x28\xb5\x2f\xfd".startswith(head[:4])
             raise self._cut() if is_cut else self._junk()
@@ -91,10 +94,22 @@ class Frame(Stepwise):
         self.window = min(frame.window_size, frame.content_size)
         if self.window > MOST_WINDOW:
             raise self._too_wide()
-        self.window += 2 * _BLOCK  # the library's own buffers
+        self.window += 5 * _BLOCK  # the library's own tables and buffers
         self._is_checked = frame.has_checksum
         self._engine = zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj(_BLOCK)
         self._feed(zstandard.frame_header_size(head))
+
+    def _unpack_at_once(self) -> bool:
+        """The content of a short frame takes less memory to hold than an engine does."""
+        source = self._input
+        if not (frame := whole(source)):
+            return False
+        content = _native.allocate(frame.unpacked).data
+        if not frame.unpack(source.peek(frame.packed), content):
+            return False
+        source.advance(frame.packed)
+        self._output, self.window, self._is_last = content, len(content), True
+        return True
 
     def _step(self) -> bytes | None:
         if not self._is_last:
