@@ -34,13 +34,18 @@ def risky_leaves(
     found, decoded = {}, footer.chunks.decoded.take(groups, 0)
     harmless = _HARMLESS_BYTES // max(sum(map(footer.counts.item, groups)), 1)
     is_large = footer.columns.is_bytes & (decoded.max(axis=0) > harmless)
+    largest = decoded.argmax(axis=0).tolist()
     for leaf in sorted(set(is_large.nonzero()[0].tolist()).intersection(leaves)):
-        chunk = footer.chunk(group := groups[int(decoded[:, leaf].argmax())], leaf)
-        stored = chunk.total_uncompressed_size
-        source.seek(int(footer.chunks.starts[group, leaf]))
+        group = groups[largest[leaf]]
+        source.seek(footer.chunks.starts.item(group, leaf))
         nbytes, entries = dictionary_size(source.read(HEADER_BYTES))
-        worst = (chunk.num_values - entries) * len(groups) * (nbytes - 4 * entries)
-        if worst > _HARMLESS_BYTES and stored - nbytes <= _CODE_BYTES * chunk.num_values + 4096:
+        values = footer.chunks.values.item(group, leaf)
+        if (values - entries) * len(groups) * (nbytes - 4 * entries) <= _HARMLESS_BYTES:
+            continue
+        if (
+            footer.chunk(group, leaf).total_uncompressed_size - nbytes
+            <= _CODE_BYTES * values + 4096
+        ):
             name = next(name for name, own in footer.leaves.items() if leaf in own)
             if _is_plain(footer.schema.field(name).type):
                 found[leaf] = entries

@@ -30,11 +30,12 @@ PARSE_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
 
 
 class ColumnChunks(NamedTuple):
-    """For each row group and leaf column: its bytes in the file, and its size once decoded."""
+    """For each row group and leaf column: its bytes in the file, size once decoded, and values."""
 
     starts: Ints
     stops: Ints
     decoded: Ints
+    values: Ints
 
 
 class Footer:
@@ -117,7 +118,7 @@ class Footer:
             decoded[:, leaf] = byte_sizes(self.file, [group.column(leaf) for group in self._groups])
         starts = np.minimum(np.maximum(starts, 0), self.file.size)
         stops = starts + np.minimum(np.maximum(sizes, 0), self.file.size - starts)
-        return ColumnChunks(starts, stops, decoded)
+        return ColumnChunks(starts, stops, decoded, values.copy())
 
     def page_bytes(self, leaves: list[int]) -> Ints:
         """For each row group, what reading these leaf columns forward holds between pieces."""

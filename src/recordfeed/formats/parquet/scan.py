@@ -52,5 +52,6 @@ def _tasks(catalog: Catalog, columns: ReadPlan) -> Iterator[Task]:
                     yield partial(groups.read, run)
                 else:
                     threads = catalog.options.workers > 1
-                    for piece in groups.forward(run[0], PIECE_BYTES, BUFFER_BYTES, threads):
+                    # Each read takes the GIL, and only this row group is open, so reads are long.
+                    for piece in groups.forward(run[0], PIECE_BYTES, 2 * BUFFER_BYTES, threads):
                         yield partial(list, [piece])
