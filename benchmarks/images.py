@@ -51,13 +51,13 @@ def jpegs():
         yield out.getvalue()
 
 
-def generate(folder: Path) -> None:
+def write(images: list[bytes], folder: Path) -> None:
     import recordfeed as rf
 
-    rng, images = np.random.default_rng(1), list(jpegs())
+    rng = np.random.default_rng(1)
     for shard, numbers in enumerate(np.split(rng.permutation(PHOTOS * COPIES), SHARDS)):
         # Bytes after the end make every value differ, so that no reader can reuse one.
-        rows = [{IMAGE: images[n % PHOTOS] + rng.bytes(8), LABEL: n % 1_000} for n in numbers]
+        rows = [{IMAGE: images[n % PHOTOS] + rng.bytes(8), LABEL: n % PHOTOS} for n in numbers]
         rf.write(rows, path := folder / f"{shard}.tfrecord")
         sizes = [len(record) + 16 for record in rf.open(path).records()]
         lines = zip(np.cumsum(sizes) - sizes, sizes, strict=True)
@@ -68,16 +68,15 @@ def shrink(original: Path, folder: Path) -> None:
     import recordfeed as rf
 
     with tempfile.TemporaryDirectory() as scratch:
-        command = "convert", *files(original), f"{scratch}/all.tfrecord", "--image-side", "256"
-        subprocess.run([sys.executable, "-m", "recordfeed", *command], check=True)
-        # Converting made the copies of each photograph equal again.
-        rng = np.random.default_rng(2)
-        rows = [row | {IMAGE: row[IMAGE] + rng.bytes(8)} for row in rf.open(scratch)]
-        rf.write(rows, folder / f"train@{SHARDS}.tfrecord")
+        large, small = f"{scratch}/large.tfrecord", f"{scratch}/small.tfrecord"
+        rf.write(list({row[LABEL]: row for row in rf.open(files(original))}.values()), large)
+        command = "-m", "recordfeed", "convert", large, small, "--image-side", "256"
+        subprocess.run([sys.executable, *command], check=True, stdout=subprocess.DEVNULL)
+        write([row[IMAGE] for row in rf.open(small)], folder)
 
 
 def files(folder, suffix="tfrecord"):
-    return sorted(map(str, Path(folder).glob(f"*.{suffix}*")))
+    return sorted(map(str, Path(folder).glob(f"*.{suffix}")))
 
 
 def ours(folder, as_floats=False):
@@ -202,7 +201,7 @@ def main() -> None:
     from recordfeed import _native
 
     print(f"{harness.machine()}, {_native.jpeg_library() or 'with no cropped decode'}")
-    original = workloads.folder("imagenet", generate)
+    original = workloads.folder("imagenet", lambda folder: write(list(jpegs()), folder))
     folders = {
         "original": original,
         "shrunk": workloads.folder("imagenet-256", partial(shrink, original)),

@@ -232,6 +232,24 @@ def test_a_direct_call_draws_afresh_and_a_decoder_pickles():
     assert (image.deterministic, rf.Image(size=(8, 8), flip=1).deterministic) == (False, True)
 
 
+def test_a_feed_moves_a_mask_and_a_box_with_their_image(tmp_path):
+    data, mask = FILES["4:2:0"], saved(SMALL.quantize(9), "PNG")
+    rf.write([{"image": data, "mask": mask}] * 6, tmp_path / "a.tfrecord")
+    shared = {"size": (47, 61), "crop": rf.RandomCrop(), "flip": 0.5}
+    decode = {
+        "image": rf.Image(channels=3, crop_column="box", **shared),
+        "mask": rf.Image(resample="nearest", palette="indices", **shared),
+    }
+    (rows,) = rf.open(tmp_path, decode=decode).feed(6)
+    found = np.rint(rows["box"] * np.tile(SMALL.size, 2)).astype(int).tolist()
+    assert len(set(map(tuple, found))) == 6
+    for row, (x0, y0, x1, y1) in enumerate(found):
+        for name, stored, resample in [("image", data, BILINEAR), ("mask", mask, NEAREST)]:
+            part = opened(stored).crop((min(x0, x1), y0, max(x0, x1), y1))
+            expected = np.asarray(part.resize((61, 47), resample))[:, :: np.sign(x1 - x0)]
+            assert_array_equal(rows[name][row], expected)
+
+
 def many_scans():
     data = FILES["progressive"]
     return data[:-2] + data[data.rindex(b"\xff\xda") : -2][:12] * 600 + data[-2:]
@@ -243,6 +261,7 @@ def many_scans():
         (FILES["4:4:4"][:-200], "truncated"),  # below the crop
         (FILES["progressive"][:-200], "truncated"),
         (b"", "not an image"),
+        (saved(SMALL.convert("F"), "TIFF"), "holds float32"),
         (many_scans(), "more than 500 scans"),
         (saved(PHOTO), "the limit is 100,000"),
     ],

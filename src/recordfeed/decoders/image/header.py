@@ -93,5 +93,7 @@ def _webp(data: bytes) -> Header:
         return Header((bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1)
     if data[12:16] == b"VP8X":
         sides = struct.unpack_from("3s3s", data, 24)
-        return Header(*(int.from_bytes(side, "little") + 1 for side in sides))
-    return Header(*(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26)))
+        width, height = (int.from_bytes(side, "little") + 1 for side in sides)
+    else:
+        width, height = (side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
+    return Header(width, height)

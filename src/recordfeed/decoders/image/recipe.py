@@ -69,8 +69,8 @@ class Recipe:
         assert self.size
         is_direct = out.dtype in (np.uint8, np.float32)
         to = out if is_direct else np.zeros(out.shape, np.float32)
-        plan, failures = self.plan(self.size, 3), {}
-        keys = np.ascontiguousarray(keys)
+        plan, keys = self.plan(self.size, 3), np.ascontiguousarray(keys)
+        failures: dict[int, Exception] = {}
         for equal in plan.decode(*buffers_of(values), keys, to, checkpoint):
             rows = [row for row in equal if values[row].is_valid]
             if not rows:
@@ -79,6 +79,8 @@ class Recipe:
             try:
                 decoded = self.decode_whole(values[rows[0]].as_py(), keys[rows].tolist())
                 for row, image in zip(rows, decoded, strict=True):
+                    if image.dtype != out.dtype:
+                        raise ValueError(f"it holds {image.dtype}, not the declared {out.dtype}")
                     to[row] = image
             except ImportError:
                 raise
