@@ -61,6 +61,28 @@ def tensor():
         yield bytes([8, dtype]) + shape + field(number, values)
 
 
+def chunks():
+    def chunk(is_transposed, count, size, codec, first, rest):
+        head = struct.pack("<BBHH", is_transposed, RANDOM.randrange(90), count, size)
+        return head + codec + varint(len(first)) + first + rest
+
+    yield chunk(False, 3, 6, b"\0", b"\1\2\3", b"abbccc")
+    yield chunk(False, 1, 300, b"z", b"\2ab", varint(300) + b"abc")
+    yield chunk(False, 2, 4, b"b", b"\2\2\2", b"\4abcd")
+    yield chunk(False, 1, 4, b"s", b"\1\1\4", b"\4\4abcd")
+    about, entry = field(1, b"\x08\1\x10\1\x18\2"), b"\x08\x40\x10\5\x18\2"
+    yield chunk(False, 2, 14, b"\0", bytes([8, 6]), about + entry)
+    # A record that is no message, and one with a message of each wire type but groups inside it.
+    tags = bytes([1, 14, 8, 16, 25, 37, 42, 2, 3])
+    nexts = bytes([*range(10, 18), 0])
+    states = bytes([9]) + tags + nexts + bytes([1, 12]) + bytes(5) + b"\0"
+    buffers = b"raw" + b"\1\1" + bytes(12) + b"\2ab" + b"\3"
+    yield chunk(True, 2, 28, b"\0", bytes([1, 2, 21, 20, 1]) + states, buffers)
+    yield bytes.fromhex("83af70d10d884a3f" + "00" * 8 + "40" + "00" * 7 + "91bac23c9287e1a9") + (
+        bytes.fromhex("00" * 8 + "e19f13c0e9b1c372" + "73" + "00" * 15)
+    )
+
+
 def tar():
     names = ["a.X", "d/._a.y", "a.y", "none", "é/" + "long" * 30 + ".z", "b.x", "b.X"]
     for format in tarfile.PAX_FORMAT, tarfile.GNU_FORMAT:
@@ -75,6 +97,8 @@ if __name__ == "__main__":
     name, folder = sys.argv[1], Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(
-        {"framing": framing, "decoder": decoder, "tensor": tensor, "tar": tar}[name]()
+        {"chunks": chunks, "framing": framing, "decoder": decoder, "tensor": tensor, "tar": tar}[
+            name
+        ]()
     ):
         (folder / f"seed-{number}").write_bytes(seed)

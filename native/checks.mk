@@ -17,7 +17,7 @@ SANITIZED_FLAGS := $(NATIVE_FLAGS) -O1 -gline-tables-only -DRECORDFEED_EXACT_MEM
 NATIVE_HEADERS := $(wildcard native/*.h native/image/*.h tests/native/*.h)
 NATIVE_OBJECTS := $(patsubst %.cc,%.o,$(wildcard native/*.cc native/image/*.cc))
 NATIVE_TEST_OBJECTS := $(NATIVE_OBJECTS) $(patsubst %.cc,%.o,$(wildcard tests/native/*.cc))
-FUZZERS := framing decoder tensor tar
+FUZZERS := chunks framing decoder tensor tar
 FUZZ_RUNS := $(FUZZERS:%=fuzz-native-%)
 FUZZ = $< -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=20 -verbosity=0 -print_final_stats=1 \
 	-artifact_prefix=build/fuzz/$*- build/fuzz/$*-corpus

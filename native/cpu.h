@@ -14,6 +14,7 @@ struct Kernels {
   // Decodes packed varints and returns the end of the values, or null if they are malformed or
   // do not fit. All of `out` may be overwritten.
   int64_t* (*decode_varints)(Bytes packed, std::span<int64_t> out);
+  uint64_t (*highway_hash)(Bytes data);
   const image::RowKernels* rows = &image::kPortableRows;
 };
 
@@ -26,17 +27,20 @@ extern const Kernels kernels;
 namespace portable {
 uint32_t crc32c(Bytes data);
 int64_t* decode_varints(Bytes packed, std::span<int64_t> out);
+uint64_t highway_hash(Bytes data);
 }  // namespace portable
 
 namespace x86 {
 uint32_t crc32c_sse42(Bytes data);
 uint32_t crc32c_vpclmul(Bytes data);
 int64_t* decode_varints_avx2(Bytes packed, std::span<int64_t> out);
+uint64_t highway_hash_avx2(Bytes data);
 }  // namespace x86
 
 namespace arm {
 uint32_t crc32c(Bytes data);
 int64_t* decode_varints(Bytes packed, std::span<int64_t> out);
+uint64_t highway_hash(Bytes data);
 }  // namespace arm
 
 }  // namespace recordfeed

@@ -2,7 +2,11 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import wire
+
+import recordfeed as rf
 
 PACKAGE = "tensorflow_datasets.core.features."
 
@@ -33,10 +37,21 @@ def write(folder, tree, shards, **info):
     split = {"name": "train", "shardLengths": [str(len(shard)) for shard in shards]}
     (folder / "dataset_info.json").write_text(json.dumps({"name": "toy", "splits": [split]} | info))
     (folder / "features.json").write_text(json.dumps(tree))
-    paths = [folder / f"toy-train.tfrecord-{n:05}-of-{len(shards):05}" for n in range(len(shards))]
+    kind = info.get("fileFormat", "tfrecord")
+    paths = [folder / f"toy-train.{kind}-{n:05}-of-{len(shards):05}" for n in range(len(shards))]
     for path, shard in zip(paths, shards, strict=True):
-        path.write_bytes(wire.frames(*map(wire.example, shard)))
+        _write_shard(path, list(map(wire.example, shard)), kind)
     return paths
+
+
+def _write_shard(path, records, kind):
+    if kind == "array_record":
+        rf.write(records, path, compression="none")
+    elif kind == "parquet":
+        options = {"compression": "none", "row_group_size": 10, "write_page_checksum": True}
+        pq.write_table(pa.table({"data": pa.array(records, pa.binary())}), path, **options)
+    else:
+        path.write_bytes(wire.frames(*records))
 
 
 def numbered(folder, *counts, **info):

@@ -124,5 +124,6 @@ void bind_images(nb::module_& m);
 void bind_packing(nb::module_& m);
 void bind_permutations(nb::module_& m);
 void bind_tar(nb::module_& m);
+void bind_riegeli(nb::module_& m);
 
 }  // namespace recordfeed

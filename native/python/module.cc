@@ -12,4 +12,5 @@ NB_MODULE(_native, m) {
   bind_packing(m);
   bind_permutations(m);
   bind_tar(m);
+  bind_riegeli(m);
 }

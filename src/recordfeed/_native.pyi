@@ -255,3 +255,48 @@ class ImagePlan:
         cut: tuple[int, int, int, int, bool, int],
         out: npt.NDArray[Any],
     ) -> None: ...
+
+def walk_chunks(data: _Bytes, start: int) -> tuple[_Ints, _Ints]:
+    """The bounds and record counts of the Riegeli chunks in a file's bytes from `start` on.
+
+    The last may end beyond `data`. It stops at a header that is cut or has over one bit wrong.
+    """
+
+def find_chunk(data: _Bytes, start: int, damaged: int) -> int | None:
+    """Where the block headers in a file's bytes from `start` on put a chunk after `damaged`."""
+
+def claimed_sizes(data: _Bytes, starts: _Ints, stops: _Ints) -> _Ints:
+    """What each chunk says that its records take, unchecked. The arguments are `Unpacker`'s."""
+
+class Unpacker:
+    """Reads Riegeli chunks. `data` is these ranges of a file, each of which starts with one.
+
+    Answer each `request` with `supply` until there is none. Without `check`, only the chunks'
+    headers are held to their hashes.
+    """
+
+    def __init__(
+        self, data: _Bytes, starts: _Ints, stops: _Ints, counts: _Ints, check: bool
+    ) -> None: ...
+    def request(self) -> tuple[str, npt.NDArray[np.uint8], int] | None:
+        """A codec, what to decompress with it, and the size that this should have."""
+
+    def supply(self, inflated: _Bytes) -> None:
+        """Raises ValueError if the size is wrong."""
+
+    def frames(self) -> tuple[npt.NDArray[np.uint8], _Ints, dict[int, str]]:
+        """As `frame` gives them, of the good chunks; and what is wrong with each other one."""
+
+    def footer(self) -> tuple[_Ints, _Ints, int] | None:
+        """If the one chunk is an ArrayRecord's footer: its starts, counts and decoded bytes."""
+
+def encode_chunk(start: int, type: str, count: int, decoded_size: int, data: _Bytes) -> bytes:
+    """A Riegeli chunk that is to lie at `start` in a file, with the block headers in it."""
+
+def encode_records(
+    start: int, stored: _Bytes, bounds: _Ints, sizes: _Ints, is_zstd: bool
+) -> tuple[npt.NDArray[np.uint8], bytes, bytes]:
+    """A chunk for each record, from its `stored` form and its size once decompressed.
+
+    With them come their entries for an ArrayRecord's footer, joined, and the size of each entry.
+    """

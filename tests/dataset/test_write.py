@@ -113,7 +113,7 @@ def test_options_win_over_the_name(tmp_path):
         ("a.csv.gz", {}, ".csv is not a format"),
         ("a@2.tar.gz", {}, ".tar is not a format"),
         ("a.riegeli", {}, ".riegeli is not a format"),
-        ("a.array_record-00000-of-00001", {}, ".array_record is not a format"),
+        ("a.riegeli-00000-of-00001", {}, ".riegeli is not a format"),
         ("a.tfrecord.lzo", {}, ".lzo is not a compression"),
         ("a.tfrecord", {"compression": "brotli"}, "compression must be one of"),
         ("a.parquet", {"compression": "zlib"}, "compression must be one of"),

@@ -175,9 +175,26 @@ def test_shards_are_found_by_the_template_but_only_inside_the_folder(tmp_path):
 
 
 def test_another_file_format_is_named(tmp_path):
-    numbered(tmp_path, 1, fileFormat="array_record")
-    with pytest.raises(rf.FormatError, match="'array_record' file format"):
+    numbered(tmp_path, 1, fileFormat="riegeli")
+    with pytest.raises(rf.FormatError, match="'riegeli' file format"):
         rf.open(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*Skipped")
+@pytest.mark.parametrize("kind", ["array_record", "parquet"])
+@pytest.mark.parametrize("harm", ["absent", "cut", "short", "long"])
+def test_a_bad_shard_of_another_file_format_moves_no_other_record(tmp_path, kind, harm):
+    shard = numbered(tmp_path / "set", 2, 3, 2, fileFormat=kind)[1]
+    other = numbered(tmp_path / "other", 2, 2 if harm == "short" else 4, fileFormat=kind)[1]
+    shard.write_bytes(shard.read_bytes()[:70] if harm == "cut" else other.read_bytes())
+    if harm == "absent":
+        shard.unlink()
+    kept = [0, 1, *{"short": [2, 3], "long": [2, 3, 4]}.get(harm, []), 5, 6]
+    dataset = rf.open(shard.parent, on_damage="skip")
+    assert (ids(dataset), len(dataset), dataset[5]["id"]) == (kept, 7, 5)
+    [batch] = dataset.feed(7, shuffle=True)
+    assert sorted(batch["id"][batch["_valid"]]) == kept
+    assert {note.path for note in dataset.damage} == {str(shard)}
 
 
 @pytest.mark.parametrize(

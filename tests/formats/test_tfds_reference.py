@@ -1,7 +1,10 @@
 """Data written by the real tensorflow-datasets reads as that package itself reads it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from commands import ok
 
 import recordfeed as rf
 
@@ -104,7 +107,7 @@ def tfds():
 
 
 @pytest.fixture(scope="module")
-def builder(tfds, tmp_path_factory):
+def build(tfds, tmp_path_factory):
     class Everything(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")
 
@@ -117,10 +120,18 @@ def builder(tfds, tmp_path_factory):
         def _generate_examples(self, count, first=0):
             return ((n, example(tfds, n)) for n in range(first, first + count))
 
-    built = Everything(data_dir=tmp_path_factory.mktemp("tfds"))
-    config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)
-    built.download_and_prepare(download_config=config)
-    return built
+    def build(file_format):
+        built = Everything(data_dir=tmp_path_factory.mktemp("tfds"), file_format=file_format)
+        config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)
+        built.download_and_prepare(download_config=config)
+        return built
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def builder(build):
+    return build("tfrecord")
 
 
 def reference(tfds, builder, split, **options):
@@ -165,6 +176,21 @@ def test_every_value_of_every_feature_type_is_the_same(tfds, builder):
             theirs["maybe"] = None
         assert_same(row, theirs)
         assert_same(dataset[number], theirs)
+
+
+@pytest.mark.parametrize("file_format", ["array_record", "parquet"])
+def test_other_file_formats_hold_the_same(build, builder, file_format):
+    folder = build(file_format).data_dir
+    for split in "train", "test+train[2:9]":
+        dataset, expected = rf.open(folder, split=split), rf.open(builder.data_dir, split=split)
+        assert dataset.to_arrow() == expected.to_arrow()
+        assert_same(dataset[12], expected[12])
+        [batch] = dataset.select(["id"]).feed(len(dataset), shuffle=True)
+        assert sorted(batch["id"]) == sorted(expected.to_arrow()["id"].to_pylist())
+    assert ok("verify", folder, "--json").json["records"] == 33
+    ok("index", folder, "--split", "train")
+    ok("view", folder, "--split", "train", "--out", page := Path(folder, "page.html"))
+    assert "data:image/" in page.read_text()
 
 
 @pytest.mark.parametrize("split", SPLITS)

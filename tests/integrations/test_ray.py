@@ -166,11 +166,12 @@ def test_the_command_joins_the_cluster_at_ray_address(address, data):
     assert "FAILED: 1 damaged place" in done.stdout
 
 
-def test_bagz_is_written_and_read_in_parts(engine, data):
+@pytest.mark.parametrize("format", ["bagz", "array_record"])
+def test_other_containers_are_written_and_read_in_parts(engine, data, format):
     import ray
 
-    engine.write(engine.read(data), "bags", format="bagz", compression="zstd")
-    source = engine.Datasource("bags", partition_bytes=50_000, columns=["id"])
+    engine.write(engine.read(data), format, format=format, compression="zstd")
+    source = engine.Datasource(format, partition_bytes=50_000, columns=["id"])
     assert len(source.get_read_tasks(1)) > 4
     assert sorted(row["id"] for row in ray.data.read_datasource(source).take_all()) == [
         *range(3000)

@@ -31,6 +31,21 @@ TEST(crc_matches_the_published_vectors) {
   }
 }
 
+TEST(highway_hash_matches_the_reference_and_is_the_same_on_every_path) {
+  std::vector<uint8_t> bytes(300);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = i;
+  for (const Kernels& path : supported_kernels()) {
+    CHECK(path.highway_hash({}) == 0x72c3b1e9c0139fe1);
+    CHECK(path.highway_hash(as_bytes("123456789")) == 0x9f82aade48e68459);
+    CHECK(path.highway_hash(Bytes(bytes).first(20)) == 0xfbc84e6f3ddb64e3);
+    CHECK(path.highway_hash(Bytes(bytes).first(63)) == 0xbea28b7a087e1493);
+    for (size_t size = 0; size <= bytes.size(); ++size) {
+      const Bytes data = Bytes(bytes).last(size);
+      CHECK(path.highway_hash(data) == portable::highway_hash(data));
+    }
+  }
+}
+
 TEST(crc_is_the_same_on_every_path_at_every_size_and_alignment) {
   std::mt19937_64 random(1);
   std::vector<uint8_t> bytes(100'000);

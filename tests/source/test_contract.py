@@ -19,6 +19,8 @@ import pyarrow.parquet as pq
 import pytest
 import tar_data
 import tfds_data
+import wire
+from array_record.python.array_record_module import ArrayRecordWriter
 from small_views import Pairs
 
 import recordfeed as rf
@@ -50,10 +52,18 @@ def parquet(folder):
         pq.write_table(pa.Table.from_pylist(shard, SCHEMA), folder / f"{number}", **options)
 
 
-def tfds(folder):
+def in_groups(folder):
+    for number, shard in enumerate(SHARDS):
+        writer = ArrayRecordWriter(f"{folder}/{number}", "group_size:4,uncompressed")
+        for row in shard:
+            writer.write(wire.example(row))
+        writer.close()
+
+
+def tfds(folder, kind="tfrecord"):
     number, tensor = tfds_data.tensor("int64"), tfds_data.tensor
     tree = {"id": number, "label": number, "tag": tensor("string"), "frames": tensor("int64", -1)}
-    tfds_data.write(folder, tfds_data.features(**tree), SHARDS)
+    tfds_data.write(folder, tfds_data.features(**tree), SHARDS, fileFormat=kind)
 
 
 def webdataset(folder):
@@ -124,6 +134,9 @@ FORMATS = {
     "text index": Format(tfrecord, finish=with_text_index),
     "parquet": Format(parquet, lost=range(30, 40), prunes=True),
     "tfds": Format(tfds),
+    "array_record": Format(in_groups, lost=range(32, 36)),
+    "tfds in array_record": Format(partial(tfds, kind="array_record")),
+    "tfds in parquet": Format(partial(tfds, kind="parquet"), lost=range(30, 40)),
     "bagz": Format(partial(written, suffix="bagz"), lost=range(0)),
     "webdataset": tar,
 }

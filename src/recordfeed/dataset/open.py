@@ -41,7 +41,7 @@ def open(
     storage_options: Mapping[str, Any] | None = None,
     retry_seconds: float | None = None,
 ) -> Dataset:
-    """Open TFRecord, Bagz, WebDataset, Parquet, Petastorm or TFDS data. This reads next to nothing.
+    """Open TFRecord, ArrayRecord, Parquet or data in another format. This reads next to nothing.
 
         ds = rf.open("data/train-*", strings=["text"], decode={"image": rf.Image()})
 
@@ -57,8 +57,8 @@ def open(
             `{"*": "auto", "jpg": mine}` combines those with your own.
         split: A split of a TFDS folder, such as "train[:90%]"; or of other data, the files that
             are named after it, such as "train" or "train+test".
-        format: "tfrecord", "bagz", "webdataset", "parquet", "tfds" or "lerobot". By default the
-            files show it. In a folder with several formats, it chooses among them.
+        format: "tfrecord", "array_record", "riegeli", "bagz", "webdataset", "parquet", "tfds" or
+            "lerobot". By default the files show it. In a folder with several, it chooses one.
         compression: "none", or a codec that `rf.write` takes. By default the content tells.
         index: An index written by `recordfeed index --out`, to use in place of the local cache.
         on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.

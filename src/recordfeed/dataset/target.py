@@ -13,7 +13,7 @@ from recordfeed.storage.shards import shard_names
 from recordfeed.storage.urls import redact
 
 _OTHER_FORMATS = re.compile(
-    r"array_?record|riegeli|tar|tgz|arrows?|feather|ipc|avro|orc|lance|mds|beton|lmdb|mcap|zarr"
+    r"riegeli|tar|tgz|arrows?|feather|ipc|avro|orc|lance|mds|beton|lmdb|mcap|zarr"
     r"|[ct]sv|xlsx?|json|xml|msgpack|sqlite3?|duckdb|h5|hdf5?|np[yz]|pkl|pickle|pth?"
     r"|safetensors|7z|rar"
 )

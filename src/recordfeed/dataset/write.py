@@ -55,8 +55,8 @@ def write(
             a Feed, a dict of columns, or an iterable of dicts, payloads or Arrow batches.
         path: A path or URL. `name@8.ext` makes eight files of even size. They keep the records'
             order if the length is known beforehand; otherwise record i goes to file i mod 8.
-        format: "tfrecord", "bagz", "parquet" or "jsonl". By default the name says, or else it is
-            TFRecord.
+        format: "tfrecord", "array_record", "bagz", "parquet" or "jsonl". By default the name says,
+            or else it is TFRecord.
         compression: "none", "gzip", "zlib", "zstd", "bzip2", "xz", TensorFlow's "snappy",
             "hadoop-snappy" or "hadoop-lz4", by default from the name; for Parquet, its codec.
         compression_level: 0 to 9. The default favours speed. Snappy and LZ4 have no levels.
@@ -96,7 +96,7 @@ def write_to(target: Target, source: Input) -> Written:
 
 
 class Writer:
-    """Writes TFRecord or Bagz, record by record. The file gets its name when the writer closes.
+    """Writes TFRecord, ArrayRecord or Bagz, record by record. The file gets its name on closing.
 
     >>> with rf.Writer("out.tfrecord.gz") as writer:
     ...     writer.write({"label": 1, "ids": np.arange(3), "text": "hi"})

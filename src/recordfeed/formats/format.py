@@ -13,6 +13,7 @@ from recordfeed.core.cores import usable_cores
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import Map
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
 from recordfeed.storage.leftovers import LeftOut
@@ -111,6 +112,10 @@ class ReadFormat(Format, ABC):
     def count_if_whole(self, file: File, options: ReadOptions, advance: Advance) -> int | None:
         """The number of records, if the file can be shown to be whole faster than it streams."""
         return None
+
+    def build_index(self, source: Source, run: Map | None) -> None:
+        """Put in the cache all that an index says of a source that `open` gave."""
+        source.prepare(run)
 
     def save_index(self, source: Source, url: str) -> None:
         """Store the index of a source that `open` gave."""

@@ -19,6 +19,7 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.source.protocol import Block, Decoded, Fault
 
 FRAMING = 16  # a frame's header and footer
+NO_OFFSET = -1  # for a record that has no bytes of its own in its file
 # A ref is a piece's number above these bits, and the frame's offset in that piece within them.
 _PIECE_SHIFT = 40
 _OFFSET_MASK = (1 << _PIECE_SHIFT) - 1
@@ -103,11 +104,17 @@ class Piece:
 
     def place(self, row: int) -> Place:
         number = None if self.numbers is None else int(self.numbers[row])
-        return Place(self.path, int(self.offsets[row]), number)
+        offset = int(self.offsets[row])
+        return Place(self.path, None if offset == NO_OFFSET else offset, number)
 
     def damage(self, row: int, reason: str = "fails its checksum") -> CorruptRecordError:
         """The error for a frame whose payload is bad."""
-        return self.error or corrupt(self.place(row), self.end(row), reason, self.may_repeat)
+        if self.error:
+            return self.error
+        place = self.place(row)
+        return corrupt(
+            place, None if place.offset is None else self.end(row), reason, self.may_repeat
+        )
 
 
 class Payload(Protocol):

@@ -10,6 +10,7 @@ from recordfeed.formats.format import FolderFormat, Format, ReadFormat, WriteFor
 from recordfeed.formats.jsonl import JsonLines
 from recordfeed.formats.lerobot.format import LeRobot
 from recordfeed.formats.parquet.format import Parquet
+from recordfeed.formats.riegeli.format import ArrayRecord, Riegeli
 from recordfeed.formats.tfds.format import TFDS
 from recordfeed.formats.tfrecord.format import TFRecord
 from recordfeed.formats.webdataset.format import WebDataset
@@ -20,6 +21,8 @@ F = TypeVar("F", bound=Format)
 # A file is of the first format that recognises it. The first of all is also the default.
 _ROWS = (
     TFRecord(),
+    ArrayRecord(),
+    Riegeli(),
     Bagz(),
     Parquet(),
     WebDataset(),

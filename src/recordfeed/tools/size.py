@@ -33,7 +33,7 @@ def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> S
     source, format = dataset._source, READ[dataset._source.stored_as]
     if format.has_index:  # of the files themselves: declared counts do not allow random access
         source = format.open(source.files, source.options, source.damage)
-    source.prepare(run)
+    format.build_index(source, run)
     found = size(Dataset(source))
     if out is not None:
         format.save_index(source, out)

@@ -20,6 +20,7 @@ from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import Index
+from recordfeed.formats.records.zstd import compress_each
 from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
@@ -88,23 +89,20 @@ class Bagz(RecordFormat):
         self, output: Output, schema: pa.Schema | None, options: WriteOptions, threads: int
     ) -> _Writer:
         is_plain = self.codec(options) == "none"
-        return _Writer(
-            output, None if is_plain else pa.Codec("zstd", options.compression_level or 3)
-        )
+        return _Writer(output, None if is_plain else options.compression_level or 3)
 
 
 class _Writer:
-    def __init__(self, output: Output, codec: pa.Codec | None) -> None:
-        self._output, self._codec = output, codec
+    def __init__(self, output: Output, level: int | None) -> None:
+        self._output, self._level = output, level
         self._limits: list[Ints] = []
 
     def write_batch(self, frames: pa.LargeBinaryArray) -> None:
         data, offsets = bytes_and_offsets(frames)
         records = list(_native.iter_payloads([data], offsets[:-1]))
-        if codec := self._codec:  # an empty record is stored as no bytes, not as a frame
-            records = [record and codec.compress(record, asbytes=True) for record in records]
-        self._limits.append(self._output.tell() + np.cumsum(list(map(len, records)), dtype="<i8"))
-        self._output.write(b"".join(records))
+        stored, sizes = compress_each(records, self._level)
+        self._limits.append(self._output.tell() + np.cumsum(sizes, dtype="<i8"))
+        self._output.write(stored)
 
     def close(self) -> None:
         while self._limits:

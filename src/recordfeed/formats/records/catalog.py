@@ -117,6 +117,12 @@ def adopted(
     return _of_entry(entry) if (entry := cache.fetch(key, lambda file: file.write(data))) else index
 
 
+def outline_index(container: Container, parts: Sequence[Part], options: ReadOptions) -> Index:
+    one, threads = partial(container.outline, options=options), parts[0].file.costs.threads(options)
+    key = digest("outline", _key(container, parts, options))
+    return _through_cache(key, options, partial(ordered_map, one, parts, threads))
+
+
 def _index(
     container: Container,
     part: Part,

@@ -57,9 +57,17 @@ class Part:
 
 
 class Container(ReadFormat, ABC):
-    """It finds the records. Schemas, decoding, the index's cache and the rest are shared."""
+    """It finds the records. Schemas, decoding, the index's cache and the rest are shared.
+
+    Attributes:
+        has_outline: Whether its files list their records, so that `outline` can stand for `index`.
+        stores_frames: Whether a frame's checksum comes from the file. If not, a piece was checked
+            before it was framed.
+    """
 
     holds_records = True
+    has_outline = False
+    stores_frames = True
 
     @abstractmethod
     def scan(self, part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
@@ -74,6 +82,10 @@ class Container(ReadFormat, ABC):
         self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
     ) -> FileIndex:
         """Index one part. Damage is noted, never raised, so one index serves every `on_damage`."""
+
+    def outline(self, part: Part, options: ReadOptions) -> FileIndex:
+        """As `index`, without reading the records: it has no survey, and misses their damage."""
+        raise NotImplementedError
 
     @abstractmethod
     def loader(
@@ -91,6 +103,10 @@ class Container(ReadFormat, ABC):
     def cut_by_search(self, part: Part, options: ReadOptions, limit: int) -> list[Part]:
         """As `cut`, where that can be done with no index."""
         return [part]
+
+    def grain(self, parts: Sequence[Part], index: Index) -> int:
+        """As `Layout.grain`."""
+        return 0
 
     def slack_bytes(self, files: Sequence[File], index: Index | None) -> int:
         """As `Source.slack_bytes`."""

@@ -23,7 +23,7 @@ from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.frames import Frames, Piece
+from recordfeed.formats.frames import NO_OFFSET, Frames, Piece
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import probe
@@ -64,12 +64,15 @@ class DeclaredSource(RecordSource):
     def _layout(self) -> Layout:
         counts = np.array([part.count for part in self.parts], np.int64)
         sizes = np.array([part.file.size for part in self.parts], np.int64)
-        return Layout(counts, sizes, np.zeros(len(counts), bool))
+        return Layout(counts, sizes, np.full(len(counts), self.container.has_outline))
 
     def layout(self) -> Layout:
         return self._layout
 
     def compression_ratio(self) -> float | None:
+        if self.parts and self.container.has_outline:
+            [entry] = self.with_parts(self.parts[:1]).index().entries
+            return entry.nbytes / entry.size if entry.nbytes > entry.size else None
         if not self.parts or self._first_codec == "none":
             return None
         return sampled_ratio(self.files[0], self._first_codec)
@@ -81,8 +84,8 @@ class DeclaredSource(RecordSource):
     def _damaged(self) -> Ints:
         if not self.parts:
             return np.zeros(0, np.int64)
+        found, layout, entries = [], self._layout, self.full_index().entries
         super().layout()  # which reports it
-        found, layout, entries = [], self._layout, self.index().entries
         for first, count, entry in zip(layout.bounds, layout.counts, entries, strict=False):
             bad = [n for n in entry.bad_records() if n < count and self.options.check_crc]
             found += [first + np.array(bad, np.int64), first + np.arange(entry.records, count)]
@@ -95,12 +98,12 @@ class DeclaredSource(RecordSource):
                 yield from (Frames.of(piece, decoding) for piece in pieces)
 
     def _loader(self, random: bool) -> tuple[Loader, Ints]:
-        if random or self.seeks or self.options.index:
+        if random or self.seeks or self.options.index or self.container.has_outline:
             return _IndexLoader(self, random or self.seeks), self._layout.bounds
         return _walking_loader(self), self._layout.bounds
 
     def _decoding(self, projection: Projection) -> Decoding:
-        return Decoding(projection, self.options.check_crc, self.raw, self.remedy)
+        return Decoding(projection, self._checks_frames, self.raw, self.remedy)
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         found: list[Source] = []
@@ -147,7 +150,7 @@ class DeclaredSource(RecordSource):
 
     def surplus(self, part: Part, offset: int, may_repeat: bool = False) -> CorruptRecordError:
         reason = f"is one too many: {self.authority} lists {part.count:,} records in this shard"
-        place = Place(part.file.path, offset, part.count)
+        place = Place(part.file.path, None if offset == NO_OFFSET else offset, part.count)
         return corrupt(place, max(offset, part.file.size), reason, may_repeat)
 
 
@@ -186,7 +189,8 @@ class _Walk:
         with closing(self._scan(last)) as pieces:
             for piece in pieces:
                 if piece.error:
-                    self.loss = piece.error
+                    self.number = min(self.number + len(piece.starts) * (not piece.is_gap), last)
+                    self.loss = piece.error if piece.is_gap else self.loss
                     self.offset = piece.error.end or self.offset
                     yield piece
                     continue

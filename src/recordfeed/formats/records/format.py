@@ -13,6 +13,7 @@ from recordfeed.core.bulk import in_bulk
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.errors import StateError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.pool import Map
 from recordfeed.formats.example.writing import ExampleEncoding
 from recordfeed.formats.format import Advance, Expected, Inventory, Item, WriteFormat, WriteOptions
 from recordfeed.formats.records import catalog
@@ -40,15 +41,24 @@ class ReadRecordFormat(Container, ABC):
     def index(
         self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
     ) -> FileIndex:
-        """For a container with its own table of where the records are, and so with no marks."""
+        """For a container with its own table of where the records are."""
         found = Findings.of(self.scan(part, options), options.check_crc, threads)
         advance(part.size)
-        return found.index(part.file, self.codec_of(part.file, options))
+        index = found.index(part.file, self.codec_of(part.file, options))
+        if not self.has_outline:
+            return index
+        # A feed's order and fingerprint must be the same by either.
+        entry, marks, _ = self.outline(part, options)
+        return FileIndex(entry._replace(notes=found.notes), marks, index.survey)
+
+    def build_index(self, source: Source, run: Map | None) -> None:
+        assert isinstance(source, RecordSource)
+        source.full_index(run)
 
     def save_index(self, source: Source, url: str) -> None:
         assert isinstance(source, RecordSource)
         with Output(url, source.options.storage_options) as output:
-            for data in source.index().chunks():
+            for data in source.full_index().chunks():
                 output.write(data)
 
     def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:

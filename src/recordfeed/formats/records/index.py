@@ -13,7 +13,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from types import UnionType
-from typing import NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 from isal import isal_zlib
@@ -41,20 +41,21 @@ _TAIL = struct.Struct("<QI")
 _MOST_SPANS = 1 << 18
 _SHORT_MEMBER = 4 << 20
 # A shuffled window reads from 256 files. If their marks do not fit, each window fetches them again.
-_MARKS_IN_MEMORY = 192 << 20
+MARKS_IN_MEMORY = 192 << 20
 # No codec does better than Zstandard, with 128 KiB from a block of four bytes.
 MOST_RATIO = 1 << 15
 _NONSENSE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 
 class Note(NamedTuple):
-    """Damage found at indexing. With `keeps_position`, it is one record with a bad payload."""
+    """Damage found at indexing. With `keeps_position`, it is `records` that have numbers."""
 
     start: int
     end: int
     number: int | None
     reason: str
     keeps_position: bool
+    records: int = 1
 
     def error(self, path: str) -> CorruptRecordError:
         return corrupt(Place(path, self.start, self.number), self.end, self.reason)
@@ -88,7 +89,13 @@ class Entry(NamedTuple):
 
     def bad_records(self) -> list[int]:
         """The numbers in the file of those whose payloads are damaged."""
-        return [n.number for n in self.notes if n.keeps_position and n.number is not None]
+        firsts = [(n.number, n.records) for n in self.notes if n.keeps_position]
+        return [at + n for at, count in firsts if at is not None for n in range(count)]
+
+    def to_json(self) -> tuple[object, ...]:
+        """A note of one record has no count, as in the first release, which can thus read it."""
+        notes: Any = [note[:-1] if note.records == 1 else note for note in self.notes]
+        return self._replace(notes=notes)
 
 
 class FileIndex(NamedTuple):
@@ -110,7 +117,8 @@ def write_index(write: Callable[[bytes], object], files: Iterable[FileIndex]) ->
         entries.append(_coarse(entry) if spans > _MOST_SPANS else entry)
     if spans > _MOST_SPANS:
         entries = [_coarse(entry) for entry in entries]
-    text = json.dumps({"files": entries, "survey": survey.to_json()}, separators=(",", ":"))
+    stored = [entry.to_json() for entry in entries]
+    text = json.dumps({"files": stored, "survey": survey.to_json()}, separators=(",", ":"))
     summary = isal_zlib.compress(text.encode())
     write(summary + _TAIL.pack(len(summary), _native.crc32c(summary)))
 
@@ -127,12 +135,12 @@ class Index:
         self.name = name
         self.size = size
         self._read = read
-        self._marks: LRU[Marks] = LRU(_MARKS_IN_MEMORY)
+        self._marks: LRU[Marks] = LRU(MARKS_IN_MEMORY)
         try:
             with in_bulk():
                 self._load_summary()
         except _NONSENSE as error:
-            raise self._damaged() from error
+            raise self.damaged() from error
 
     def _load_summary(self) -> None:
         size = self.size
@@ -146,11 +154,11 @@ class Index:
         length, crc = _TAIL.unpack(self._read(size - _TAIL.size, size))
         start = size - _TAIL.size - length
         if start < _HEAD.size or _native.crc32c(data := self._read(start, start + length)) != crc:
-            raise self._damaged()
+            raise self.damaged()
         try:
             summary = json.loads(isal_zlib.decompress(data))
         except IsalError:  # type: ignore[misc]
-            raise self._damaged() from None
+            raise self.damaged() from None
         self.entries = [Entry(*entry) for entry in summary["files"]]
         for entry in self.entries:
             entry.notes[:] = [Note(*note) for note in entry.notes]
@@ -159,7 +167,7 @@ class Index:
         self._offsets = np.cumsum([_HEAD.size, *(entry.marks_bytes for entry in self.entries)])
         self.bounds = np.cumsum([0, *(entry.records for entry in self.entries)], dtype=np.int64)
         if self._offsets[-1] != start:
-            raise self._damaged()
+            raise self.damaged()
 
     def _check_summary(self) -> None:
         """A checksum shows that the summary is as it was written, not that it makes sense."""
@@ -175,7 +183,7 @@ class Index:
 
     @property
     def is_surveyed(self) -> bool:
-        """False for one made from text indexes, which do not say what the records hold."""
+        """False for text indexes and outlines, which do not say what the records hold."""
         return bool(self.survey.records or not self.bounds[-1])
 
     @lazy
@@ -191,7 +199,7 @@ class Index:
     def stored_marks(self, file: int) -> bytes:
         data = self._read(int(self._offsets[file]), int(self._offsets[file + 1]))
         if _native.crc32c(data) != self.entries[file].marks_crc:
-            raise self._damaged()
+            raise self.damaged()
         return data
 
     def marks(self, file: int) -> Marks:
@@ -201,16 +209,16 @@ class Index:
         try:
             marks = Marks.from_bytes(self.stored_marks(file))
         except ValueError as error:
-            raise self._damaged() from error
+            raise self.damaged() from error
         if not _agree(marks, self.entries[file]):
-            raise self._damaged()
+            raise self.damaged()
         return marks, marks.nbytes
 
     def chunks(self) -> Iterator[bytes]:
         for start in range(0, self.size, 8 << 20):
             yield self._read(start, min(start + (8 << 20), self.size))
 
-    def _damaged(self) -> StateError:
+    def damaged(self) -> StateError:
         return StateError(
             f'The index {self.name} is damaged. Write it again with "recordfeed index --out".'
         )
@@ -235,6 +243,7 @@ def _is_sound(entry: Entry) -> bool:
         # Empty records may take no room at all.
         0 <= entry.records * FRAMING <= entry.nbytes <= (entry.size + 1024) * MOST_RATIO
         and entry.marks_bytes >= 0
+        and all(0 < note.records <= max(entry.records, 1) for note in entry.notes)
     )
 
 

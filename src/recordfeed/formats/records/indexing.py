@@ -109,8 +109,9 @@ def _examine(piece: Piece, check_crc: bool) -> Findings:
         survey, bad = Survey.of(piece, check_crc)
         found = Findings(survey, [], _content_digest(piece), records, len(piece.data))
         errors = [piece.damage(row) for row in bad]
+    each = max(records, 1) if piece.error else 1
     found.notes = [
-        Note(e.offset, e.end or e.offset, e.index, e.reason, records > 0) for e in errors
+        Note(e.offset, e.end or e.offset, e.index, e.reason, records > 0, each) for e in errors
     ]
     return found
 

@@ -53,9 +53,11 @@ class _IndexCache:
 
     def __init__(self) -> None:
         self.index: Index | None = None
+        self.outline: Index | None = None
+        self.layout: Layout | None = None
         self.survey: Survey | None = None
         self.sample: Survey | None = None
-        self.has_reported = False
+        self.reported: Index | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _IndexCache, ()
@@ -87,7 +89,16 @@ class RecordSource(Source):
                 self.options = replace(self.options, schema=with_strings(given, strings))
 
     def index(self, run: Map | None = None) -> Index:
-        """The index, built if need be, by `run` if given. It notes damage and raises none."""
+        """An index that says where the records are. It notes damage and raises none."""
+        known = self._known
+        if not self.container.has_outline or known.index:
+            return self.full_index(run)
+        if known.outline is None and not self.ready_index():
+            known.outline = catalog.outline_index(self.container, self.parts, self.options)
+        return known.outline or self.full_index()
+
+    def full_index(self, run: Map | None = None) -> Index:
+        """One that is no mere outline: built if need be, by `run` if given."""
         self._known.index = self.ready_index() or self._built_index(run)
         return self._known.index
 
@@ -133,7 +144,7 @@ class RecordSource(Source):
 
     def _exact_survey(self) -> Survey:
         if self._known.survey is None:
-            index = self.index()
+            index = self.full_index()
             self._known.survey = (index if index.is_surveyed else self._built_index()).survey
         return self._known.survey
 
@@ -145,19 +156,24 @@ class RecordSource(Source):
         return self.container.codec_of(largest, self.options) == "none"
 
     def layout(self) -> Layout:
-        index = self.index()
-        if not self._known.has_reported:
+        index, known = self.index(), self._known
+        if known.reported is not index:
             for file, entry in zip(self.files, index.entries, strict=True):
                 for note in entry.notes:
                     if self.options.check_crc or not note.keeps_position:
                         self.damage.report(note.error(file.path))
-            self._known.has_reported = True
-        return index.layout
+            known.reported = index
+        if known.layout is None:
+            grain = self.container.grain(self.parts, index) if index.bounds[-1] else 0
+            known.layout = replace(index.layout, grain=grain) if grain else index.layout
+        return known.layout
 
     def implied_decoders(self) -> Mapping[str, Decoder]:
         return self.container.implied_decoders(self)
 
     def slack_bytes(self) -> int:
+        if self._known.layout and self._known.layout.grain:
+            return self._known.layout.grain // 2
         return self.container.slack_bytes(self.files, self.ready_index()) if self.parts else 0
 
     def prepare(self, run: Map | None = None) -> None:
@@ -204,13 +220,14 @@ class RecordSource(Source):
         if not self.parts or self.gives_payloads(schema):
             return {}
         is_at_hand = self._is_surveyed(self.ready_index())
-        if not is_at_hand and (self.files[0].remote or not self._is_small()):
+        is_spared = self.container.has_outline and isinstance(self.options.schema, pa.Schema)
+        if not is_at_hand and (is_spared or self.files[0].remote or not self._is_small()):
             return {}
         survey = self._exact_survey()
         return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}
 
     def _damaged(self) -> Ints:
-        index, numbers = self.index(), []
+        index, numbers = self.full_index(), []
         for first, part, entry in zip(index.bounds, self.parts, index.entries, strict=False):
             if self.options.check_crc:
                 numbers += [first + number - (part.first or 0) for number in entry.bad_records()]
@@ -238,8 +255,13 @@ class RecordSource(Source):
         remedy = SAMPLED if self.options.schema is None else GIVEN
         raw = self.gives_payloads(projection.schema)
         given = self.options.schema if isinstance(self.options.schema, pa.Schema) else None
-        check_crc = self.options.check_crc and self.container.has_checksums
+        check_crc = self._checks_frames
         return Decoding(projection, check_crc, raw, remedy, given)
+
+    @property
+    def _checks_frames(self) -> bool:
+        container = self.container
+        return self.options.check_crc and container.has_checksums and container.stores_frames
 
     def gives_payloads(self, schema: pa.Schema) -> bool:
         """A column named `record` may also be a feature, so the data decides."""
@@ -266,7 +288,8 @@ class RecordSource(Source):
         Damage is left for the task that meets it.
         """
         largest = max(self.parts, key=lambda part: part.size)
-        if self.ready_index() or (exact and largest.size > limit and is_cheap(self)):
+        is_at_hand = self.ready_index() or (self.container.has_outline and largest.size > limit)
+        if is_at_hand or (exact and largest.size > limit and is_cheap(self)):
             return self._by_index(limit)
         if not exact:
             return self._by_search(limit)

@@ -10,11 +10,15 @@ from typing import Any, NamedTuple
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.formats.records.container import Container
+from recordfeed.formats.riegeli.format import ArrayRecord
 from recordfeed.formats.tfds.folder import INFO, Folder, find_folder
+from recordfeed.formats.tfds.parquet import ParquetExamples
 from recordfeed.formats.tfds.splits import Slice
 from recordfeed.formats.tfrecord.format import TFRecord
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+# Where a data set is in several, the first of these is read.
+_CONTAINERS = TFRecord(), ArrayRecord(), ParquetExamples()
 
 
 class Shard(NamedTuple):
@@ -68,11 +72,11 @@ def find_info(source: Any, options: ReadOptions) -> Info | None:
     if not isinstance(stored, dict) or "name" not in stored or "features" in stored:
         return None
     try:
-        _check_format(stored, folder)
+        container = _container(stored, folder)
         splits = {str(split["name"]): split for split in stored.get("splits", [])}
         return Info(
             folder,
-            TFRecord(),
+            container,
             str(stored["name"]),
             stored.get("configName"),
             stored.get("version"),
@@ -93,11 +97,12 @@ def _counts(split: dict[str, Any]) -> tuple[int, ...]:
     return counts
 
 
-def _check_format(stored: dict[str, Any], folder: Folder) -> None:
+def _container(stored: dict[str, Any], folder: Folder) -> Container:
     kind = stored.get("fileFormat") or "tfrecord"
-    if "tfrecord" not in (kind, *stored.get("alternativeFileFormats", ())):
-        plain = ' Its "*.parquet*" files open as plain Parquet.' if kind == "parquet" else ""
-        raise FormatError(
-            f"{folder.path} is a TFDS data set in the {kind!r} file format, and recordfeed reads "
-            f'those in TFRecord. Prepare it with file_format="tfrecord".{plain}'
-        )
+    for container in _CONTAINERS:
+        if container.name in (kind, *stored.get("alternativeFileFormats", ())):
+            return container
+    raise FormatError(
+        f"{folder.path} is a TFDS data set in the {kind!r} file format, and recordfeed reads those "
+        'in TFRecord, ArrayRecord and Parquet. Prepare it with file_format="array_record".'
+    )

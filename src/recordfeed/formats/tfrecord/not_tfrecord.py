@@ -16,9 +16,9 @@ class Guess(NamedTuple):
     what: str
     remedy: str
 
-    def error(self, path: str) -> FormatError:
+    def error(self, path: str, expected: str = "TFRecord") -> FormatError:
         remedy = self.remedy.replace("PATH", repr(path))
-        return FormatError(f"{path} seems to be {self.what}, not TFRecord data. {remedy}")
+        return FormatError(f"{path} seems to be {self.what}, not {expected} data. {remedy}")
 
 
 def _convert(module: str, call: str) -> str:
