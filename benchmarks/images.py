@@ -2,7 +2,8 @@
 
 The files model ImageNet's training set. Every contender draws torchvision's box, decodes only that
 part, and gives endless batches of 64 with their labels. Each runs in a process of its own,
-over endless epochs. DALI runs on the CPU, from the environment .venv-dali.
+over endless epochs. Ours shuffles globally, and the others in a buffer of 1,000.
+DALI runs on the CPU, from the environment .venv-dali.
 """
 
 import io
@@ -79,12 +80,12 @@ def files(folder, suffix="tfrecord"):
     return sorted(map(str, Path(folder).glob(f"*.{suffix}")))
 
 
-def ours(folder, as_floats=False):
+def ours(folder, as_floats=False, shuffle="global"):
     import recordfeed as rf
 
     floats = {"dtype": "float32", "layout": "CHW", "mean": 0.45, "std": 0.225} if as_floats else {}
     image = rf.Image(size=(SIDE, SIDE), channels=3, crop=rf.RandomCrop(), flip=0.5, **floats)
-    feed = rf.open(files(folder), decode={IMAGE: image}).feed(BATCH, shuffle=True, tail="drop")
+    feed = rf.open(files(folder), decode={IMAGE: image}).feed(BATCH, shuffle=shuffle, tail="drop")
     return ((batch[IMAGE], batch[LABEL]) for batch in feed.repeat())
 
 
@@ -181,11 +182,12 @@ def speeds(folders: dict[str, Path]):
             yield name, *texts, *(f"{lead:.2f}x" for lead in leads)
 
 
-def peak(folder: Path, copies: int) -> str:
+def peak(folder: Path, copies: int, shuffle: str | bool = "global") -> str:
     with tempfile.TemporaryDirectory() as many:
         for number, path in enumerate(files(folder) * copies):
             os.symlink(path, f"{many}/{number}.tfrecord")
-        code = f"import images\nfor _ in zip(range(160), images.ours({many!r})): pass"
+        batches = f"images.ours({many!r}, shuffle={shuffle!r})"
+        code = f"import images\nfor _ in zip(range(160), {batches}): pass"
         return f"{harness.peak_memory(code)[1]:.0f} MB"
 
 
@@ -193,6 +195,7 @@ def costs(folder: Path):
     yield "Time with the GIL held", f"{harness.gil_share(lambda: counts(ours(folder))):.1%}"
     yield "Peak memory", peak(folder, 1)
     yield "Peak memory on ten times the data", peak(folder, 10)
+    yield "The same, with shuffle=True and its windows", peak(folder, 10, True)
 
 
 def main() -> None:
