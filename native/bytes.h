@@ -37,9 +37,20 @@ inline uint8_t* copy(Bytes from, uint8_t* to) {
   return to + from.size();
 }
 
+// The values are the compiler's. More lines can be on their way to the second than to the first.
+enum class Cache { kSecond = 2, kFirst = 3 };
+
 // A hint, so the address need not be valid.
-inline void prefetch(const void* from, size_t ahead) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead));
+template <Cache kTo = Cache::kFirst>
+void prefetch(const void* from, size_t ahead) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + ahead;
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kTo));
+}
+
+// For a loop that is about to write `size` bytes. Stores alone wait for one line after another,
+// and fill memory that is out of the cache at a third of the speed.
+inline void prefetch_output(const void* to, size_t size) {
+  for (size_t line = 0; line < size; line += 64) prefetch(to, 2048 + line);
 }
 
 inline const uint8_t* end_of(Bytes bytes) { return bytes.data() + bytes.size(); }

@@ -94,7 +94,7 @@ void Column::write_values(size_t first, Runs runs, size_t count) {
   int64_t* offset = reinterpret_cast<int64_t*>(to);
   for (const Bytes value : runs) {
     reserve(data_, *offset, value.size());
-    copy(value, data_.data() + *offset);
+    copy_far(value, data_.data() + *offset);
     offset[1] = offset[0] + value.size();
     ++offset;
   }

@@ -80,7 +80,7 @@ class alignas(64) Column {
       do std::memcpy(to + done, value.data() + done, 128);
       while ((done += 128) < value.size());
     } else {
-      std::memcpy(to, value.data(), value.size());
+      copy_far(value, to);
     }
     offsets[1] = end;
     rows_ = row + 1;

@@ -59,16 +59,23 @@ class Decoder::Batch {
 
   std::optional<Fault> add(const Frame& frame) {
     progress_.done += frame.payload.size();
-    if (decoder_.check_ && !frame.holds()) return Fault{Cause::kChecksum};
+    // Whichever comes first fetches the payload from memory. The checksum does that best for a
+    // small one, and the copy of its values for a large one.
+    const bool checks_first = frame.payload.size() < kFarBytes;
+    if (checks_first && is_damaged(frame)) return Fault{Cause::kChecksum};
     if (decoder_.parses_ && !try_add_plain(frame)) [[unlikely]] {
       take_back_row();
       if (auto failed = add_parsed(frame.payload)) {
         take_back_row();
-        return failed;
+        return is_damaged(frame) ? Fault{Cause::kChecksum} : failed;
       }
     }
     for (Column& column : columns_.subspan(decoder_.features_.size() + decoder_.lists_.size())) {
       column.set(row_, {&frame.payload, 1}, 1);
+    }
+    if (!checks_first && is_damaged(frame)) {
+      take_back_row();
+      return Fault{Cause::kChecksum};
     }
     ++row_;
     return std::nullopt;
@@ -83,6 +90,8 @@ class Decoder::Batch {
   }
 
  private:
+  bool is_damaged(const Frame& frame) const { return decoder_.check_ && !frame.holds(); }
+
   // The fast path gives up at a repeated key and at any failure, since a later entry of the same
   // key may yet put that right.
   bool try_add_plain(const Frame& frame) {

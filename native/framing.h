@@ -57,12 +57,13 @@ class Frames {
   // this asks for a far frame's header, and for the payload of a near one whose header has come.
   std::optional<Frame> next(size_t row) const {
     if (row + kFar < size()) {
-      prefetch(from(row + kFar).data(), 0);
+      prefetch<Cache::kSecond>(from(row + kFar).data(), 0);
       if (const auto near = (*this)[row + kNear]) {
         const size_t size = std::min(near->payload.size(), kPrefetchBytes);
-        // Eight lines at a time, so that the number of rounds is easy to predict.
-        for (size_t at = 0; at < size; at += 512) {
-          for (size_t line = 1; line <= 8; ++line) prefetch(near->payload.data(), at + 64 * line);
+        // Four lines at a time, so that the number of rounds is easy to predict.
+        for (size_t at = 0; at < size; at += 256) {
+          for (size_t line = 1; line <= 4; ++line)
+            prefetch<Cache::kSecond>(near->payload.data(), at + 64 * line);
         }
       }
     }
@@ -72,7 +73,7 @@ class Frames {
   size_t payload_bytes() const;
 
  private:
-  static constexpr size_t kOffsetBits = 40, kNear = 2, kFar = 8, kPrefetchBytes = 1024;
+  static constexpr size_t kOffsetBits = 40, kNear = 4, kFar = 12, kPrefetchBytes = 1024;
 
   // The row's buffer from its frame on; empty if the ref points nowhere.
   Bytes from(size_t row) const {

@@ -146,6 +146,7 @@ AVX2 int64_t* decode_varints_avx2(Bytes packed, std::span<int64_t> out) {
   uint32_t inside = 0;  // Whether `at` is inside a varint that is already decoded.
   while (end - at >= 32 && full - to >= 32) {
     const uint32_t continues = _mm256_movemask_epi8(load256(at));
+    prefetch_output(to, 256);
     if ((continues | inside) == 0) {
       for (size_t i = 0; i < 32; i += 4) {
         store256(to + i, _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(load<int32_t>(at + i))));

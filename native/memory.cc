@@ -9,6 +9,10 @@
 #include <new>
 #include <vector>
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 namespace recordfeed {
 namespace {
 
@@ -156,6 +160,25 @@ Buffer::Buffer(size_t size) {
 Buffer::~Buffer() {
   if (!data_) return;
   is_recycled(capacity_) ? pool.give({data_, capacity_}) : to_system({data_, capacity_});
+}
+
+void copy_far(Bytes from, uint8_t* to) {
+#if defined(__SSE2__)
+  if (from.size() >= kFarBytes) {
+    size_t done = -reinterpret_cast<uintptr_t>(to) % kAlignment;
+    copy(from.first(done), to);
+    for (; from.size() - done >= kAlignment; done += kAlignment) {
+      prefetch<Cache::kSecond>(from.data() + done, 4096);
+      for (size_t at = done; at < done + kAlignment; at += sizeof(__m128i)) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), load<__m128i>(from.data() + at));
+      }
+    }
+    _mm_sfence();
+    from = from.subspan(done);
+    to += done;
+  }
+#endif
+  copy(from, to);
 }
 
 }  // namespace recordfeed

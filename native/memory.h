@@ -33,4 +33,10 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
+inline constexpr size_t kFarBytes = 8 << 10;
+
+// As `copy`, for memory that will have left the cache before it is read. From kFarBytes on, it goes
+// round the cache, which spares it reading each line that it overwrites and makes it twice as fast.
+void copy_far(Bytes from, uint8_t* to);
+
 }  // namespace recordfeed

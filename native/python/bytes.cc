@@ -31,7 +31,8 @@ nb::object bytes_objects(nb::handle data, IntArray offset_array) {
   if (!copies_later) return array;
   without_gil(total, [&] {
     for (size_t i = 0; i < count; ++i) {
-      std::copy(text + offsets[i], text + offsets[i + 1], PyBytes_AS_STRING(objects[i]));
+      copy_far(pin.bytes().subspan(offsets[i], offsets[i + 1] - offsets[i]),
+               reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(objects[i])));
     }
   });
   return array;
