@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error
+from recordfeed.collate.cuts import Dense, Slices, cut
 from recordfeed.collate.fields import Lifted
 from recordfeed.collate.lazy_bytes import Postponed, makers
 from recordfeed.collate.padding import as_lists, decoded_rows, pad_column
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import check_added, needed_values, nest
 from recordfeed.collate.stand_ins import replace_rows
-from recordfeed.core.arrays import Array
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
 from recordfeed.core.options import check_choice
@@ -36,19 +35,6 @@ class Spec(NamedTuple):
     shape: Shape | None
 
 
-class _Slices(list[slice]):
-    """Adjacent slices. If all have one `size`, iterating over an axis is faster than slicing."""
-
-    size = 0
-
-    @classmethod
-    def of(cls, cuts: list[tuple[int, int]]) -> _Slices:
-        slices = cls(itertools.starmap(slice, cuts))
-        sizes = {stop - start for start, stop in cuts}
-        slices.size = sizes.pop() if len(sizes) == 1 and len(cuts) > 4 else 0
-        return slices
-
-
 @dataclass(frozen=True)
 class CollateOptions:
     """See `Dataset.feed` for the meaning of each field."""
@@ -57,9 +43,11 @@ class CollateOptions:
     fill: Mapping[str, Any] | None = None
     mask: Sequence[str] | None = None
     pad: Mapping[str, Pad] | None = None
+    bytes_as: str = "objects"
 
     def __post_init__(self) -> None:
         check_choice("output", self.output, ("numpy", "torch", "arrow"))
+        check_choice("bytes_as", self.bytes_as, ("objects", "ragged"))
         if not isinstance(self.fill or {}, Mapping):
             raise TypeError(f'fill must be like {{"name": value}}, not {self.fill!r}.')
         pad = self.pad or {}
@@ -92,6 +80,11 @@ class Collator:
         self._output = options.output
         self._nested = nested
         self._rules = lifted.inherited(_rules(lifted.columns, lifted.decoders, options))
+        self._dense = {
+            name: Dense.of(self._schema.field(name).type)
+            for name, rule in self._rules.items()
+            if rule.is_plain
+        }
         if options.output != "arrow":
             self._check()
 
@@ -144,30 +137,33 @@ class Collator:
         A value that does not decode is added to `failures`, if that is given. Its row is then
         false in `_valid` and a copy of another, unless its step has no other and so is useless.
         """
-        cuts = list(itertools.pairwise(map(int, bounds)))
-        extra = [VALID] if VALID in batch.schema.names and VALID not in self._rules else []
+        slices = Slices.between(map(int, bounds))
+        has_valid = VALID not in self._rules and batch.schema.get_field_index(VALID) >= 0
+        extra = [VALID] if has_valid else []
         if self._output == "arrow":
             batch = batch.select([*self._rules, *extra])
-            return [batch.slice(start, stop - start) for start, stop in cuts]
+            return [batch[rows] for rows in slices]
         if self._lifted:
             batch, postpone = self._lifted.lift(batch), False
-        slices = _Slices.of(cuts)
         outputs: dict[str, list[Any]] = {}
-        postponed = []
+        arrays, postponed = dict(zip(batch.column_names, batch.columns, strict=True)), []
         for name, rule in self._rules.items():
-            may_wait = postpone and not (self._nested or rule.decoder or rule.masked or rule.pad)
-            if may_wait and (later := makers(batch.column(name), cuts)):
+            dense, array = self._dense.get(name), arrays[name]
+            may_wait = postpone and rule.is_plain and not (self._nested or rule.ragged_bytes)
+            if dense and (values := dense.view(array)) is not None:
+                outputs[name] = cut(values, slices)
+            elif may_wait and (later := makers(array, slices)):
                 outputs[name] = later
                 postponed.append(name)
             else:
                 outputs.update(self._column(batch, name, slices, locate, failures))
         for name in extra:
-            outputs[name] = _cut(to_numpy(batch.column(name)), slices)
+            outputs[name] = cut(to_numpy(batch.column(name)), slices)
         if failures:
             replace_rows(outputs, slices, [failure.row for failure in failures], outputs[VALID])
         if self._output == "torch":
             outputs = {name: _all_to_torch(steps) for name, steps in outputs.items()}
-        steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(cuts)
+        steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(slices)
         names = list(outputs)
         batches = [dict(zip(names, step, strict=False)) for step in steps]
         if self._lifted:
@@ -190,7 +186,7 @@ class Collator:
         self,
         batch: pa.RecordBatch,
         name: str,
-        slices: _Slices,
+        slices: Slices,
         locate: Callable[[int], Place],
         failures: list[Failure] | None = None,
     ) -> dict[str, list[Any]]:
@@ -210,23 +206,23 @@ class Collator:
         return outputs
 
     def _outputs(
-        self, array: pa.Array, name: str, rule: Rule, site: Site, slices: _Slices
+        self, array: pa.Array, name: str, rule: Rule, site: Site, slices: Slices
     ) -> dict[str, list[Any]]:
         pads_arrays = bool(rule.pad) and self._pads_arrays(site.name)
-        if rule.pad and not pads_arrays:
+        if rule.pad and not (pads_arrays or rule.makes_ragged(plain(array).type)):
             array = as_lists(array)
         if rule.decoder is None:
-            steps = _cut(convert(array, rule, site), slices)
+            steps = cut(convert(array, rule, site), slices)
         elif pads_arrays:
-            sites = ((cut, replace(site, first=cut.start)) for cut in slices)
-            steps = [decoded_rows(array[cut], rule.decoder, here) for cut, here in sites]
+            sites = ((rows, replace(site, first=rows.start)) for rows in slices)
+            steps = [decoded_rows(array[rows], rule.decoder, here) for rows, here in sites]
         else:  # a step at a time, so that what stacks does not depend on how much was read at once
-            steps = [convert(array[cut], rule, replace(site, first=cut.start)) for cut in slices]
+            steps = [convert(array[rows], rule, replace(site, first=rows.start)) for rows in slices]
         outputs = {name: steps}
         if rule.pad is not None and steps:
             padded = [
-                pad_column(name, step, array.type, rule.pad, replace(site, first=cut.start))
-                for step, cut in zip(steps, slices, strict=True)
+                pad_column(name, step, array.type, rule.pad, replace(site, first=rows.start))
+                for step, rows in zip(steps, slices, strict=True)
             ]
             outputs = {key: [step[key] for step in padded] for key in padded[0]}
         if rule.masked:
@@ -234,7 +230,7 @@ class Collator:
             present = np.ones(len(array), bool) if nulls is None else ~nulls
             if site.nones:
                 present[site.nones] = False
-            outputs[f"{name}_mask"] = _cut(present, slices)
+            outputs[f"{name}_mask"] = cut(present, slices)
         return outputs
 
     def _pads_arrays(self, name: str) -> bool:
@@ -248,7 +244,7 @@ class Collator:
         names = list(dict.fromkeys([name, *(decoder.needs if decoder else ())]))
         arrays = [pa.nulls(0, self._schema.field(each).type) for each in names]
         return self._column(
-            pa.record_batch(arrays, names), name, _Slices.of([(0, 0)]), lambda _: Place("")
+            pa.record_batch(arrays, names), name, Slices.between([0, 0]), lambda _: Place("")
         )
 
     def _check(self) -> None:
@@ -298,25 +294,11 @@ def _rules(
             if name not in columns:
                 shown = ", ".join(map(repr, columns[:20])) + (", ..." if len(columns) > 20 else "")
                 raise ValueError(f"{option} names {name!r}, but the columns are {shown}.")
+    ragged = options.bytes_as == "ragged"
     return {
-        name: Rule(decoders.get(name), fill.get(name, NO_FILL), name in mask, pad.get(name))
+        name: Rule(decoders.get(name), fill.get(name, NO_FILL), name in mask, pad.get(name), ragged)
         for name in columns
     }
-
-
-def _cut(column: Any, slices: _Slices) -> list[Any]:
-    if isinstance(column, dict):
-        fields = [_cut(field, slices) for field in column.values()]
-        return [{k: f[i] for k, f in zip(column, fields, strict=True)} for i in range(len(slices))]
-    if not isinstance(column, Ragged):
-        if not slices.size:
-            return list(map(column.__getitem__, slices))
-        rows = column[slices[0].start : slices[-1].stop]
-        return list(rows.reshape(len(slices), slices.size, *column.shape[1:]))
-    offsets: Array = column.offsets
-    parts = [offsets[cut.start : cut.stop + 1] for cut in slices]
-    values = _cut(column.values, _Slices(slice(p.item(0), p.item(-1)) for p in parts))
-    return [Ragged(each, part - part[0]) for each, part in zip(values, parts, strict=True)]
 
 
 def _describe(empty: Any, decoder: Decoder | None) -> Any:

@@ -13,11 +13,13 @@ import pyarrow as pa
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.core.arrays import Array, Bools
 from recordfeed.core.arrow import (
+    borrow,
     dtype_of,
     is_binary,
     is_list,
     leaf_type,
     nulls_of,
+    offsets_of,
     plain,
     to_numpy,
     unnest,
@@ -38,6 +40,16 @@ class Rule:
     fill: Any = NO_FILL
     masked: bool = False
     pad: Pad | None = None
+    ragged_bytes: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a column with no null comes as it is stored."""
+        return not (self.decoder or self.masked or self.pad)
+
+    def makes_ragged(self, kind: pa.DataType) -> bool:
+        """Whether each value of this type comes as a row of uint8."""
+        return self.ragged_bytes and self.decoder is None and is_binary(kind)
 
     def allows_nulls(self, kind: pa.DataType) -> bool:
         """Whether a null in a column of this type can be handed out."""
@@ -86,6 +98,8 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
         return Ragged(_convert(values, rule, site.inside(offsets), None), offsets)
     if rule.decoder is not None:
         return _decoded(array, rule, rule.decoder, site, absent)
+    if rule.makes_ragged(kind):
+        return _ragged_bytes(array, rule.fill, absent)
     if isinstance(kind, pa.StructType):
         return {
             field.name: _convert(child, field_rule(rule, field.name), site.at(field.name), absent)
@@ -103,6 +117,21 @@ def _convert(array: pa.Array, rule: Rule, site: Site, absent: Bools | None) -> A
     values = to_numpy(array)
     values[absent] = None if fill is NO_FILL else fill
     return values
+
+
+def _ragged_bytes(array: pa.Array, fill: Any, absent: Bools | None) -> Ragged:
+    """A null is an empty row, as a null list is, unless there is something to fill it with."""
+    if not isinstance(fill := b"" if fill in (NO_FILL, None) else fill, str | bytes):
+        raise ValueError(f"bytes cannot hold {fill!r}")
+    if absent is not None or array.type not in (pa.large_binary(), pa.large_string()):
+        array = array.cast(pa.large_binary())
+    if absent is not None:
+        rows = np.where(absent, len(array), np.arange(len(array)))
+        array = pa.concat_arrays([array, pa.array([fill], array.type)]).take(rows)
+    offsets = offsets_of(array)
+    first, last = offsets.item(0), offsets.item(-1)
+    values = borrow(array.buffers()[2], np.dtype(np.uint8), first, last - first)
+    return Ragged(values, offsets - first if first else offsets)
 
 
 def _check_nulls(kind: pa.DataType, rule: Rule, site: Site, absent: Bools) -> None:

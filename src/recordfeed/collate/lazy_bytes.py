@@ -33,11 +33,11 @@ class Postponed(NamedTuple):
         return self.batch
 
 
-def makers(array: pa.Array, cuts: Sequence[tuple[int, int]]) -> list[Callable[[], Any]] | None:
+def makers(array: pa.Array, cuts: Sequence[slice]) -> list[Callable[[], Any]] | None:
     """For each step, what makes its object array; None if the column is not worth postponing."""
     if array.type != pa.large_binary() or array.null_count or len(array) < _LEAST_ROWS * len(cuts):
         return None
     offsets, data = offsets_of(array), array.buffers()[2] or b""
     if offsets[-1] - offsets[0] > _SHORT_BYTES * len(array):
         return None
-    return [partial(_native.bytes_objects, data, offsets[start : stop + 1]) for start, stop in cuts]
+    return [partial(_native.bytes_objects, data, offsets[cut.start : cut.stop + 1]) for cut in cuts]

@@ -291,6 +291,7 @@ class Dataset(Staged):
         window_bytes: int = 256 << 20,
         prefetch_bytes: int = 512 << 20,
         order: Literal[1, 2] = 1,
+        bytes_as: Literal["objects", "ragged"] = "objects",
     ) -> Feed:
         """Batches for training: each record once an epoch across all ranks, and resumable.
 
@@ -318,6 +319,8 @@ class Dataset(Staged):
             prefetch_bytes: The threads start no batch while this much waits for the loop.
             order: The version of the shuffle. 2 draws each window from no more Parquet row groups
                 than can stay open, so that none is read twice.
+            bytes_as: "ragged" gives bytes and text that have no decoder as an `rf.Ragged` of
+                uint8, which is faster than a Python object for each value. A null is then empty.
         """
         given = locals()
         options = FeedOptions(**{name: given[name] for name in FeedOptions.__dataclass_fields__})

@@ -23,8 +23,8 @@ from recordfeed.source.budget import Scale
 
 T = TypeVar("T")
 
-# Converting a chunk costs some microseconds a column under the GIL, however few its rows.
-_CHUNK_BYTES = 4 << 20
+# A chunk holds the GIL for about 0.3 ms and some microseconds a column, however few its rows.
+_CHUNK_BYTES = 16 << 20
 _CHUNK_STEPS = 512
 # Decoders and transforms can make a chunk slow or large, so then the clock limits it too.
 _CHUNK_SECONDS = 0.04
@@ -75,13 +75,14 @@ class Epoch:
         self._stored_bytes = record_bytes * schedule.batch_size
         self._backlog = Backlog(self._ahead, options.prefetch_bytes, self._stored_bytes)
         self._share_bytes = options.prefetch_bytes / self._ahead
-        chunk_bytes = min(_CHUNK_BYTES, window_bytes / 8)
+        # The next window is loaded while the threads are busy with no more than half of this one.
+        chunk_bytes = min(_CHUNK_BYTES, window_bytes / max(16, 2 * self._threads))
         self._most_steps = min(_CHUNK_STEPS, int(chunk_bytes / self._stored_bytes))
         self._heaviest_bytes = 4 * chunk_bytes  # where records are larger than their mean says
         # What random access reads, or a user's function makes, has no known size until some is.
         has_function = any(member.source.keys for member in assembler.feedable.members)
         is_unsized = heavy or has_function or options.shuffle == "global"
-        self._chunk_steps = 1 if is_unsized else self._most_steps
+        self._chunk_steps = 1 if is_unsized else self._most_steps // 4
         if record_bytes >= _LARGE_RECORD_BYTES and window_bytes >= _ROOMY_WINDOW_BYTES:
             _keep_freed_memory()
         self._scale = Scale(self._heaviest_bytes)
@@ -175,7 +176,7 @@ class Epoch:
             return _Prepared(results, tallies, error)
         if results:
             self._backlog.step_bytes = max(self._stored_bytes, size_of(results[0]))
-        affordable = self._heaviest_bytes * steps / (chunk.batch.get_total_buffer_size() or 1)
+        affordable = self._heaviest_bytes / 2 * steps / (chunk.batch.get_total_buffer_size() or 1)
         if self._heavy:
             seconds = time.perf_counter() - started
             affordable = min(affordable, steps * _CHUNK_SECONDS / seconds, 4 * steps)

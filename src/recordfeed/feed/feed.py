@@ -53,7 +53,9 @@ class Feed(BaseFeed):
             schema,
             columns,
             decoders,
-            CollateOptions(options.output, options.fill, options.mask, options.pad),
+            CollateOptions(
+                options.output, options.fill, options.mask, options.pad, options.bytes_as
+            ),
             any(each.nested for each in sources),
         )
         for each in sources:

@@ -38,6 +38,7 @@ class FeedOptions:
     window_bytes: int = 256 << 20
     prefetch_bytes: int = 512 << 20
     order: int = 1
+    bytes_as: str = "objects"
     # A process group does not pickle, so only this process's place in it is kept.
     group: InitVar[Any] = None
 

@@ -20,6 +20,7 @@ from recordfeed.formats.records.container import Job, Part
 from recordfeed.formats.records.extents import Extents, ForwardRanges, RandomRanges
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.marks import Marks
+from recordfeed.storage.files import REMOTE
 
 CHANGED = "has been damaged since it was indexed"
 
@@ -81,7 +82,9 @@ class MarkLoader(ABC):
         rows = changes(intervals)
         needed = intervals[rows]
         sizes = marks.stops[needed] - marks.starts[needed]
-        limit = file.costs.read_bytes
+        # Each request holds the GIL for a while, so a large load has larger ones.
+        share = int(sizes.sum()) // (2 * self._options.workers)
+        limit = min(max(share, file.costs.read_bytes), REMOTE.read_bytes)
         cuts = [*rows[changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
         job: list[Request] = []
         for start, stop in pairwise(cuts):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from recordfeed.core.arrays import Ints, runs_of
+from recordfeed.core.arrays import Ints
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.formats.frames import Frames, Payload
@@ -52,10 +52,12 @@ class PartReader(Reader):
         )
 
     def _load(self, records: Ints) -> list[list[Frames]]:
-        parts = self._bounds.searchsorted(records, "right") - 1
+        first, last = self._bounds.searchsorted(records[[0, -1]], "right") - 1
+        cuts = records.searchsorted(self._bounds[first : last + 2])
         # A few short reads cost less than starting threads.
         threads = 1 if self._is_quick and len(records) < _FEW_RECORDS else self._threads
-        shares = [(int(parts[start]), records[start:stop]) for start, stop in runs_of(parts)]
+        used = np.flatnonzero(np.diff(cuts)).tolist()
+        shares = [(int(first) + part, records[cuts[part] : cuts[part + 1]]) for part in used]
         plans = map_all(lambda share: self._jobs(*share), shares, threads)
         return map_all(self._run, [job for jobs in plans for job in jobs], threads)
 
