@@ -117,6 +117,9 @@ inline nb::tuple to_python(Framed framed) {
                         to_python(std::move(framed.offsets)));
 }
 
+class Decoder;
+nb::object decode_row(const Decoder& decoder, nb::handle data, int64_t start, const char* forms);
+
 void bind_bytes(nb::module_& m);
 void bind_examples(nb::module_& m);
 void bind_frames(nb::module_& m);

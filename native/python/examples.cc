@@ -153,7 +153,8 @@ void bind_examples(nb::module_& m) {
   nb::class_<Decoder>(m, "Decoder")
       .def("__init__", make_decoder, "columns"_a, "whole"_a, "check"_a, "strict"_a = false,
            "narrow"_a = nb::tuple())
-      .def("decode", decode, "buffers"_a, "refs"_a);
+      .def("decode", decode, "buffers"_a, "refs"_a)
+      .def("row", decode_row, "data"_a, "start"_a, "forms"_a);
   m.def("survey", survey_frames, "buffers"_a, "refs"_a, "check"_a);
   m.def("parse_example", parse_example, "payload"_a, "strict"_a = false);
   m.def("parse_tensor", parse_tensor_proto, "payload"_a);

@@ -16,6 +16,18 @@ void bind_headers(nb::module_& m) {
       },
       "data"_a, "start"_a, "check"_a);
   m.def(
+      "nth_frame",
+      [](nb::handle data, size_t number, size_t count, bool check) -> nb::object {
+        const Pinned pin(data);
+        std::vector<int64_t> starts;
+        starts.reserve(std::min(count, pin.size()) + 1);
+        const size_t stop = walk(pin.bytes(), 0, check, starts);
+        if (stop != pin.size() || starts.size() != count || number >= count) return nb::none();
+        starts.push_back(stop);
+        return nb::make_tuple(starts[number], starts[number + 1]);
+      },
+      "data"_a, "number"_a, "count"_a, "check"_a);
+  m.def(
       "header_length",
       [](nb::handle data, size_t start) { return header_length(Pinned(data).bytes(), start); },
       "data"_a, "start"_a);

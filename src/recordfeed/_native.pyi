@@ -44,6 +44,9 @@ def walk(data: _Bytes, start: int, check: bool) -> tuple[_Ints, int]:
     `data` holds or MAX_RECORD_BYTES allows. Payloads are not looked at.
     """
 
+def nth_frame(data: _Bytes, number: int, count: int, check: bool) -> tuple[int, int] | None:
+    """Where that frame starts and ends, if `data` is exactly `count` frames, as `walk` sees it."""
+
 def header_length(data: _Bytes, start: int) -> int | None:
     """The length in the header at `start`, or None if the header fails its checksum."""
 
@@ -126,6 +129,13 @@ class Decoder:
 
         Raises OverflowError if a list column passes 2**31 - 1 values, or if the cells, at 8 bytes
         a value, pass 1 GiB plus 16 times the input: only a great many nulls do that.
+        """
+
+    def row(self, data: _Bytes, start: int, forms: str) -> list[Any] | None:
+        """One frame's values; None if it has a fault, or text that is not UTF-8.
+
+        `forms` has a letter for each column: the first of its kind, or "t" for bytes as text. A
+        capital stands for a list, which for numbers comes as a bytearray.
         """
 
 # Name, whether it is a feature list, the first row with each of bytes, float and int64 (or -1),

@@ -10,7 +10,12 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_mine = threading.local()
+
+class _Mine(threading.local):
+    meter: Meter | None = None
+
+
+_mine = _Mine()
 
 
 class Meter:
@@ -31,7 +36,7 @@ class Meter:
 
     def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function`. What storage counts in it, or in a map that it starts, comes here."""
-        before, _mine.meter = _active(), self
+        before, _mine.meter = _mine.meter, self
         try:
             return function(*args)
         finally:
@@ -39,14 +44,10 @@ class Meter:
 
 
 def count(name: str, amount: int = 1) -> None:
-    if meter := _active():
+    if meter := _mine.meter:
         meter.add(name, amount)
 
 
 def carried(function: Callable[..., T]) -> Callable[..., T]:
     """`function`, counting to this thread's meter on whichever thread it runs."""
-    return partial(meter.run, function) if (meter := _active()) else function
-
-
-def _active() -> Meter | None:
-    return getattr(_mine, "meter", None)
+    return partial(meter.run, function) if (meter := _mine.meter) else function

@@ -104,6 +104,8 @@ class Access:
         numbers = np.array([index], np.int64) if is_inside else self._numbers([index])
         reader, names = self._reader(decoded=True)
         block = reader.load(numbers)
+        if not (self.decoders or self.source.nested) and (values := block.only_row()):
+            return dict(zip(names, values, strict=True))
         decoded = block.decode()
         for fault in decoded.faults:
             self.source.damage.report(fault.error)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -124,6 +124,9 @@ class Payload(Protocol):
 
     def decode(self, frames: Frames) -> Decoded: ...
 
+    def row(self, data: Bytes, start: int) -> list[Any] | None:
+        """`Block.only_row` of the frame at `start`."""
+
 
 class Frames(Block):
     """A choice of frames from some pieces, and the way to decode them."""
@@ -194,6 +197,10 @@ class Frames(Block):
 
     def decode(self) -> Decoded:
         return self._payload.decode(self)
+
+    def only_row(self) -> list[Any] | None:
+        ref = self.refs.item()
+        return self._payload.row(self.pieces[ref >> _PIECE_SHIFT].data, ref & _OFFSET_MASK)
 
     def check(self) -> Sequence[Fault]:
         if self._payload.check_crc:

@@ -131,6 +131,10 @@ class Block(ABC):
     def decode(self) -> Decoded:
         """Check and decode every row. A bad record is a fault, never an exception."""
 
+    def only_row(self) -> list[Any] | None:
+        """The values of a block's one row as `to_rows` gives them, or None to go by `decode`."""
+        return None
+
     def check(self) -> Sequence[Fault]:
         """The faults that the stored checksums reveal, as cheaply as the format can find them."""
         return self.decode().faults

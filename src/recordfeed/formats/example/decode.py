@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
+from recordfeed.core.arrays import Bytes
 from recordfeed.core.arrow import take
 from recordfeed.core.errors import DataWarning, Error, SchemaError
 from recordfeed.core.types import CastError, cast
@@ -23,6 +24,7 @@ from recordfeed.source.protocol import Decoded, Fault, Projection
 GIVEN = "Correct the schema, or leave that feature out of it."
 
 _NARROW = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.int32(), pa.uint32())
+_ARRAYS = {"I": np.dtype(np.int64), "F": np.dtype(np.float32)}
 
 
 def not_an_example(is_checked: bool) -> str:
@@ -98,6 +100,16 @@ class Decoding:
             stored[number] = stored[number].with_type(pa.list_(kind))
         self._stored = pa.schema(stored, schema.metadata)
         self._to_convert = [i for i, field in enumerate(schema) if field != stored[i]]
+        forms = [_form_of(*each) for each in zip(columns, schema, stored, strict=True)]
+        self._forms = "".join(forms) if all(forms) and not narrow else None
+        self._arrays = [(at, _ARRAYS[form]) for at, form in enumerate(forms) if form in _ARRAYS]
+
+    def row(self, data: Bytes, start: int) -> list[Any] | None:
+        row = None if self._forms is None else self._native.row(data, start, self._forms)
+        for at, dtype in self._arrays:
+            if row and row[at] is not None:
+                row[at] = np.frombuffer(row[at], dtype)
+        return row
 
     def decode(self, frames: Frames) -> Decoded:
         try:
@@ -192,6 +204,15 @@ class Decoding:
                 problem = f"has a value in {field.name!r} that {field.type} cannot hold ({error})"
                 raise CastError(problem) from None
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+
+
+def _form_of(column: ColumnSpec, field: pa.Field, stored: pa.Field) -> str:
+    """The column's letter for the native `row`, or "" if it needs more than that gives."""
+    is_text = field != stored and field == stored.with_type(column.type(text=True))
+    if column.shape == "steps" or not (field == stored or (is_text and column.kind == "bytes")):
+        return ""
+    letter = "t" if is_text else column.kind[0]
+    return letter.upper() if column.shape in ("fixed", "list") else letter
 
 
 def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -43,7 +43,7 @@ class PartReader(Reader):
 
     def load(self, records: Ints) -> Frames:
         if len(records) == 1:
-            jobs = self._jobs(bisect_right(self._bounds, records[0]) - 1, records)
+            jobs = self._jobs(bisect_right(self._bounds.data, records.item()) - 1, records)
             return Frames.concat([Frames.of(p, self._payload) for job in jobs for p in job()])
         most = _PLANNED_RECORDS * min(self._threads, 8)
         done = (self._load(records[at : at + most]) for at in range(0, len(records), most))
@@ -70,7 +70,7 @@ class PartReader(Reader):
         return blocks
 
     def _jobs(self, part: int, records: Ints) -> list[Job]:
-        return list(self._loader(part, records - self._bounds[part]))
+        return list(self._loader(part, records - self._bounds.item(part) if part else records))
 
 
 def indexed_loader(

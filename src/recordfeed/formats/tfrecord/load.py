@@ -20,6 +20,8 @@ from recordfeed.formats.tfrecord import repeats
 # If the wanted records are less than this share of those read, they are copied out.
 _DENSE = 0.85
 _COPIES_BYTES = 16 << 20
+_SLACK = 256  # after a frame, without which the decoder takes its slower path
+_START = np.zeros(1, np.int64)
 
 
 class FrameLoader(MarkLoader):
@@ -47,16 +49,15 @@ class FrameLoader(MarkLoader):
         part, marks = self._parts[number], self._index.marks(number)
         if len(marks.members) or part.file.remote:
             return None
-        interval = marks.firsts.searchsorted(record, "right") - 1
-        start, stop = int(marks.starts[interval]), int(marks.stops[interval])
-        data = np.frombuffer(part.file.read(start, stop), np.uint8)
-        found, end = _native.walk(data, 0, self._options.check_crc)
-        if end != len(data) or len(found) != marks.counts[interval]:
+        at = int(marks.firsts.searchsorted(record, "right")) - 1
+        start, row = marks.starts.item(at), record - marks.firsts.item(at)
+        data = part.file.read(start, marks.stops.item(at))
+        found = _native.nth_frame(data, row, marks.counts.item(at), self._options.check_crc)
+        if found is None:
             return None
-        at = found[record - marks.firsts[interval], None]
+        frame = np.frombuffer(data[found[0] : found[1] + _SLACK], np.uint8)
         numbers = None if part.first is None else np.array([record + part.first])
-        data, starts = (data, at) if len(found) == 1 else _native.gather_frames(data, at)
-        return Piece(part.file.path, data, starts, at + start, numbers)
+        return Piece(part.file.path, frame, _START, np.array([start + found[0]]), numbers)
 
     def _serve(self, request: Request) -> list[Piece]:
         pieces, entry = super()._serve(request), self._index.entries[request.part]
