@@ -81,8 +81,8 @@ class Epoch:
         self._heaviest_bytes = 4 * chunk_bytes  # where records are larger than their mean says
         # What random access reads, or a user's function makes, has no known size until some is.
         has_function = any(member.source.keys for member in assembler.feedable.members)
-        is_unsized = heavy or has_function or options.shuffle == "global"
-        self._chunk_steps = 1 if is_unsized else self._most_steps // 4
+        self._is_unsized = heavy or has_function or options.shuffle == "global"
+        self._chunk_steps = 1 if self._is_unsized else self._most_steps // 4
         if record_bytes >= _LARGE_RECORD_BYTES and window_bytes >= _ROOMY_WINDOW_BYTES:
             _keep_freed_memory()
         self._scale = Scale(self._heaviest_bytes)
@@ -177,9 +177,10 @@ class Epoch:
         if results:
             self._backlog.step_bytes = max(self._stored_bytes, size_of(results[0]))
         affordable = self._heaviest_bytes / 2 * steps / (chunk.batch.get_total_buffer_size() or 1)
+        if self._is_unsized:  # one light step says little of the next hundred
+            affordable = min(affordable, 4 * steps)
         if self._heavy:
-            seconds = time.perf_counter() - started
-            affordable = min(affordable, steps * _CHUNK_SECONDS / seconds, 4 * steps)
+            affordable = min(affordable, steps * _CHUNK_SECONDS / (time.perf_counter() - started))
         self._chunk_steps = min(int(affordable), self._most_steps)
         task.entry.is_done = True
         return _Prepared(results, tallies)
