@@ -48,7 +48,7 @@ def _write_shard(path, records, kind):
     if kind == "array_record":
         rf.write(records, path, compression="none")
     elif kind == "parquet":
-        options = {"compression": "none", "row_group_size": 10, "write_page_checksum": True}
+        options = {"compression": "none", "row_group_size": 3, "write_page_checksum": True}
         pq.write_table(pa.table({"data": pa.array(records, pa.binary())}), path, **options)
     else:
         path.write_bytes(wire.frames(*records))

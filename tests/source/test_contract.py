@@ -54,7 +54,7 @@ def parquet(folder):
 
 def in_groups(folder):
     for number, shard in enumerate(SHARDS):
-        writer = ArrayRecordWriter(f"{folder}/{number}", "group_size:4,uncompressed")
+        writer = ArrayRecordWriter(f"{folder}/{number}", "group_size:3,uncompressed")
         for row in shard:
             writer.write(wire.example(row))
         writer.close()
@@ -134,9 +134,9 @@ FORMATS = {
     "text index": Format(tfrecord, finish=with_text_index),
     "parquet": Format(parquet, lost=range(30, 40), prunes=True),
     "tfds": Format(tfds),
-    "array_record": Format(in_groups, lost=range(32, 36)),
+    "array_record": Format(in_groups, lost=range(35, 38)),
     "tfds in array_record": Format(partial(tfds, kind="array_record")),
-    "tfds in parquet": Format(partial(tfds, kind="parquet"), lost=range(30, 40)),
+    "tfds in parquet": Format(partial(tfds, kind="parquet"), lost=range(35, 38)),
     "bagz": Format(partial(written, suffix="bagz"), lost=range(0)),
     "webdataset": tar,
 }

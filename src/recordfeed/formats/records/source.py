@@ -180,7 +180,7 @@ class RecordSource(Source):
         self.index(run)
 
     def scans(self) -> list[Scan]:
-        return [self._index_scan()]
+        return [replace(self._index_scan(), is_optional=self.container.has_outline)]
 
     def _index_scan(self) -> IndexScan:
         def keep(index: Index) -> None:

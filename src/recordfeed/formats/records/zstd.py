@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import zstandard
 
@@ -17,6 +19,7 @@ def compress_each(records: list[bytes], level: int | None) -> tuple[bytes, Ints]
     if level is None or not sizes.any():
         return b"".join(records), sizes
     compressor = zstandard.ZstdCompressor(level)
-    frames = list(compressor.multi_compress_to_buffer(list(filter(None, records))))
+    made: Any = compressor.multi_compress_to_buffer(list(filter(None, records)))
+    frames = list(made)
     sizes[sizes > 0] = list(map(len, frames))
     return b"".join(frames), sizes

@@ -117,7 +117,9 @@ class ArrayRecord(Riegeli, RecordFormat):
         return bool(_NAME.search(file.name)) or footer_start(file) is not None
 
     def outline(self, part: Part, options: ReadOptions) -> FileIndex:
-        findings, seen = Findings(content=probe(part.file)), []
+        # The parts of one file must not share a fingerprint, under which scans are cached.
+        findings = Findings(content=probe(part.file) + part.start)
+        seen: list[Chunks] = []
         if footer := read_footer(part.file):
             seen += _listed(footer, part)
             share = sum(map(len, seen)) / max(len(footer.table), 1)
