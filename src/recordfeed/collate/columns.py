@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,7 +23,8 @@ from recordfeed.core.arrow import (
     to_numpy,
     unnest,
 )
-from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.core.errors import SchemaError
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Run, Site
 from recordfeed.decoders.stacking import is_boxed
@@ -157,7 +157,7 @@ def _check_nulls(kind: pa.DataType, rule: Rule, site: Site, absent: Bools) -> No
             f"{site.name!r} has a null {what}. That becomes zero, and the mask shows only null "
             f"rows. Pass fill={fill} to tell it from a real zero."
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
 
 
 def _decoded(array: pa.Array, rule: Rule, decoder: Decoder, site: Site, absent: Any) -> Array:

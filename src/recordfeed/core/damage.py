@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from recordfeed.core.errors import CorruptRecordError, DataWarning, Error
+from recordfeed.core.errors import CorruptRecordError, Error
+from recordfeed.core.warn import warn
 
 _REMEDY = 'Run "recordfeed verify" to see all damage, or open with on_damage="skip".'
 _REPEATS = (
@@ -118,4 +118,4 @@ class DamageLog:
         if is_new and not self._quiet and len(self._notes) <= _MAX_WARNINGS:
             last = " Further damage is only noted." if len(self._notes) == _MAX_WARNINGS else ""
             message = f"{note}. {skipped}; see Dataset.damage.{last}"
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(message)

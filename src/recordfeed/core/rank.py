@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sys
-import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from recordfeed.core.errors import DataWarning
+from recordfeed.core.warn import warn
 
 # Slurm's counts the tasks that srun started. SLURM_NTASKS is also set in a lone batch script.
 _TASK_COUNTS = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
@@ -107,7 +106,7 @@ class RankFinder:
     def _warn_once(self, kind: str, message: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
-            warnings.warn(message, DataWarning, stacklevel=4)
+            warn(message)
 
 
 def has_peers() -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -12,9 +11,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.core.types import common_field
+from recordfeed.core.warn import warn
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.prepare import feed_of
 from recordfeed.decoders.base import Decoder
@@ -89,7 +89,7 @@ def _counts(
     for label, weight, count in zip(labels, shares, counts, strict=True):
         if weight and not count:
             message = f"Data set {label!r} will never be fed: its part of size={size} rounds to 0."
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(message)
     return counts
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import with_retry_seconds
+from recordfeed.core.warn import warn
 from recordfeed.dataset.inputs import Input, as_input, items_of, with_one_schema
 from recordfeed.dataset.shard_writer import ShardWriter
 from recordfeed.dataset.target import Target
@@ -147,7 +146,7 @@ class Writer:
         if self._state == "open" and self._pid == os.getpid():
             self._shards.abort()
             message = f"{self._path} was not written, because its rf.Writer was never closed."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message)
 
     @property
     def count(self) -> int:

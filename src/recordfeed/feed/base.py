@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
@@ -15,9 +14,9 @@ from typing import Any, TypeAlias
 
 from recordfeed.collate.lazy_bytes import Postponed
 from recordfeed.core.deferred import Deferrable
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
 from recordfeed.core.rank import Rank, RankFinder
+from recordfeed.core.warn import warn
 from recordfeed.feed import agreement, state
 from recordfeed.feed.assembler import Assembler, Tally
 from recordfeed.feed.epoch import Epoch
@@ -106,12 +105,10 @@ class BaseFeed(Deferrable):
         check_count("epoch", epoch, 0)
         resumed = self._position.current.start.position > 0
         if resumed and epoch != self.epoch and (left := self._remaining()):
-            warnings.warn(
+            warn(
                 f"set_epoch({epoch}) leaves the resumed epoch {self.epoch} unfinished, with "
                 f"{left.total - left.start:,} records left. To go on where the "
-                "state was saved, start the loop at feed.epoch.",
-                DataWarning,
-                stacklevel=2,
+                "state was saved, start the loop at feed.epoch."
             )
         self._position.set_epoch(int(epoch))
 
@@ -162,13 +159,11 @@ class BaseFeed(Deferrable):
         # A run that starts after epoch 0 was resumed. It should not move on from there at once.
         at_once = epoch - 1 == self.epoch > 0 and self._usage.batches <= 1
         if at_once and not self._position.current.start.position and (left := self._remaining()):
-            warnings.warn(
+            warn(
                 f"The trainer resumed at epoch {self.epoch} and left it at once, with "
                 f"{left.total - left.start:,} records left. Lightning does so when a run with "
                 "max_steps resumes from the end of an epoch. Pass max_epochs in its place, or save "
-                "with ModelCheckpoint(every_n_train_steps=...).",
-                DataWarning,
-                stacklevel=2,
+                "with ModelCheckpoint(every_n_train_steps=...)."
             )
         self.set_epoch(epoch)
 
@@ -248,17 +243,15 @@ class BaseFeed(Deferrable):
         for message in overruns(self._feedable.members, schedule, self._options):
             if message not in self._told:
                 self._told.add(message)
-                warnings.warn(message, DataWarning, stacklevel=4)
+                warn(message)
 
     def _warn_if_unmarked(self, batch: Any) -> None:
         if not self._usage.was_warned and not has_valid(batch):
             self._usage.was_warned = True
-            warnings.warn(
+            warn(
                 "The feed's transform dropped '_valid' from a batch in which some rows only repeat "
                 "others, so they will count as records. Keep it in what the transform returns, "
-                "and weigh each row by it.",
-                DataWarning,
-                stacklevel=3,
+                "and weigh each row by it."
             )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,11 +13,11 @@ import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.meter import Meter
 from recordfeed.core.progress import size_text
+from recordfeed.core.warn import warn
 from recordfeed.decoders.keys import record_keys
 from recordfeed.feed.keyed import Keyed
 from recordfeed.feed.options import FeedOptions
@@ -211,12 +210,10 @@ class SingleSource:
     def _warn_of_sizes(self, effect: str) -> None:
         if not self._was_overweight:
             self._was_overweight = True
-            warnings.warn(
+            warn(
                 f"{self.source.files[0].path}: some records are far larger than the mean, so "
                 f"{effect}, store this data set as uncompressed TFRecord with "
-                'rf.write(ds, "NAME.tfrecord"), and feed that.',
-                DataWarning,
-                stacklevel=2,
+                'rf.write(ds, "NAME.tfrecord"), and feed that.'
             )
 
     def load_all(self, plan: EpochPlan) -> Block:

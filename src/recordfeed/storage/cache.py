@@ -7,7 +7,6 @@ import hashlib
 import io
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,9 +15,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from isal.isal_zlib import crc32
 
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import checkpoint
+from recordfeed.core.warn import warn
 
 DEFAULT_BYTES = 32 << 30
 # Of an entry's layout. It is in every name, so releases that share a folder never swap entries.
@@ -183,7 +182,7 @@ class Cache:
     def _warn(self, cause: str) -> None:
         if _warned.setdefault(self._folder, mine := object()) is mine:
             message = f"Some data is not cached in {self._folder}, so reading is slower: {cause}."
-            warnings.warn(f"{message} {self._remedy}", DataWarning, stacklevel=3)
+            warn(f"{message} {self._remedy}")
 
     def _path(self, key: str) -> Path:
         text = f"{_VERSION}|{key}".encode(errors="surrogateescape")

@@ -6,7 +6,6 @@ import hashlib
 import io
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -17,10 +16,10 @@ import pyarrow as pa
 
 from recordfeed.core import meter
 from recordfeed.core.arrays import Ints
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all, raise_budget
+from recordfeed.core.warn import warn
 from recordfeed.storage import ahead
 from recordfeed.storage.cache import DEFAULT_BYTES, Cache
 from recordfeed.storage.client import Client, Entries, Info, version_of
@@ -275,7 +274,7 @@ class RemoteStore:
                 f"The server of {redact(client.url)} states no length, so a download that is cut "
                 "between two records would look whole. Check len() of the data."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message)
         file = _WholeFile(client, size or 0, version, self._cache_bytes)
         if size is None:
             file.size = file.download(None).size

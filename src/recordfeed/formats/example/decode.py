@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +13,9 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes
 from recordfeed.core.arrow import take
-from recordfeed.core.errors import DataWarning, Error, SchemaError
+from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.types import CastError, cast
+from recordfeed.core.warn import warn
 from recordfeed.formats.example.schema import ColumnSpec, column_of, feature_of
 from recordfeed.formats.frames import Frames
 from recordfeed.source.metadata import INTEGERS_KEY
@@ -127,7 +127,7 @@ class Decoding:
                     f"{self._types[feature]}, so it reads as null. A feature list is a list of "
                     "lists, and a feature is not."
                 )
-                warnings.warn(message, DataWarning, stacklevel=2)
+                warn(message)
                 self._native = self._decoder(False)  # once is enough
                 return self.decode(frames)
         if found and self._floats:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.core.warn import warn
 from recordfeed.formats.example.schema import Kind
 
 INT64_MAX = 2**63 - 1
@@ -93,7 +93,7 @@ class FeatureLog:
         if self._warned.setdefault((topic, name), claim) is not claim:  # atomic among threads
             return
         try:
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message)
         except DataWarning:  # the user made it an error, which must hold for later records too
             del self._warned[topic, name]
             raise

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from recordfeed.formats.finding.found import Found, some, warn
+from recordfeed.core.warn import warn
+from recordfeed.formats.finding.found import Found, some
 from recordfeed.storage.patterns import Listing
 from recordfeed.storage.urls import join, redact
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from recordfeed.core.errors import DataWarning, FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.finding.found import Found, some, warn
+from recordfeed.core.warn import warn
+from recordfeed.formats.finding.found import Found, some
 from recordfeed.formats.registry import FOLDERS
 from recordfeed.storage.files import File
 from recordfeed.storage.patterns import Listing

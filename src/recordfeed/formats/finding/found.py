@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from recordfeed.core.errors import DataWarning
 from recordfeed.storage.files import File
 from recordfeed.storage.leftovers import LeftOut
 
@@ -37,7 +35,3 @@ def by_reason(left_out: Iterable[LeftOut]) -> dict[str, list[str]]:
 def some(paths: list[str], shown: int = 3) -> str:
     more = f" and {len(paths) - shown:,} more" if len(paths) > shown else ""
     return ", ".join(paths[:shown]) + more
-
-
-def warn(message: str, category: type[Warning] = DataWarning) -> None:
-    warnings.warn(message, category, stacklevel=2)

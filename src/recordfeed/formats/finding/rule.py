@@ -17,8 +17,9 @@ from typing import Any
 
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.warn import warn
 from recordfeed.formats.finding import configs, content, doubts, splits, tables
-from recordfeed.formats.finding.found import Found, by_reason, some, warn
+from recordfeed.formats.finding.found import Found, by_reason, some
 from recordfeed.formats.format import ReadFormat
 from recordfeed.formats.registry import FOLDERS
 from recordfeed.storage.files import File

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from recordfeed.core.errors import FormatError
-from recordfeed.formats.finding.found import Found, warn
+from recordfeed.core.warn import warn
+from recordfeed.formats.finding.found import Found
 from recordfeed.storage.leftovers import LeftOut
 from recordfeed.storage.patterns import Listing
 from recordfeed.storage.urls import redact, shared_start

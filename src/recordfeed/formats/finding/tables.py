@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.core.warn import warn
 from recordfeed.formats.finding import logs
 from recordfeed.formats.finding.doubts import MissingFilesWarning
-from recordfeed.formats.finding.found import Found, some, warn
+from recordfeed.formats.finding.found import Found, some
 from recordfeed.formats.format import ReadFormat
 from recordfeed.storage.files import File, costs_at
 from recordfeed.storage.leftovers import LeftOut

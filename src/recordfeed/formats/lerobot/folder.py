@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-import warnings
 from collections import Counter
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import DataWarning, Error, FormatError
+from recordfeed.core.errors import Error, FormatError
 from recordfeed.core.lazy import lazy
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.core.warn import warn
 from recordfeed.decoders import implied
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet.source import open_parquet
@@ -107,7 +107,7 @@ class Folder:
             pass
         except (Error, ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
             message = f"The list of episodes in {join(self.path, 'meta')} cannot be read ({error})"
-            warnings.warn(f"{message}, so a missing one goes unnoticed.", DataWarning, stacklevel=2)
+            warn(f"{message}, so a missing one goes unnoticed.")
             counts.clear()
         return counts
 

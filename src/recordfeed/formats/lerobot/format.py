@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any
 
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import DataWarning, FormatError
+from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.warn import warn
 from recordfeed.formats.format import Expected, FolderFormat, Inventory
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
@@ -122,4 +122,4 @@ def _split(frames: Source, folder: Folder, split: str | None) -> Source:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)
+    warn(message)

@@ -8,7 +8,6 @@ metadata, which follows it through views. The rest is spelt anew from the types 
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,8 +15,8 @@ from typing import Any
 import pyarrow as pa
 
 from recordfeed.core.arrow import is_list, leaf_type
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.structs import Path, is_file, walk
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.image.decoder import Image
 from recordfeed.source.metadata import HUGGING_FACE_KEY, hugging_face, named_features
@@ -45,12 +44,10 @@ def with_common_features(schema: pa.Schema, files: Sequence[tuple[str, pa.Schema
     for name, found in variants.items():
         if len(found) > 1 and name in schema.names:
             one, other, *_ = found.values()
-            warnings.warn(
+            warn(
                 f"Hugging Face's metadata describes {name!r} differently in {one} and {other}, so "
                 "a number may not mean one class throughout. That metadata is left out. If these "
-                "are different configs, open the folder of one.",
-                DataWarning,
-                stacklevel=2,
+                "are different configs, open the folder of one."
             )
     agreed = {name: next(iter(found)) for name, found in variants.items() if len(found) == 1}
     fields = (_marked(field, agreed.get(field.name)) for field in schema)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,10 +13,10 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive, huggingface
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
@@ -61,7 +60,7 @@ def open_parquet(
     if empty := [file.path for file in files if not file.size]:
         others = f" So are {len(empty) - 1} more files." if len(empty) > 1 else ""
         message = f"{empty[0]} is empty, without even a Parquet footer, and gives no rows.{others}"
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
     data = [file for file in files if file.size]
     store = find_store(data, options, declared)
     roots = {file.root for file in data}

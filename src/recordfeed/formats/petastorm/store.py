@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from recordfeed.core.errors import CorruptRecordError, DataWarning, FormatError
+from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.warn import warn
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.hive import base_folder
 from recordfeed.formats.petastorm.pickles import Refused
@@ -93,7 +93,7 @@ def _warn_of_missing(folder: str, files: Sequence[File], counts: bytes) -> None:
             f"{folder} lacks {len(missing)} of the files that the store was written with, such as "
             f"{missing[0]!r}. Their rows will not be read."
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
 
 
 def as_declared(stored: pa.Schema, declared: StoreSchema, partitions: Sequence[str]) -> pa.Schema:

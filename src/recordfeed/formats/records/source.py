@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,12 +12,12 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map, map_all
 from recordfeed.core.progress import size_text
 from recordfeed.core.types import with_strings
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.example.decode import GIVEN, Decoding
 from recordfeed.formats.example.schema import column_of
@@ -299,7 +298,7 @@ class RecordSource(Source):
                 f'{size_text(largest.size)}. Run "recordfeed index --out URL" once, and give that '
                 "URL as the index."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message)
         return list(pack(((part, part.size) for part in self.parts), limit))
 
     def _by_index(self, limit: int) -> list[list[Part]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,8 +11,9 @@ import pyarrow as pa
 
 from recordfeed.core.arrow import is_binary, is_list, leaf_type
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import ReadOptions
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.records.declared import DeclaredSource
 from recordfeed.formats.tfds.columns import FeatureColumn
@@ -41,7 +41,7 @@ def open_tfds(info: Info, options: ReadOptions, damage: DamageLog) -> TFDSSource
     features = read_features(folder)
     if unknown := [f"{f.name or 'all'} ({f.declared})" for f in features if f.leaf is None]:
         message = f"{folder.path}: these features are of unknown kinds, and come as stored:"
-        warnings.warn(f"{message} {', '.join(unknown)}.", DataWarning, stacklevel=4)
+        warn(f"{message} {', '.join(unknown)}.")
     # What is stored is inferred only for unknown features, and to tell text from other bytes.
     inferring = replace(
         options,

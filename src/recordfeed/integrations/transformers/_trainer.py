@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import json
 import math
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoin
 
 from recordfeed.collate.ragged import Ragged
 from recordfeed.core.errors import StateError
+from recordfeed.core.warn import warn
 from recordfeed.feed.base import BaseFeed
 from recordfeed.integrations.transformers._loader import Batch, Evaluation, Loader
 
@@ -63,10 +63,10 @@ class FeedTrainer(Trainer):  # type: ignore[misc]
             return super()._get_dataloader(dataset, *args, **options)
         dataset._prepare()  # it may have been given only to evaluate() or predict()
         if self._has_collator:
-            warnings.warn(
+            warn(
                 "A feed makes its own batches, so data_collator is not called for it. "
                 "Give the feed pad= or transform= instead.",
-                stacklevel=2,
+                UserWarning,
             )
         if self.get_sp_size() > 1:  # its loader makes several steps of each batch
             raise ValueError("FeedTrainer cannot follow sequence parallelism. Set sp_size=1.")

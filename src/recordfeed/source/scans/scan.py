@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,9 +10,9 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from recordfeed.core.arrays import Bools, Ints, bounds_of
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.progress import progress, size_text
 from recordfeed.core.rank import has_peers
+from recordfeed.core.warn import warn
 
 S = TypeVar("S")
 # One rank's part of a scan. It is given a function to tell of the bytes that it has got through.
@@ -33,12 +32,10 @@ class Cut(NamedTuple):
 def unshared(title: str, nbytes: int) -> Iterator[Callable[[int], None]]:
     """The `progress` of a scan that this process does whole, with a warning if it need not."""
     if nbytes > _WORTH_SHARING and has_peers():
-        warnings.warn(
+        warn(
             f"{title}: this rank is about to read up to {size_text(nbytes)}, as each of the others "
             "may. To share that out, start the process group, and then call ds.prepare() on every "
-            "rank before len() or the first batch.",
-            DataWarning,
-            stacklevel=3,
+            "rank before len() or the first batch."
         )
     with progress(title, nbytes) as advance:
         yield advance

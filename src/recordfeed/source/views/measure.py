@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -12,9 +11,10 @@ from typing import BinaryIO, Generic, TypeVar
 
 import pyarrow as pa
 
-from recordfeed.core.errors import CorruptRecordError, DataWarning
+from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.keys import digest
 from recordfeed.core.progress import size_text
+from recordfeed.core.warn import warn
 from recordfeed.source.protocol import Block, Decoded, Fault, Layout, Projection, Source
 from recordfeed.source.scans.errors import error_from_json, error_to_json
 from recordfeed.source.scans.saved import FOOTERS, INDEX, Saved
@@ -163,11 +163,9 @@ class Measure(Scan, Generic[B, S, R]):
     def _warn_if_unsaved(self) -> None:
         saved = Saved.given(self.source.options)
         if saved and saved.places.keys() - {INDEX, FOOTERS}:
-            warnings.warn(
+            warn(
                 f"{self.title}: {saved.file.path} was saved for another view, or under other keys, "
-                "so the data is scanned again. Save this view with prepare(save=...).",
-                DataWarning,
-                stacklevel=2,
+                "so the data is scanned again. Save this view with prepare(save=...)."
             )
 
     def _scan(self, team: Team) -> None:

@@ -9,7 +9,6 @@ Saved states depend on every number and rounding here: a change needs a new `VER
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,8 +19,8 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import Ints, bounds_of, changes
 from recordfeed.core.arrow import nulls_of, unnest
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.keys import digest
+from recordfeed.core.warn import warn
 from recordfeed.source.protocol import Decoded, Layout, Source
 from recordfeed.source.stream import good_rows, projection_of
 from recordfeed.source.views.base import UnfitRowError
@@ -144,11 +143,9 @@ def make_plan(tokens: Tokens) -> Plan:
     source, length, numbers = tokens.source, tokens.options.rules[0], tokens.result()
     (cut, dropped), (counts, rooms, sums) = numbers[:2], numbers[2:].reshape(-1, 3).T
     if cut:
-        warnings.warn(
+        warn(
             f'{source.describe()}: overlong="truncate" drops {dropped:,} tokens from {cut:,} '
-            f'documents that are longer than {length:,}. overlong="split" would keep them.',
-            DataWarning,
-            stacklevel=2,
+            f'documents that are longer than {length:,}. overlong="split" would keep them.'
         )
     documents, slots = bounds_of(counts), bounds_of(rooms)
     for empty in np.flatnonzero(rooms == 0)[:1]:

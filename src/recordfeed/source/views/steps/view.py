@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import pyarrow as pa
 
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.types import conflict_of
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views.mapped import Mapped
@@ -38,12 +37,10 @@ def steps_of(
     is_rlds = any(name != field.name for name, field in columns.stored.items())
     for source, field in () if is_rlds else _columns_behind(parent):
         if _EPISODE_NAME.fullmatch(field.name) and _repeats(source, field):
-            warnings.warn(
+            warn(
                 f"Consecutive records have the same {field.name!r}, so each seems to be one step. "
                 "But steps() takes each for a whole episode, and cuts its lists into windows. "
-                f"Pass episode={field.name!r}.",
-                DataWarning,
-                stacklevel=4,
+                f"Pass episode={field.name!r}."
             )
             break
     return EpisodeSteps(parent, columns, options)
