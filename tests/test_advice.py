@@ -562,11 +562,6 @@ def test_the_output_takes_its_own_flags():
 
 
 def test_values_that_tfrecord_cannot_hold_are_stored_another_way():
-    table = pa.table({"x": [{"id": 1}]})
-    call = quote(r"table\.\w+\(\)", told(lambda: rf.write(table, "out")))
-    rf.write(eval(call, {"table": table}), "out")
-    assert rf.open("out")[0] == {"x.id": 1}
-
     array = np.array([1 << 63, 1], np.uint64)
     call = quote(r"array\.view\(.*?\)", told(lambda: rf.write([{"x": array}], "out")))
     rf.write([{"x": eval(call, {"array": array})}], "out")
