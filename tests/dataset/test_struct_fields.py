@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import recordfeed as rf
-from recordfeed.collate.batches import CollateOptions, Collator
+from recordfeed.collate.batches import Collator
+from recordfeed.collate.options import CollateOptions
 
 
 def row(n):

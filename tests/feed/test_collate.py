@@ -10,9 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recordfeed.collate.batches import CollateOptions, Collator, Spec
+from recordfeed.collate.batches import Collator
+from recordfeed.collate.options import CollateOptions
 from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import to_rows
+from recordfeed.collate.specs import Spec
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DataWarning, DecodeError, SchemaError
 from recordfeed.decoders.base import Apply

@@ -14,7 +14,8 @@ from hugging_face_data import ANIMALS, FEATURES, SHAPES, load, pixels, row, save
 from stores import s3, web  # noqa: F401
 
 import recordfeed as rf
-from recordfeed.collate.batches import CollateOptions, Collator
+from recordfeed.collate.batches import Collator
+from recordfeed.collate.options import CollateOptions
 
 pytestmark = pytest.mark.filterwarnings("error::recordfeed.DataWarning")
 

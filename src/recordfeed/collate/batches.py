@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,50 +13,20 @@ from recordfeed.collate.columns import NO_FILL, Rule, convert, null_error
 from recordfeed.collate.cuts import Dense, Slices, cut
 from recordfeed.collate.fields import Lifted
 from recordfeed.collate.lazy_bytes import Postponed, makers
+from recordfeed.collate.options import CollateOptions
 from recordfeed.collate.padding import as_lists, decoded_rows, pad_column
-from recordfeed.collate.ragged import Pad, Ragged
 from recordfeed.collate.rows import check_added, needed_values, nest
+from recordfeed.collate.specs import describe
 from recordfeed.collate.stand_ins import replace_rows
+from recordfeed.collate.to_torch import all_to_torch
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
-from recordfeed.core.options import check_choice
-from recordfeed.decoders.base import Decoder, Shape
+from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Failure, Site, check_decodable
 
 VALID = "_valid"
 # The column in which a feed gives each row its random key. It is not handed out.
 KEYS = "\0keys"
-
-
-class Spec(NamedTuple):
-    """An array in a batch, its first axis included. None is what only the data can tell."""
-
-    dtype: np.dtype[Any] | None
-    shape: Shape | None
-
-
-@dataclass(frozen=True)
-class CollateOptions:
-    """See `Dataset.feed` for the meaning of each field."""
-
-    output: str = "numpy"
-    fill: Mapping[str, Any] | None = None
-    mask: Sequence[str] | None = None
-    pad: Mapping[str, Pad] | None = None
-    bytes_as: str = "objects"
-
-    def __post_init__(self) -> None:
-        check_choice("output", self.output, ("numpy", "torch", "arrow"))
-        check_choice("bytes_as", self.bytes_as, ("objects", "ragged"))
-        if not isinstance(self.fill or {}, Mapping):
-            raise TypeError(f'fill must be like {{"name": value}}, not {self.fill!r}.')
-        pad = self.pad or {}
-        if not isinstance(pad, Mapping) or not all(isinstance(p, Pad) for p in pad.values()):
-            raise TypeError(f'pad must be like {{"name": rf.Pad(0)}}, not {self.pad!r}.')
-        if isinstance(self.mask, str):
-            object.__setattr__(self, "mask", (self.mask,))
-        if self.output == "arrow" and (self.fill or self.mask or self.pad):
-            raise ValueError('output="arrow" keeps nulls and lists: it takes no fill, mask or pad.')
 
 
 class Collator:
@@ -79,7 +49,7 @@ class Collator:
         self._schema = lifted.schema if lifted else schema
         self._output = options.output
         self._nested = nested
-        self._rules = lifted.inherited(_rules(lifted.columns, lifted.decoders, options))
+        self._rules = lifted.inherited(options.rules(lifted.columns, lifted.decoders))
         self._dense = {
             name: Dense.of(self._schema.field(name).type)
             for name, rule in self._rules.items()
@@ -162,7 +132,7 @@ class Collator:
         if failures:
             replace_rows(outputs, slices, [failure.row for failure in failures], outputs[VALID])
         if self._output == "torch":
-            outputs = {name: _all_to_torch(steps) for name, steps in outputs.items()}
+            outputs = {name: all_to_torch(steps) for name, steps in outputs.items()}
         steps = zip(*outputs.values(), strict=True) if outputs else [()] * len(slices)
         names = list(outputs)
         batches = [dict(zip(names, step, strict=False)) for step in steps]
@@ -178,7 +148,7 @@ class Collator:
         for name, rule in self._rules.items():
             stacks = rule.decoder and (rule.decoder.stack or self._pads_arrays(name))
             for key, (empty,) in self._probe(name).items():
-                specs[key] = _describe(empty, rule.decoder if stacks and key == name else None)
+                specs[key] = describe(empty, rule.decoder if stacks and key == name else None)
         specs = self._lifted.into_batch(specs)
         return nest(specs) if self._nested else specs
 
@@ -264,51 +234,3 @@ class Collator:
                     f"Padding or masking {name!r} adds {taken!r}, which is already a column. "
                     "Leave that one out with select()."
                 )
-
-
-def to_torch(value: Any) -> Any:
-    """Numeric arrays as tensors on the same memory, in dicts and `Ragged` too. The rest stays."""
-    return _all_to_torch([value])[0]
-
-
-def _all_to_torch(steps: list[Any]) -> list[Any]:
-    import torch
-
-    # A tensor for each slice: views of one tensor would share autograd's version counter.
-    def one(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return torch.from_numpy(value) if value.dtype.kind in "biufc" else value
-        if isinstance(value, Ragged):
-            return Ragged(one(value.values), one(value.offsets))
-        return {k: one(v) for k, v in value.items()} if isinstance(value, dict) else value
-
-    return [one(step) for step in steps]
-
-
-def _rules(
-    columns: Sequence[str], decoders: Mapping[str, Decoder], options: CollateOptions
-) -> dict[str, Rule]:
-    fill, mask, pad = options.fill or {}, options.mask or (), options.pad or {}
-    for option, names in (("fill", fill), ("mask", mask), ("pad", pad)):
-        for name in names:
-            if name not in columns:
-                shown = ", ".join(map(repr, columns[:20])) + (", ..." if len(columns) > 20 else "")
-                raise ValueError(f"{option} names {name!r}, but the columns are {shown}.")
-    ragged = options.bytes_as == "ragged"
-    return {
-        name: Rule(decoders.get(name), fill.get(name, NO_FILL), name in mask, pad.get(name), ragged)
-        for name in columns
-    }
-
-
-def _describe(empty: Any, decoder: Decoder | None) -> Any:
-    """The specs of an output, from its form when it has no rows and the decoder that fills it."""
-    if isinstance(empty, dict):
-        return {name: _describe(field, decoder) for name, field in empty.items()}
-    if isinstance(empty, Ragged):
-        return Ragged(_describe(empty.values, decoder), Spec(np.dtype(np.int64), (None,)))
-    # With no rows, an axis that only the data can tell has come out as 0.
-    shape = tuple(axis or None for axis in empty.shape)
-    if decoder:
-        return Spec(decoder.dtype, None if decoder.shape is None else shape)
-    return Spec(empty.dtype, shape)

@@ -11,7 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.collate.batches import VALID, CollateOptions, Collator, Spec
+from recordfeed.collate.batches import VALID, Collator
+from recordfeed.collate.options import CollateOptions
+from recordfeed.collate.specs import Spec
 from recordfeed.core.meter import Meter
 from recordfeed.decoders.base import Decoder
 from recordfeed.feed.assembler import Assembler

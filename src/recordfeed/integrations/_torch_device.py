@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from recordfeed.collate.batches import to_torch
+from recordfeed.collate.to_torch import to_torch
 from recordfeed.feed.base import Produced, started_ahead
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from recordfeed.collate.batches import Spec
 from recordfeed.collate.ragged import Ragged
+from recordfeed.collate.specs import Spec
 from recordfeed.feed.feed import Feed
 
 __all__ = ["to_dataset"]

@@ -15,8 +15,8 @@ import pyarrow as pa
 import torch
 import torch.utils.data
 
-from recordfeed.collate.batches import to_torch
 from recordfeed.collate.ragged import Ragged
+from recordfeed.collate.to_torch import to_torch
 from recordfeed.core.arrays import objects
 from recordfeed.core.arrow import serialized
 from recordfeed.core.damage import Place

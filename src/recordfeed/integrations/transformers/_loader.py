@@ -12,7 +12,8 @@ from accelerate.state import GradientState
 from accelerate.utils import recursively_apply
 from transformers.trainer_pt_utils import find_batch_size
 
-from recordfeed.collate.batches import VALID, to_torch
+from recordfeed.collate.batches import VALID
+from recordfeed.collate.to_torch import to_torch
 from recordfeed.feed.base import BaseFeed
 from recordfeed.integrations.transformers._packed import BOUNDARIES, IGNORED
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.collate.batches import CollateOptions, Collator
+from recordfeed.collate.batches import Collator
 from recordfeed.collate.columns import Rule
+from recordfeed.collate.options import CollateOptions
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, Error, SchemaError
 from recordfeed.core.options import check_choice
