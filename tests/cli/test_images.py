@@ -140,6 +140,13 @@ def test_records_that_are_bare_images_are_shrunk():
     assert list(rf.open("out").records()) == [shrunk(JPEG)]
 
 
+def test_an_animated_png_is_reported_and_keeps_its_frames():
+    data = encoded(PHOTO, "PNG", save_all=True, append_images=[PIL.Image.fromarray(~PHOTO)])
+    rf.write([{"image": data}], "in")
+    assert "it has 2 frames" in ok("convert", "in", "out", "--image-side", 20).err
+    assert rf.open("out")[0]["image"] == data
+
+
 def test_an_image_that_is_small_enough_keeps_its_bytes():
     assert shrunk(JPEG, side=40) == JPEG
 

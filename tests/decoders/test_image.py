@@ -179,6 +179,47 @@ def test_a_mask_keeps_its_indices_and_follows_its_image(format):
         assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_colour_tiff_lies_as_its_mask_does(orientation):
+    tags = {"tiffinfo": {274: orientation}}
+    colour, grey = (saved(image, "TIFF", **tags) for image in (SMALL, SMALL.getchannel(0)))
+    assert_array_equal(rf.Image()(colour), opened(colour))
+    assert_array_equal(rf.Image()(colour)[..., 0], rf.Image()(grey))
+
+
+@pytest.mark.parametrize("side", [3, 5])
+def test_a_tiff_of_planes_has_its_channels_last(side):
+    planes = np.arange(3 * side**2, dtype=np.uint8).reshape(3, side, side)
+    data = imagecodecs.tiff_encode(planes, photometric="rgb", planarconfig="separate")
+    assert_array_equal(rf.Image()(data), planes.transpose(1, 2, 0))
+
+
+def test_a_jpeg_of_12_bits_is_scaled_from_its_own_range():
+    data = imagecodecs.jpeg8_encode(np.full((8, 8), 3072, np.uint16), level=100, bitspersample=12)
+    found = [rf.Image(dtype=dtype)(data)[0, 0] for dtype in (None, "uint8", "float32")]
+    assert found == [3072, 192, pytest.approx(0.75, abs=1e-3)]
+
+
+def test_a_wrong_colour_profile_is_not_logged(caplog):
+    assert_array_equal(rf.Image()(saved(SMALL, "PNG", icc_profile=b"wrong" * 40)), SMALL)
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: data.replace(b"\xff\xda", b"\0\0\0\xff\xda"),
+        lambda data: data.replace(b"JFIF\0\1", b"JFIF\0\3"),
+        lambda data: data[:-2] + b"\1" * 40 + data[-2:],
+        lambda data: data + data[:99],
+    ],
+)
+def test_a_jpeg_of_which_libjpeg_only_warns_has_the_pixels_of_a_clean_one(spoil):
+    image = rf.Image(size=(47, 61), channels=3, crop=rf.RandomCrop(), flip=0.5)
+    clean = FILES["4:2:0"]
+    assert_array_equal(batch(image, [spoil(clean)] * 9), batch(image, [clean] * 9))
+
+
 def test_random_boxes_have_torchvisions_distribution():
     data = saved(PIL.Image.new("L", (500, 375)))
     found, is_flipped = boxes(data, len(KEYS), size=(8, 8), crop=rf.RandomCrop(), flip=0.25)

@@ -30,6 +30,7 @@ class Header(NamedTuple):
     has_palette: bool = False
     is_plain_jpeg: bool = False
     has_one_scan: bool = False
+    spare_bits: int = 0  # of the 16 in which a deep JPEG's values come
 
 
 def image_format(data: bytes) -> str | None:
@@ -57,6 +58,17 @@ def read_header(data: bytes) -> Header | None:
     return None
 
 
+def without_profile(png: bytes) -> bytes:
+    """Many colour profiles are slightly wrong, and libpng would log that at every decode."""
+    at = 8
+    while (chunk := png[at + 4 : at + 8]) not in (b"IDAT", b""):
+        end = at + 12 + int.from_bytes(png[at : at + 4], "big")
+        if chunk == b"iCCP":
+            return png[:at] + png[end:]
+        at = end
+    return png
+
+
 def _png(data: bytes) -> Header | None:
     chunk, width, height, depth, colour = struct.unpack_from(">4sIIBB", data, 12)
     channels = _PNG_CHANNELS.get(colour, 4)
@@ -77,7 +89,8 @@ def _jpeg(data: bytes) -> Header | None:
             pixel_bytes = channels * (2 if depth > 8 else 1) if channels in (1, 3) else None
             is_plain = bool(pixel_bytes) and depth == 8 and frame <= 0xC2
             is_one = frame & 3 != 2 and data[at + 4] == channels  # not progressive, nor by channel
-            return Header(header.width, header.height, pixel_bytes, False, is_plain, is_one)
+            spare = 16 - depth if depth > 8 else 0
+            return Header(header.width, header.height, pixel_bytes, False, is_plain, is_one, spare)
         if marker in _JPEG_FRAMES and not header:
             depth, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
             header, frame = Header(width, height), marker

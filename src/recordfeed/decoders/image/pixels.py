@@ -10,19 +10,20 @@ import functools
 import importlib
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from recordfeed import _native
 from recordfeed.core.arrays import Array, check_size
-from recordfeed.decoders.image.header import image_format, read_header
+from recordfeed.decoders.image.header import image_format, read_header, without_profile
 
 # Named, because some of Pillow's other readers start programs on what the data holds.
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM")
 _DEEP_CODECS = {"TIFF": "tiff_decode", "JPEG2000": "jpeg2k_decode"}
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
+ORIENTATION, _PLANAR = 274, 284  # tags of TIFF and EXIF
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -46,7 +47,10 @@ def decode(data: bytes, limit: int, shrink: int = 1, as_indices: bool = False) -
         image.draft(None, (header.width // shrink, header.height // shrink))
         return np.asarray(image)
     codecs = library("imagecodecs")
-    pixels: Array = codecs.png_decode(data) if format == "PNG" else codecs.jpeg8_decode(data)
+    is_png = format == "PNG"
+    pixels: Array = (
+        codecs.png_decode(without_profile(data)) if is_png else codecs.jpeg8_decode(data)
+    )
     return pixels
 
 
@@ -139,7 +143,7 @@ def _decode_other(data: bytes, limit: int, as_indices: bool) -> Array:
     if image.format in _DEEP_CODECS and image.mode in ("RGB", "RGBA"):
         # Pillow would cut 16-bit colour to 8 bits.
         deep: Array = getattr(library("imagecodecs"), _DEEP_CODECS[image.format])(data)
-        return deep if deep.shape[:2] == image.size[::-1] else np.moveaxis(deep, 0, 2).copy()
+        return _as_pillow_lays_out(deep, image.tag_v2) if image.format == "TIFF" else deep
     if image.mode == "CMYK" and image.format in ("JPEG", "MPO") and "adobe" not in image.info:
         # Only Adobe's marker says that the inks are stored inverted, but Pillow always thinks so.
         image = library("PIL.ImageChops").invert(image)
@@ -148,6 +152,16 @@ def _decode_other(data: bytes, limit: int, as_indices: bool) -> Array:
         image = image.convert("L" if image.mode == "1" else colour)
     pixels = np.asarray(image)
     return pixels.astype(pixels.dtype.newbyteorder("="))
+
+
+def _as_pillow_lays_out(pixels: Array, tags: Mapping[int, Any]) -> Array:
+    """A colour TIFF must lie as its grey or palette mask does, which Pillow turns upright."""
+    if tags.get(_PLANAR) == 2:
+        pixels = np.moveaxis(pixels, 0, 2)
+    turn = tags.get(ORIENTATION)
+    pixels = pixels.swapaxes(0, 1) if turn in (5, 6, 7, 8) else pixels
+    down, across = (-1 if turn in turns else 1 for turns in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(pixels[::down, ::across])
 
 
 @functools.cache

@@ -126,6 +126,9 @@ class Recipe:
 
     def _pixels(self, data: bytes, shrink: int) -> Array:
         pixels = images.decode(data, self.max_bytes, shrink, self.palette == "indices")
+        is_scaled = self.dtype is not None and self.dtype != np.uint16
+        if is_scaled and pixels.dtype == np.uint16 and (header := read_header(data)):
+            pixels <<= header.spare_bits
         if self.channels is not None:
             pixels = images.with_channels(pixels, self.channels)
         elif pixels.ndim == 2 and self.has_axis:

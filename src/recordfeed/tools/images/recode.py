@@ -12,7 +12,6 @@ from recordfeed.core.arrays import Array
 from recordfeed.decoders.image import pixels as images
 from recordfeed.decoders.image.decoder import Image
 
-_ORIENTATION = 0x0112
 _FEW_COLOURS = 32
 _FLAT_SHARE = 0.9
 
@@ -31,6 +30,8 @@ def shrunk(data: bytes, side: int, quality: int, is_labels: bool) -> bytes:
     if image.format in ("JPEG", "MPO"):
         return _jpeg(Image(size=(height, width))(data), quality, image)
     pixels = Image()(data)
+    if getattr(image, "is_animated", False):  # a PNG, of which that was the first frame
+        raise ValueError(f"it has {image.n_frames} frames, and shrinking would keep only one")
     if image.mode in ("P", "1"):
         return _saved(image.resize((width, height), 0), image.format, {"optimize": False})
     is_lossy = image.format == "AVIF" or (image.format == "WEBP" and not _is_lossless_webp(data))
@@ -63,10 +64,10 @@ def _is_lossless_webp(data: bytes) -> bool:
 def _jpeg(pixels: Array, quality: int, stored: Any) -> bytes:
     """Through imagecodecs, which releases the GIL. Of the metadata it keeps which way is up."""
     data = bytes(images.library("imagecodecs").jpeg8_encode(pixels, level=quality))
-    if (orientation := stored.getexif().get(_ORIENTATION)) not in range(2, 9):
+    if (orientation := stored.getexif().get(images.ORIENTATION)) not in range(2, 9):
         return data
     exif = images.library("PIL.Image").Exif()
-    exif[_ORIENTATION] = orientation
+    exif[images.ORIENTATION] = orientation
     segment: bytes = exif.tobytes()
     return data[:2] + struct.pack(">HH", 0xFFE1, len(segment) + 2) + segment + data[2:]
 
