@@ -19,6 +19,8 @@ namespace {
 constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kIdleBytes = 96 << 20;
 constexpr size_t kMaxIdleBlocks = 512;
+// Only shuffle windows take this much. The pool then sets the process's peak, and so wastes less.
+constexpr size_t kLargePoolBytes = 384 << 20;
 
 struct Block {
   void* data;
@@ -85,14 +87,21 @@ class Pool {
   // The newest idle block that fits without much waste, as it is the likeliest to be in cache.
   Block take(size_t size) {
     std::unique_lock lock(mutex_);
+    const size_t fresh = rounded(size);
+    const size_t most = peak_bytes_ > kLargePoolBytes ? fresh + fresh / 8 : size + size / 2;
     for (size_t i = idle_.size(); i-- > 0;) {
       const Block block = idle_[i];
-      if (block.size < size || block.size > size + size / 2) continue;
+      if (block.size < size || block.size > most) continue;
       remove(i);
       return lent(block);
     }
+    // Blocks that fit nothing would otherwise lie on top of the peak.
+    while (!idle_.empty() &&
+           lent_bytes_ + idle_bytes_ + fresh > std::max(peak_bytes_, kLargePoolBytes)) {
+      free_oldest(lock);
+    }
     lock.unlock();
-    const Block block = from_system(rounded(size));
+    const Block block = from_system(fresh);
     lock.lock();
     return lent(block);
   }
@@ -105,11 +114,7 @@ class Pool {
       return to_system(block);
     }
     while (idle_bytes_ + block.size > most_idle_bytes() || idle_.size() == kMaxIdleBlocks) {
-      const Block oldest = idle_.front();
-      remove(0);
-      lock.unlock();
-      to_system(oldest);
-      lock.lock();
+      free_oldest(lock);
     }
     idle_.push_back(block);
     idle_bytes_ += block.size;
@@ -133,6 +138,14 @@ class Pool {
   // to the peak, and ends when the reading does.
   size_t most_idle_bytes() const {
     return kIdleBytes + std::min(lent_bytes_, peak_bytes_ - lent_bytes_);
+  }
+
+  void free_oldest(std::unique_lock<std::mutex>& lock) {
+    const Block oldest = idle_.front();
+    remove(0);
+    lock.unlock();
+    to_system(oldest);
+    lock.lock();
   }
 
   void remove(size_t index) {
