@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import imagecodecs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -142,6 +143,19 @@ def test_convert_on_the_cluster_gives_the_same_shards(address, data, out):
     assert sorted(os.listdir("ray")) == sorted(os.listdir("local"))
     for ours, theirs in zip(there, here, strict=True):
         assert rf.open(ours).to_arrow() == rf.open(theirs).to_arrow()
+
+
+def test_images_are_shrunk_and_checked_on_the_cluster(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photo = imagecodecs.jpeg8_encode(np.zeros((40, 60, 3), np.uint8))
+    rf.write([{"id": i, "image": b"<html>" if i == 7 else photo} for i in range(20)], "in@2")
+    there = ok("convert", "in@2", "ray@3", "--image-side", 20, "--engine", "ray")
+    assert "in-00000-of-00002: record 7 " in there.err and "copied as it is" in there.err
+    ok("convert", "in@2", "local@3", "--image-side", 20)
+    assert list(rf.open("ray@3").records()) == list(rf.open("local@3").records())
+    assert rf.Image()(rf.open("ray@3")[0]["image"]).shape == (20, 30, 3)
+    checked = run("verify", "ray@3", "--decode", "--engine", "ray")
+    assert (checked.status, checked.out) == (1, run("verify", "ray@3", "--decode").out)
 
 
 def test_an_error_on_a_worker_is_told_plainly(address, tmp_path):
