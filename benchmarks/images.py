@@ -2,7 +2,7 @@
 
 The files model ImageNet's training set. Every contender draws torchvision's box, decodes only that
 part, and gives endless batches of 64 with their labels. Each runs in a process of its own,
-over endless epochs. Ours shuffles globally, and the others in a buffer of 1,000.
+over endless epochs. Ours has shuffle=True unless it says otherwise; the others, a buffer of 1,000.
 DALI runs on the CPU, from the environment .venv-dali.
 """
 
@@ -80,12 +80,13 @@ def files(folder, suffix="tfrecord"):
     return sorted(map(str, Path(folder).glob(f"*.{suffix}")))
 
 
-def ours(folder, as_floats=False, shuffle="global"):
+def ours(folder, as_floats=False, shuffle=True, **options):
     import recordfeed as rf
 
     floats = {"dtype": "float32", "layout": "CHW", "mean": 0.45, "std": 0.225} if as_floats else {}
     image = rf.Image(size=(SIDE, SIDE), channels=3, crop=rf.RandomCrop(), flip=0.5, **floats)
-    feed = rf.open(files(folder), decode={IMAGE: image}).feed(BATCH, shuffle=shuffle, tail="drop")
+    dataset = rf.open(files(folder), decode={IMAGE: image})
+    feed = dataset.feed(BATCH, shuffle=shuffle, tail="drop", **options)
     return ((batch[IMAGE], batch[LABEL]) for batch in feed.repeat())
 
 
@@ -147,14 +148,22 @@ def dali(folder, antialias):
         yield np.asarray(images.as_tensor()), labels.as_array()
 
 
+GLOBAL, SHRUNK = 'recordfeed, shuffle="global"', "recordfeed, after --image-side 256"
+LEADERS = {"recordfeed": "Lead", GLOBAL: 'With "global"', SHRUNK: "After shrinking"}
 CONTENDERS = {
-    "recordfeed": (ours, "original", False),
-    "recordfeed, as normalised float32 CHW": (ours, "original", True),
-    "recordfeed, after shrinking to 256": (ours, "shrunk", False),
-    "tf.data, not antialiased": (tf_data, "original", False),
-    "tf.data": (tf_data, "original", True),
-    "DALI, not antialiased": (dali, "original", False),
-    "DALI": (dali, "original", True),
+    "recordfeed": (ours, "original", {}),
+    GLOBAL: (ours, "original", {"shuffle": "global"}),
+    "recordfeed, as normalised float32 CHW": (ours, "original", {"as_floats": True}),
+    SHRUNK: (ours, "shrunk", {}),
+    "tf.data, not antialiased": (tf_data, "original", {"antialias": False}),
+    "tf.data": (tf_data, "original", {"antialias": True}),
+    "DALI, not antialiased": (dali, "original", {"antialias": False}),
+    "DALI": (dali, "original", {"antialias": True}),
+}
+SHUFFLES = {
+    "shuffle=True": {},
+    "shuffle=True, in windows of 128 MiB": {"window_bytes": 128 << 20},
+    'shuffle="global"': {"shuffle": "global"},
 }
 
 
@@ -165,8 +174,8 @@ def counts(batches):
 
 
 def serve(name: str, folder: str) -> None:
-    reader, _, option = CONTENDERS[name]
-    apart.serve(counts(reader(folder, option)))
+    reader, _, options = CONTENDERS[name]
+    apart.serve(counts(reader(folder, **options)))
 
 
 def speeds(folders: dict[str, Path]):
@@ -177,25 +186,25 @@ def speeds(folders: dict[str, Path]):
     with apart.started(commands) as contenders:
         rates = harness.steady(contenders, seconds=2 * harness.SECONDS, rounds=ROUNDS)
         for name, rate in rates.items():
-            leads = (rates[n] / rate for n in ("recordfeed", "recordfeed, after shrinking to 256"))
-            texts = f"{rate:,.0f}", f"{contenders[name].per_cpu_second:,.0f}"
-            yield name, *texts, *(f"{lead:.2f}x" for lead in leads)
+            own = contenders[name]
+            costs = (f"{each:,.0f}" for each in (rate, own.per_cpu_second, own.peak_megabytes))
+            yield name, *costs, *(f"{rates[leader] / rate:.2f}x" for leader in LEADERS)
 
 
-def peak(folder: Path, copies: int, shuffle: str | bool = "global") -> str:
+def peak(folder: Path, copies: int, options: dict) -> str:
+    """Over two epochs of one copy, which is more than three of the default windows."""
     with tempfile.TemporaryDirectory() as many:
         for number, path in enumerate(files(folder) * copies):
             os.symlink(path, f"{many}/{number}.tfrecord")
-        batches = f"images.ours({many!r}, shuffle={shuffle!r})"
-        code = f"import images\nfor _ in zip(range(160), {batches}): pass"
+        steps, batches = 2 * PHOTOS * COPIES // BATCH, f"images.ours({many!r}, **{options!r})"
+        code = f"import images\nfor _ in zip(range({steps}), {batches}): pass"
         return f"{harness.peak_memory(code)[1]:.0f} MB"
 
 
 def costs(folder: Path):
-    yield "Time with the GIL held", f"{harness.gil_share(lambda: counts(ours(folder))):.1%}"
-    yield "Peak memory", peak(folder, 1)
-    yield "Peak memory on ten times the data", peak(folder, 10)
-    yield "The same, with shuffle=True and its windows", peak(folder, 10, True)
+    for name, options in SHUFFLES.items():
+        share = harness.gil_share(lambda options=options: counts(ours(folder, **options)))
+        yield name, f"{share:.1%}", peak(folder, 1, options), peak(folder, 10, options)
 
 
 def main() -> None:
@@ -209,9 +218,10 @@ def main() -> None:
         "original": original,
         "shrunk": workloads.folder("imagenet-256", partial(shrink, original)),
     }
-    header = "Reader", "A second", "A CPU second", "recordfeed's lead", "After shrinking"
+    header = "Reader", "A second", "A CPU second", "Peak MB", *LEADERS.values()
     harness.table("Images, antialiased unless it says otherwise", header, speeds(folders))
-    harness.table("Other costs", ["", ""], costs(original))
+    header = "Order", "Time with the GIL held", "Peak memory", "On ten times the data"
+    harness.table("What recordfeed's shuffles cost", header, costs(original))
 
 
 if __name__ == "__main__":
