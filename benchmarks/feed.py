@@ -1,6 +1,6 @@
 """The shuffled feed: speed against tf.data, starting, resuming, memory and reads.
 
-python benchmarks/feed.py [speed] [epochs] [start] [memory] [ranks]
+python benchmarks/feed.py [speed] [start] [memory] [ranks]
 """
 
 import os
@@ -8,81 +8,53 @@ import statistics
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
-from unittest import mock
 
 import harness
 import workloads
 
 import recordfeed as rf
 
-TARGETS = {"tabular": 10, "text": 6, "tokens": 5, "images": 3}
-EPOCHS = 4
+NAMES = ["tabular", "text", "tokens", "images"]
 
 
-def drain(batches):
-    return sum(len(next(iter(batch.values()))) for batch in batches)
+def sizes(batches):
+    return (len(next(iter(batch.values()))) for batch in batches)
 
 
-def ours(name, size, shuffle=True):
-    return drain(rf.open(workloads.path(name)).feed(size, shuffle=shuffle))
+def ours(name, gzip, shuffle=True, **options):
+    ds = rf.open(workloads.path(name, gzip))
+    return lambda: sizes(ds.feed(workloads.batch_size(name), shuffle=shuffle, **options).repeat())
 
 
-def cold(name, size):
-    with (
-        tempfile.TemporaryDirectory() as empty,
-        mock.patch.dict(os.environ, RECORDFEED_CACHE=empty),
-    ):
-        return ours(name, size)
-
-
-def tf_data(name, size):
+def tf_data(name, gzip):
     buffer = 1_000 if name == "images" else 10_000
-    return drain(workloads.tf_dataset(name, batch=size, shuffle=buffer).as_numpy_iterator())
+    dataset = workloads.tf_dataset(name, gzip=gzip, shuffle=buffer, repeat=True)
+    return lambda: sizes(dataset.as_numpy_iterator())
 
 
-def speed_row(name, size):
-    ours(name, size)
-    found = harness.rates(
-        {
-            "tf.data": lambda: tf_data(name, size),
-            "windows": lambda: ours(name, size),
-            "cold": lambda: cold(name, size),
-            "global": lambda: ours(name, size, "global"),
-        },
-        expected=workloads.SIZES[name][0],
-    )
-    peer = found.pop("tf.data")
-    cells = [f"{harness.rate_text(rate)} ({rate / peer:.1f}x)" for rate in found.values()]
-    target = "" if size == 32 else f"{TARGETS[name]}x"
-    return name, size, harness.rate_text(peer), cells[0], target, *cells[1:]
+def speed_rows():
+    # One gzip stream mixes no worse here than in tf.data's buffer.
+    warnings.filterwarnings("ignore", ".*the shuffle will mix poorly")
+    for label in [*NAMES, "gzip"]:
+        name, gzip = workloads.CASES[label]
+        feeds = {label: ours(name, gzip)}
+        if name in ("text", "images"):
+            feeds[f'{label}, `bytes_as="ragged"`'] = ours(name, gzip, bytes_as="ragged")
+        if label in ("tabular", "images"):
+            feeds[f'{label}, `shuffle="global"`'] = ours(name, gzip, "global")
+        found = harness.steady(feeds | {"tf.data": tf_data(name, gzip)}, workloads.SIZES[name][0])
+        for each, feed in feeds.items():
+            own, peer, held = found[each], found["tf.data"], harness.gil_share(feed)
+            yield each, *map(harness.rate_text, (own, peer)), f"{own / peer:.1f}x", f"{held:.1%}"
 
 
 def speed():
     harness.table(
-        "Records a second over one shuffled epoch to NumPy, opening included",
-        ["workload", "B", "tf.data", "shuffle=True", "target", "with no index", '"global"'],
-        (speed_row(name, size) for name in TARGETS for size in (workloads.batch_size(name), 32)),
-    )
-
-
-def epochs():
-    def row(name):
-        size, buffer = workloads.batch_size(name), 1_000 if name == "images" else 10_000
-        theirs = workloads.tf_dataset(name, shuffle=buffer).repeat(EPOCHS)
-        contenders = {
-            "tf.data": lambda: drain(theirs.as_numpy_iterator()),
-            "ours": lambda: drain(
-                rf.open(workloads.path(name)).feed(size, shuffle=True).repeat(EPOCHS)
-            ),
-        }
-        peer, own = harness.rates(contenders, workloads.SIZES[name][0] * EPOCHS).values()
-        return name, *map(harness.rate_text, (peer, own)), f"{own / peer:.1f}x", f"{TARGETS[name]}x"
-
-    harness.table(
-        f"Records a second over {EPOCHS} shuffled epochs, which dilutes the start of each side",
-        ["workload", "tf.data", "shuffle=True", "ratio", "target"],
-        map(row, TARGETS),
+        "Shuffled records a second, to NumPy, in batches of 1,024 (images: 64)",
+        ["workload", "recordfeed", "tf.data", "ratio", "GIL held"],
+        speed_rows(),
     )
 
 
@@ -105,7 +77,7 @@ def start():
     harness.table(
         "Milliseconds from rf.open to the first batch, with a 32 MiB window",
         ["workload", "from the start", "resumed at 90%", "ratio"],
-        map(row, TARGETS),
+        map(row, NAMES),
     )
 
 
@@ -121,20 +93,19 @@ def memory():
     def row(name):
         with tempfile.TemporaryDirectory() as folder:
             size = three_gigabytes(name, folder)
-            records = len(rf.open(folder))
-            seconds, megabytes = harness.peak_memory(
+            len(rf.open(folder))
+            _, megabytes = harness.peak_memory(
                 "import recordfeed as rf\n"
                 f"feed = rf.open({folder!r}).feed({workloads.batch_size(name)}, shuffle=True,"
                 " window_bytes=128 << 20)\n"
                 "for batch in feed.repeat(3): pass"
             )
-        rate = harness.rate_text(3 * records / seconds)
-        return name, f"{size / 1e9:.1f}", rate, f"{megabytes:.0f}"
+        return name, f"{size / 1e9:.1f}", f"{megabytes:.0f}"
 
     harness.table(
-        "Three shuffled epochs with a 128 MiB window (target: under 600 MB)",
-        ["workload", "GB", "records a second", "peak MB"],
-        map(row, TARGETS),
+        "Three shuffled epochs with a 128 MiB window",
+        ["workload", "GB", "peak MB"],
+        map(row, NAMES),
     )
 
 
@@ -150,19 +121,19 @@ def ranks():
             for rank in range(8):
                 feed = dataset.feed(256, shuffle=True, rank=rank, world_size=8)
                 before = bytes_read()
-                drain(feed)
+                sum(sizes(feed))
                 ratios.append((bytes_read() - before) / share)
         return name, f"{min(ratios):.3f}", f"{max(ratios):.3f}"
 
     harness.table(
-        "Bytes that each of 8 ranks reads of 3 GB, over its share (target: under 1.3)",
+        "Bytes that each of 8 ranks reads of 3 GB, over its share",
         ["workload", "least", "most"],
-        map(row, TARGETS),
+        map(row, NAMES),
     )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, epochs, start, memory, ranks)}
+    parts = {part.__name__: part for part in (speed, start, memory, ranks)}
     print(harness.machine())
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

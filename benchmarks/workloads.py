@@ -40,6 +40,8 @@ SCHEMAS = {
     },
 }
 SCHEMAS["scrambled"] = SCHEMAS["tabular"]
+# label -> (name, whether the file is gzip)
+CASES = {name: (name, False) for name in SIZES} | {"gzip": ("tabular", True)}
 
 
 def _rows(name, count):
@@ -141,7 +143,7 @@ def arrow_schema(name):
     )
 
 
-def tf_dataset(name, *, gzip=False, batch=None, shuffle=0):
+def tf_dataset(name, *, gzip=False, batch=None, shuffle=0, repeat=False):
     """tf.data at its best: batch first, then parse in parallel, and prefetch."""
     import tensorflow as tf
 
@@ -153,7 +155,7 @@ def tf_dataset(name, *, gzip=False, batch=None, shuffle=0):
     records = tf.data.TFRecordDataset(path(name, gzip), "GZIP" if gzip else "")
     if shuffle:
         records = records.shuffle(shuffle, seed=0)
-    batches = records.batch(batch or batch_size(name))
+    batches = (records.repeat() if repeat else records).batch(batch or batch_size(name))
     parsed = batches.map(
         lambda b: tf.io.parse_example(b, spec), num_parallel_calls=tf.data.AUTOTUNE
     )
