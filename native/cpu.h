@@ -33,7 +33,9 @@ uint64_t highway_hash(Bytes data);
 namespace x86 {
 uint32_t crc32c_sse42(Bytes data);
 uint32_t crc32c_vpclmul(Bytes data);
+uint32_t crc32c_avx512(Bytes data);
 int64_t* decode_varints_avx2(Bytes packed, std::span<int64_t> out);
+int64_t* decode_varints_avx512(Bytes packed, std::span<int64_t> out);
 uint64_t highway_hash_avx2(Bytes data);
 }  // namespace x86
 

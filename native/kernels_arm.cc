@@ -100,6 +100,7 @@ int64_t* decode_varints(Bytes packed, std::span<int64_t> out) {
   uint32_t inside = 0;  // Whether `at` is inside a varint that is already decoded.
   while (end - at >= 32 && full - to >= 32) {
     const uint32_t continues = top_bits(at);
+    prefetch_output(to, 256);
     if ((continues | inside) == 0) {
       for (size_t i = 0; i < 32; i += 8) {
         const uint16x8_t values = vmovl_u8(vld1_u8(at + i));

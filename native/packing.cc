@@ -4,6 +4,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "memory.h"
+
 namespace recordfeed {
 namespace {
 
@@ -109,8 +111,14 @@ void number_segments(const uint8_t* ends, int64_t length, int32_t* ids, int32_t*
     for (auto bits = load<uint64_t>(ends + 8 * word); bits; bits &= bits - 1) {
       const int64_t stop = 64 * word + std::countr_zero(bits) + 1;
       require(stop <= length);
-      std::fill(ids + start, ids + stop, ++id);
-      std::iota(positions + start, positions + stop, int32_t{0});
+      ++id;
+      for (int64_t at = start; at < stop; at += 64) {
+        const int64_t end = std::min(at + 64, stop);
+        prefetch_output(ids + at, 256);
+        prefetch_output(positions + at, 256);
+        std::fill(ids + at, ids + end, id);
+        std::iota(positions + at, positions + end, static_cast<int32_t>(at - start));
+      }
       start = stop;
     }
   }
@@ -189,7 +197,7 @@ void unpack_rows(std::span<const uint8_t* const> rows, Ints widths, int64_t leng
     const uint8_t* from = rows[row];
     for (size_t column = 0; column < columns.size(); ++column) {
       const size_t size = widths[column] * length;
-      copy({from, size}, columns[column] + row * size);
+      copy_far({from, size}, columns[column] + row * size);
       from += size;
     }
     number_segments(from, length, segment_ids + row * length, positions + row * length);
