@@ -16,7 +16,7 @@ from recordfeed.storage.files import ByteStream
 # Reads start small, so that a look at the first record is cheap, and grow to a size that keeps
 # Python's share of the time low while a chunk still fits the processor's cache.
 _FIRST_READ = 128 << 10
-_LARGEST_READ = 4 << 20
+_LARGEST_READ = 8 << 20  # each read holds the GIL for about 0.3 ms
 # A longer record in a compressed stream must be shown to exist before memory is taken for it.
 _TRUSTED_LENGTH = 64 << 20
 
