@@ -177,3 +177,13 @@ def test_remote(folders, s3):  # noqa: F811
     dataset = rf.open(url[: url.rindex("robot/") + 5], decode="auto", storage_options=s3.options)
     assert actions(dataset) == ACTIONS
     assert next(iter(dataset.feed(4)))["observation.image"].shape == (4, 8, 8, 3)
+
+
+def test_what_prepare_saves_serves_as_the_index(folders, tmp_path):
+    def windows(**options):
+        return rf.open(folders[3], split="train", **options).steps(2, episode="episode_index")
+
+    windows().prepare(save=tmp_path / "saved")
+    assert actions(windows(index=tmp_path / "saved")) == actions(windows())
+    with pytest.raises(rf.FormatError, match=r"prepare\(save="):
+        windows(index=folders[3] / "meta/info.json")

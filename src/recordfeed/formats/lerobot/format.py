@@ -37,8 +37,6 @@ class LeRobot(FolderFormat):
             return None
         from recordfeed.formats.parquet.source import open_parquet
 
-        if options.index:
-            raise FormatError("LeRobot has no index, as its footers stand in. Leave index= out.")
         frames = open_parquet(folder.frames, options, damage)
         frames.implied = folder.decoders()
         if videos := folder.videos():

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions, check_choice
 from recordfeed.formats.format import FileWriter, ReadFormat, WriteFormat, WriteOptions
 from recordfeed.source.protocol import Source
-from recordfeed.source.scans.saved import Saved
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
 
@@ -28,11 +26,6 @@ class Parquet(ReadFormat, WriteFormat):
     def open(self, files: Sequence[File], options: ReadOptions, damage: DamageLog) -> Source:
         from recordfeed.formats.parquet.source import open_parquet
 
-        if options.index and not Saved.given(options):
-            raise FormatError(
-                "Parquet has no index, as its footers stand in. Leave index= out, or name a file "
-                "that prepare(save=...) has written."
-            )
         return open_parquet(files, options, damage)
 
     def open_stored(self, file: File, options: ReadOptions, damage: DamageLog) -> Source:

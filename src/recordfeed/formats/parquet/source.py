@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog
+from recordfeed.core.errors import FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
@@ -33,6 +34,7 @@ from recordfeed.source.arrow_block import ArrowBlock
 from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
+from recordfeed.source.scans.saved import Saved
 from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import File
 
@@ -57,6 +59,11 @@ def open_parquet(
     declared: StoreSchema | None = None,
 ) -> ParquetSource:
     """Reads only a store's description. `declared` stands in for the one that it pickles."""
+    if options.index and not Saved.given(options):
+        raise FormatError(
+            "Parquet has no index, as its footers stand in. Leave index= out, or name a file "
+            "that prepare(save=...) has written."
+        )
     if empty := [file.path for file in files if not file.size]:
         others = f" So are {len(empty) - 1} more files." if len(empty) > 1 else ""
         message = f"{empty[0]} is empty, without even a Parquet footer, and gives no rows.{others}"
