@@ -94,6 +94,20 @@ def test_files_that_number_their_classes_differently_have_no_labels(tmp_path):
         assert rf.open(tmp_path).labels == {}
 
 
+def test_a_mix_warns_if_one_number_names_two_classes(tmp_path):
+    def classes(*names):
+        features = datasets.Features(label=datasets.ClassLabel(names=list(names)))
+        return rf.open(save(tmp_path / f"{'-'.join(names)}.parquet", [{"label": 1}], features))
+
+    pets, more, other = classes("cat", "dog"), classes("cat", "dog", "owl"), classes("cat", "owl")
+    with pytest.warns(rf.DataWarning, match="1 is 'dog' in data set 0 of the mix and 'owl' in 2"):
+        rf.mix([pets, more, other]).feed(3)
+    rf.mix([pets, other], source_column="source").feed(2)
+    renumbered = other.map(lambda batch: {"label": batch["label"] * 2})
+    [batch] = rf.mix([pets, more, renumbered]).feed(3)
+    assert sorted(batch["label"]) == [1, 1, 2]
+
+
 def test_auto_decodes_what_datasets_decodes(folder):
     def same(ours, theirs):
         if isinstance(theirs, PIL.Image.Image):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.errors import SchemaError
+from recordfeed.core.errors import DataWarning, SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.core.types import common_field
 from recordfeed.core.warn import warn
@@ -22,6 +23,7 @@ from recordfeed.feed.feed import Feed
 from recordfeed.feed.mix import Mixture, Part
 from recordfeed.feed.named_mix import NamedMixture
 from recordfeed.feed.options import FeedOptions
+from recordfeed.source import metadata
 from recordfeed.source.protocol import Projection
 from recordfeed.source.views.constant import WithConstant
 
@@ -149,6 +151,8 @@ class Mix:
             pair = f"Data sets {labels[0]!r} and {labels[n]!r} of the mix"
             _check_alike(pair, columns[0], columns[n], decoders[0], decoders[n])
             schema = pa.schema(_common_field(pair, f, parts[n].projection.schema) for f in schema)
+        if self._source_column is None:
+            _compare_classes(labels, [part.projection.schema for part in parts])
         named = dict(zip(map(str, labels), parts, strict=True))
         data = (
             NamedMixture(named, checked, self._reweight) if self.names else Mixture(parts, checked)
@@ -209,6 +213,22 @@ def _check_alike(
                 f"{pair} decode {name!r} differently: {one!r} and {other!r}. "
                 "Open both with the same decode=."
             )
+
+
+def _compare_classes(labels: Sequence[str | int], schemas: Sequence[pa.Schema]) -> None:
+    """Warn where one number names two classes. A longer list of names may go on from a shorter."""
+    seen: dict[tuple[str, int], tuple[str, str | int]] = {}
+    for label, schema in zip(labels, schemas, strict=True):
+        for column, names in metadata.labels(schema).items():
+            for number, name in enumerate(names):
+                earlier, owner = seen.setdefault((column, number), (name, label))
+                if earlier != name:
+                    message = (
+                        f"In {column!r}, {number} is {earlier!r} in data set {owner!r} of the mix "
+                        f"and {name!r} in {label!r}. Number the classes alike with map(), or tell "
+                        "the data sets apart with source_column=."
+                    )
+                    return warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _same(one: Any, other: Any) -> bool:
