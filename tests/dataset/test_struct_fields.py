@@ -167,3 +167,35 @@ def test_a_record_whose_field_does_not_decode_can_be_skipped(path):
         batches = list(dataset.feed(1))
     assert [bool(batch["_valid"][0]) for batch in batches] == [True, False, True]
     assert batches[1]["a"]["in"]["raw"][0] in (-10, 10)
+
+
+def test_a_mask_or_a_length_goes_beside_its_own_field_and_replaces_none(tmp_path):
+    struct = {"n": 1, "n_mask": 7, "ids": [1], "ids_length": 7, "n_more": {"m": 2}}
+    pq.write_table(pa.table({"a": [struct]}), tmp_path / "a.parquet")
+    dataset = rf.open(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="adds 'a/n_mask', which is already"):
+        dataset.feed(1, mask=["a/n"])
+    with pytest.raises(ValueError, match="adds 'a/ids_length', which is already"):
+        dataset.feed(1, pad={"a/ids": rf.Pad(0)})
+    [batch] = dataset.select(["a/n", "a/n_more"]).feed(1, mask=["a/n", "a/n_more/m"])
+    assert batch["a"].keys() == {"n", "n_mask", "n_more"}
+    assert batch["a"]["n_more"].keys() == {"m", "m_mask"}
+
+
+def test_a_view_that_takes_whole_columns_says_so(path):
+    dataset = rf.open(path)
+    for view in (
+        lambda: dataset.rename({"a/n": "n"}),
+        lambda: dataset.cast({"a/n": pa.int8()}),
+        lambda: dataset.map(dict, columns=["a/n"]),
+    ):
+        with pytest.raises(rf.SchemaError, match=r"'a/n' is a field of a struct.* Name 'a'"):
+            view()
+
+
+def test_a_feed_of_structs_is_written(path, tmp_path):
+    dataset = rf.open(path).filter(pc.field("id") != 3).select(["a/in", "many/raw"])
+    rf.write(dataset.feed(2, tail="pad"), tmp_path / "b.parquet")
+    assert pq.read_table(tmp_path / "b.parquet").to_pylist() == dataset.to_arrow().to_pylist()
+    rf.write(dataset.feed(2), tmp_path / "b.tfrecord")
+    assert rf.open(tmp_path / "b.tfrecord").to_arrow()["a/in/m"].to_pylist() == [0, 1, 2, 4, 5]

@@ -21,6 +21,7 @@ from recordfeed.collate.stand_ins import replace_rows
 from recordfeed.collate.to_torch import all_to_torch
 from recordfeed.core.arrow import is_list, nulls_of, plain, to_numpy
 from recordfeed.core.damage import Place
+from recordfeed.core.structs import field_names
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Failure, Site, check_decodable
 
@@ -229,7 +230,8 @@ class Collator:
                 added = self._probe(name).keys() - {name}
             except ValueError as error:
                 raise ValueError(f"{name!r} cannot be filled or padded so: {error}.") from None
-            for taken in added & self._rules.keys():
+            beside = field_names(self._schema) if name in self._lifted.paths else ()
+            for taken in added & {*self._rules, *beside}:
                 raise ValueError(
                     f"Padding or masking {name!r} adds {taken!r}, which is already a column. "
                     "Leave that one out with select()."

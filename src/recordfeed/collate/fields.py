@@ -5,6 +5,7 @@ Each is lifted out as a column "a/b", converted as any column is, and put back i
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,8 @@ from recordfeed.core.arrow import is_list
 from recordfeed.core.structs import Path, field_values, fields_of, in_lists, path_of, walk
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.fields import FieldDecoders
+
+_ADDED = re.compile(r"_mask|_length(_\d+)?")
 
 
 class Lifted:
@@ -97,8 +100,9 @@ class Lifted:
                 while isinstance(struct, Ragged):
                     struct, values = struct.values, values.values
             struct[field] = values
-            for key in [k for k in batch if k.startswith(f"{name}_") and k not in self.columns]:
-                struct[field + key.removeprefix(name)] = batch.pop(key)  # its mask and lengths
+            for key in [k for k in batch if k.startswith(name) and k not in self.columns]:
+                if _ADDED.fullmatch(suffix := key.removeprefix(name)):
+                    struct[field + suffix] = batch.pop(key)
         return batch
 
     def into_row(self, row: dict[str, Any]) -> dict[str, Any]:

@@ -77,6 +77,11 @@ class Access:
             if not under and name not in known and self.columns is None:
                 known = dict.fromkeys(source.schema(exact=True).names)  # a sample may miss one
             if not under and name not in known:
+                if len(path := self.path(name)) > 1:
+                    raise SchemaError(
+                        f"{name!r} is a field of a struct, and this takes whole columns. Name "
+                        f"{path[0]!r}; select() can first leave out its other fields."
+                    )
                 raise stream.unknown_column(name, list(known))
             pairs += [(name, column) for column in under or [name]]
         return pairs

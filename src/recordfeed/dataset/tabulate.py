@@ -54,6 +54,8 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         raise SchemaError(f"A column's name must be a string, not {name!r}.")
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if isinstance(values, Mapping) and values:  # a struct, as a feed gives it
+        return from_columns(values).to_struct_array().combine_chunks()
     if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
     if hasattr(values, "offsets") and hasattr(values, "values"):  # rf.Ragged
