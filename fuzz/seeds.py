@@ -62,14 +62,18 @@ def tensor():
 
 
 def chunks():
-    def chunk(is_transposed, count, size, codec, first, rest):
-        head = struct.pack("<BBHH", is_transposed, RANDOM.randrange(90), count, size)
+    def chunk(is_transposed, count, size, codec, first, rest, large_at=0):
+        kind = is_transposed | large_at << 1
+        head = struct.pack("<BBHH", kind, RANDOM.randrange(90), count, size)
         return head + codec + varint(len(first)) + first + rest
 
     yield chunk(False, 3, 6, b"\0", b"\1\2\3", b"abbccc")
     yield chunk(False, 1, 300, b"z", b"\2ab", varint(300) + b"abc")
     yield chunk(False, 2, 4, b"b", b"\2\2\2", b"\4abcd")
     yield chunk(False, 1, 4, b"s", b"\1\1\4", b"\4\4abcd")
+    yield chunk(False, 1, 8194, b"\0", b"", b"ab", large_at=2)
+    raw_blocks = bytes.fromhex("28b52ffd 60021f 000001 110000")
+    yield chunk(False, 1, 8194, b"z", b"", varint(8194) + raw_blocks + b"ab", large_at=14)
     about, entry = field(1, b"\x08\1\x10\1\x18\2"), b"\x08\x40\x10\5\x18\2"
     yield chunk(False, 2, 14, b"\0", bytes([8, 6]), about + entry)
     # A record that is no message, and one with a message of each wire type but groups inside it.
