@@ -159,6 +159,7 @@ class Machine {
         return marks_.pop_back();
       default:
         if (state.tag % 8 == kMessageEnd) {
+          require(2 * marks_.size() < size_);  // Each will make a tag and a length.
           return marks_.push_back({values_.size(), state.tag - kMessageEnd + kSized});
         }
         prepend_value(state);

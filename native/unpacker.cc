@@ -11,6 +11,9 @@ constexpr BadChunk kChecksum{"fails its checksum"};
 constexpr BadChunk kTooLarge{
     "is in a chunk that claims more bytes than it can hold, or over 4 GiB"};
 
+// Of a transposed chunk's header, which takes up to 32 times its size once it is parsed.
+constexpr uint64_t kMaxStatesBytes = 64 << 20;
+
 // The most that a stored byte can become.
 uint64_t best_ratio(uint8_t codec) {
   return codec == kSnappy ? 22 : codec == kZstd ? 1 << 15 : 1 << 22;
@@ -36,6 +39,13 @@ void noting_fault(const char*& fault, Work work) {
   } catch (const BadChunk& bad) {
     fault = bad.reason;
   }
+}
+
+// As seal_frame, with zeros for the checksums.
+void blank_frame(uint8_t* frame, size_t length) {
+  store<uint64_t>(frame, length);
+  store<uint32_t>(frame + 8, 0);
+  store<uint32_t>(frame + kHeaderBytes + length, 0);
 }
 
 // The integers in a message's first three fields.
@@ -64,12 +74,11 @@ std::vector<int64_t> claimed_sizes(Bytes data, Ints starts, Ints stops) {
 }
 
 Unpacker::Unpacker(Bytes data, Ints starts, Ints stops, Ints counts, bool check)
-    : chunks_(starts.size()), spare_(data.size()) {
+    : chunks_(starts.size()), data_(data), check_(check) {
   if (counts.size() != starts.size()) throw std::invalid_argument("Each start needs a count.");
   each_stretch(data, starts, stops, [&](size_t i, Stretch stretch) {
-    uint8_t* spare = spare_.data() + (stretch.data.data() - data.data());
     chunks_[i].count = counts[i];
-    noting_fault(chunks_[i].fault, [&] { open(stretch, i, check, spare); });
+    noting_fault(chunks_[i].fault, [&] { open(stretch, i); });
   });
 }
 
@@ -83,17 +92,27 @@ Unpacker::Piece Unpacker::piece_of(Bytes stored, uint8_t codec, uint64_t most) {
   return {cursor.rest, size, codec};
 }
 
-void Unpacker::open(Stretch stretch, size_t number, bool check, uint8_t* spare) {
+Bytes Unpacker::checked_data(Stretch stretch, const Header& header, uint8_t* spare) const {
+  const Bytes data = stretch.read(after(stretch.start, sizeof(Header)), header.data_size, spare);
+  if (check_ && kernels.highway_hash(data) != header.data_hash) throw kChecksum;
+  if (check_ && !stretch.blocks_hold(stretch.start, header.end(stretch.start))) throw kChecksum;
+  return data;
+}
+
+void Unpacker::open(Stretch stretch, size_t number) {
   Chunk& chunk = chunks_[number];
   const auto header = stretch.header(stretch.start);
   if (!header || header->hash != header->own_hash()) throw kChecksum;
-  const uint64_t end = header->end(stretch.start);
-  if (end > stretch.end() || header->count() != chunk.count) {
+  if (header->end(stretch.start) > stretch.end() || header->count() != chunk.count) {
     throw BadChunk{"is in a chunk that is not as the file's table describes it"};
   }
-  Cursor data{stretch.read(after(stretch.start, sizeof(Header)), header->data_size, spare)};
-  if (check && kernels.highway_hash(data.rest) != header->data_hash) throw kChecksum;
-  if (check && !stretch.blocks_hold(stretch.start, end)) throw kChecksum;
+  if (std::vector<Run> runs = verbatim_runs(stretch, *header); !runs.empty()) {
+    chunk.size = header->decoded_size;
+    chunk.is_verbatim = true;
+    return verbatim_.push_back({stretch, *header, std::move(runs)});
+  }
+  if (!spare_.data()) spare_ = Buffer(data_.size());
+  Cursor data{checked_data(stretch, *header, spare_.data() + (stretch.data.data() - data_.data()))};
   if (chunk.count == 0) return;
   if ((chunk.size = header->decoded_size) > kMaxChunkBytes) throw kTooLarge;
 
@@ -105,7 +124,8 @@ void Unpacker::open(Stretch stretch, size_t number, bool check, uint8_t* spare) 
   const Bytes first = data.take(data.varint());
   if (type == kTransposed) {
     // A few bytes describe each state, and each state makes a byte or leads to those that do.
-    const Piece states = piece_of(first, codec, 64 * (chunk.size + chunk.count) + 4096);
+    const uint64_t most = std::min(64 * (chunk.size + chunk.count) + 4096, kMaxStatesBytes);
+    const Piece states = piece_of(first, codec, most);
     return transposed_.push_back({number, codec, states, data.rest, {}});
   }
   if (chunk.count > 1) chunk.sizes = piece_of(first, codec, chunk.count * kMaxVarintBytes);
@@ -197,6 +217,7 @@ void Unpacker::finish() {
     });
   }
   for (Chunk& chunk : chunks_) {
+    if (chunk.is_verbatim) continue;
     noting_fault(chunk.fault, [&] {
       each_record(chunk, [](Bytes record) {
         if (record.size() > kMaxRecordBytes)
@@ -206,7 +227,7 @@ void Unpacker::finish() {
   }
 }
 
-Framed Unpacker::frames() {
+Framed Unpacker::frames(bool seal) {
   finish();
   size_t count = 0, size = 0;
   for (const Chunk& chunk : chunks_) {
@@ -216,14 +237,29 @@ Framed Unpacker::frames() {
   }
   Framed framed{Buffer(size + count * kFramingBytes), {0}};
   framed.offsets.reserve(count + 1);
-  for (const Chunk& chunk : chunks_) {
-    if (chunk.fault) continue;
-    each_record(chunk, [&](Bytes record) {
-      uint8_t* frame = framed.data.data() + framed.offsets.back();
-      copy(record, frame + kHeaderBytes);
-      seal_frame(frame, record.size());
-      framed.offsets.push_back(offset_after(framed.offsets.back(), record.size()));
-    });
+  const auto add = [&](Bytes data, std::span<const Run> runs) {
+    uint8_t *frame = framed.data.data() + framed.offsets.back(), *to = frame + kHeaderBytes;
+    for (const Run& run : runs) {
+      const Bytes bytes = data.subspan(run.start, run.size);
+      seal ? void(copy(bytes, to)) : copy_far(bytes, to);
+      to += run.size;
+    }
+    const size_t length = to - frame - kHeaderBytes;
+    seal ? seal_frame(frame, length) : blank_frame(frame, length);
+    framed.offsets.push_back(offset_after(framed.offsets.back(), length));
+  };
+  size_t largest = 0;
+  for (const Verbatim& each : verbatim_) largest = std::max<size_t>(largest, each.header.data_size);
+  const Buffer spare(largest);
+  auto next = verbatim_.begin();
+  for (Chunk& chunk : chunks_) {
+    if (chunk.is_verbatim) {
+      const Verbatim& each = *next++;
+      noting_fault(chunk.fault,
+                   [&] { add(checked_data(each.stretch, each.header, spare.data()), each.runs); });
+    } else if (!chunk.fault) {
+      each_record(chunk, [&](Bytes record) { add(record, std::array{Run{0, record.size()}}); });
+    }
   }
   return framed;
 }

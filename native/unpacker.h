@@ -3,7 +3,7 @@
 //
 //   Unpacker unpacker(data, starts, stops, counts, check);
 //   while (const auto request = unpacker.request()) unpacker.supply(decompress(*request));
-//   use(unpacker.frames(), unpacker.faults());
+//   use(unpacker.frames(seal), unpacker.faults());
 #pragma once
 
 #include <deque>
@@ -11,6 +11,7 @@
 #include "chunks.h"
 #include "framing.h"
 #include "transposed.h"
+#include "verbatim.h"
 
 namespace recordfeed::riegeli {
 
@@ -39,7 +40,7 @@ class Unpacker {
 
   std::optional<Request> request();
   void supply(Bytes inflated);
-  Framed frames();
+  Framed frames(bool seal);
   std::optional<Footer> footer();
   std::vector<std::pair<size_t, const char*>> faults() const;
 
@@ -55,6 +56,14 @@ class Unpacker {
     uint64_t count = 0, size = 0;
     const char* fault = nullptr;
     Piece sizes, values;  // One record needs no sizes.
+    bool is_verbatim = false;
+  };
+
+  // It is first read when it is framed, so that it comes into the cache only once.
+  struct Verbatim {
+    Stretch stretch;
+    Header header;
+    std::vector<Run> runs;
   };
 
   struct Transposed {
@@ -66,7 +75,8 @@ class Unpacker {
   };
 
   static Piece piece_of(Bytes stored, uint8_t codec, uint64_t most);
-  void open(Stretch stretch, size_t number, bool check, uint8_t* spare);
+  Bytes checked_data(Stretch stretch, const Header& header, uint8_t* spare) const;
+  void open(Stretch stretch, size_t number);
   void advance(Transposed& transposed);
   void finish();
   template <typename Visit>
@@ -76,9 +86,12 @@ class Unpacker {
 
   std::vector<Chunk> chunks_;
   std::vector<Transposed> transposed_;
+  std::vector<Verbatim> verbatim_;
   std::deque<Records> rebuilt_;
   std::vector<Piece*> requested_;
-  Buffer spare_;
+  Bytes data_;
+  Buffer spare_;  // As large, for the chunks that block headers part.
+  bool check_;
 };
 
 }  // namespace recordfeed::riegeli

@@ -31,8 +31,8 @@ struct PinnedUnpacker {
     size += pins.back().size();
   }
 
-  nb::tuple frames() {
-    nb::tuple framed = to_python(without_gil(size, [&] { return unpacker->frames(); }));
+  nb::tuple frames(bool seal) {
+    nb::tuple framed = to_python(without_gil(size, [&] { return unpacker->frames(seal); }));
     nb::dict faults;
     for (const auto& [chunk, reason] : unpacker->faults()) faults[nb::int_(chunk)] = reason;
     return nb::make_tuple(framed[0], framed[1], faults);
@@ -78,7 +78,7 @@ void bind_reading(nb::module_& m) {
            "stops"_a, "counts"_a, "check"_a)
       .def("request", &PinnedUnpacker::request)
       .def("supply", &PinnedUnpacker::supply, "inflated"_a)
-      .def("frames", &PinnedUnpacker::frames)
+      .def("frames", &PinnedUnpacker::frames, "seal"_a)
       .def("footer", &PinnedUnpacker::footer);
 }
 

@@ -294,8 +294,11 @@ class Unpacker:
     def supply(self, inflated: _Bytes) -> None:
         """Raises ValueError if the size is wrong."""
 
-    def frames(self) -> tuple[npt.NDArray[np.uint8], _Ints, dict[int, str]]:
-        """As `frame` gives them, of the good chunks; and what is wrong with each other one."""
+    def frames(self, seal: bool) -> tuple[npt.NDArray[np.uint8], _Ints, dict[int, str]]:
+        """As `frame` gives them, of the good chunks; and what is wrong with each other one.
+
+        Without `seal` their checksums are zero, and large records are not left in the cache.
+        """
 
     def footer(self) -> tuple[_Ints, _Ints, int] | None:
         """If the one chunk is an ArrayRecord's footer: its starts, counts and decoded bytes."""

@@ -19,6 +19,8 @@ from recordfeed.storage.files import File
 BLOCK_BYTES = 1 << 16
 # Unpacking passes over its bytes several times, which is cheap while they stay in a core's cache.
 _PIECE_BYTES = 1 << 20
+# Records of this size are unpacked one at a time, so a piece may have many megabytes of them.
+_LARGE_BYTES = 32 << 10
 NO_RECORDS_LOST = "would come after some damaged bytes, which hold no records"
 CODEC_ERRORS = OSError, ValueError, pa.ArrowException
 
@@ -47,25 +49,30 @@ class Chunks:
 
     def read_numbers(self) -> Ints:
         """For each chunk, which read it belongs to, if each read is of the size that suits."""
-        return bounds_of(self.stops - self.starts)[:-1] // self.file.costs.read_bytes
+        # A read runs over by part of a chunk. With room for that, all fit the same recycled blocks.
+        return bounds_of(self.stops - self.starts)[:-1] // (self.file.costs.read_bytes * 15 // 16)
 
     def read(self) -> Bytes:
         data = _native.allocate(int((self.stops - self.starts).sum()))
         self.file.read_into(*joined(self.starts, self.stops), data)
         return data
 
-    def jobs(self, data: Bytes, check: bool) -> list[Job]:
-        """They unpack what `read` gave, about a megabyte each, or one chunk if that is larger."""
+    def jobs(self, data: Bytes, check: bool, seal: bool) -> list[Job]:
+        """They unpack what `read` gave, a megabyte or a few each, or one chunk if that is larger.
+
+        `seal` gives the frames checksums. Only an index and a survey look at those.
+        """
         sizes = _native.claimed_sizes(data, self.starts, self.stops)
         bounds = bounds_of(self.stops - self.starts)
+        most = _PIECE_BYTES * (8 if len(data) >= _LARGE_BYTES * self.counts.sum() else 1)
         return [
-            partial(self[a:b].pieces, data[bounds[a] : bounds[b]], check)
-            for a, b in runs_of(bounds_of(sizes)[:-1] // _PIECE_BYTES)
+            partial(self[a:b].pieces, data[bounds[a] : bounds[b]], check, seal)
+            for a, b in runs_of(bounds_of(sizes)[:-1] // most)
         ]
 
-    def pieces(self, data: Bytes, check: bool) -> list[Piece]:
+    def pieces(self, data: Bytes, check: bool, seal: bool) -> list[Piece]:
         for is_last in self.file.tries():
-            pieces = self._unpack(data, check)
+            pieces = self._unpack(data, check, seal)
             if is_last or not any(piece.error for piece in pieces):
                 break
             self.file.forget()
@@ -79,14 +86,17 @@ class Chunks:
             unpacker.supply(_decompress(*request))
         return unpacker
 
-    def _unpack(self, data: Bytes, check: bool) -> list[Piece]:
+    def _unpack(self, data: Bytes, check: bool, seal: bool) -> list[Piece]:
         try:
-            frames, bounds, faults = self.unpacker(data, check).frames()
+            frames, bounds, faults = self.unpacker(data, check).frames(seal)
         except CODEC_ERRORS as error:
             if not (half := len(self) // 2):
                 return [self._lost(0, f"cannot be unpacked ({error})")]
             cut = (self.stops - self.starts)[:half].sum()
-            return self[:half]._unpack(data[:cut], check) + self[half:]._unpack(data[cut:], check)
+            halves = (self[:half], data[:cut]), (self[half:], data[cut:])
+            return [p for chunks, stored in halves for p in chunks._unpack(stored, check, seal)]
+        if not faults and len(bounds) > 1:
+            return [self._piece(frames, bounds[:-1])]
         return list(self._around(faults, frames, bounds))
 
     def _around(self, faults: dict[int, str], frames: Bytes, bounds: Ints) -> Iterator[Piece]:

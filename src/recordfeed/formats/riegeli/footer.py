@@ -86,7 +86,7 @@ def harmless_damage(file: File, start: int, stop: int, number: int) -> Iterator[
         bounds, counts = _native.walk_chunks(data, start)
         if bounds[-1] == stop:
             unpacker = _native.Unpacker(data, bounds[:-1], bounds[1:], counts, True)
-            if not (unpacker.request() or unpacker.frames()[2]):
+            if not (unpacker.request() or unpacker.frames(False)[2]):
                 return
     yield Piece.lost(corrupt(Place(file.path, start, number), stop, NO_RECORDS_LOST))
 

@@ -164,7 +164,7 @@ def _unpacked(found: Iterable[Found], options: ReadOptions) -> Generator[Piece, 
     def jobs(each: Found) -> list[Job]:
         if isinstance(each, Piece):
             return [lambda: [each]]
-        return each[0].jobs(each[1], options.check_crc)
+        return each[0].jobs(each[1], options.check_crc, seal=True)
 
     for pieces in ordered_map(call, (job for each in found for job in jobs(each)), options.workers):
         yield from pieces

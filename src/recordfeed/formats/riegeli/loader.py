@@ -44,7 +44,8 @@ class ChunkLoader:
         return table, table.nbytes
 
     def _load(self, chunks: Chunks) -> Iterable[Piece]:
-        return (piece for job in chunks.jobs(chunks.read(), self._check) for piece in job())
+        jobs = chunks.jobs(chunks.read(), self._check, seal=False)
+        return (piece for job in jobs for piece in job())
 
     def _load_kept(self, chunk: Chunks) -> Iterable[Piece]:
         def load() -> tuple[list[Piece], int]:
@@ -60,7 +61,8 @@ def _picked(
     for piece in load(chunks):
         assert piece.numbers is not None
         last = piece.numbers[-1] + (len(piece.starts) - 1 if piece.error else 0)
-        wanted, records = np.split(records, [records.searchsorted(last, "right")])
+        count = records.searchsorted(last, "right")
+        wanted, records = records[:count], records[count:]
         if len(wanted) == len(piece.starts):
             yield piece
         elif piece.error:
