@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import workloads
-from harness import ROUNDS, machine, peak_memory, rate_text, steady, table
+from harness import ROUNDS, SECONDS, machine, peak_memory, rate_text, steady, table
 
 import recordfeed as rf
 
@@ -87,13 +87,13 @@ def speed_row(name, codec):
         "threads": partial(grain, name, paths, False),
         "processes": partial(grain, name, paths, True),
     }
-    found = steady(contenders, workloads.SIZES[name][0], rounds=min(ROUNDS, 3))
+    found = steady(contenders, workloads.SIZES[name][0], min(SECONDS, 1), min(ROUNDS, 3))
     ratio = found["ours"] / max(found["threads"], found["processes"])
     return name, codec, *map(rate_text, found.values()), f"{ratio:.1f}x"
 
 
 def memory_row(name, copies):
-    """The copies are links to the same files."""
+    """The copies are links to the same files. Windows are small, so that one copy fills them."""
     (folder := FOLDER / "copies").mkdir()
     try:
         for number, path in enumerate(files(name, "zstd") * copies):
@@ -101,8 +101,8 @@ def memory_row(name, copies):
         code = f"""
 import itertools, recordfeed as rf, workloads
 dataset = rf.open({str(folder)!r}, schema=workloads.arrow_schema({name!r}))
-feed = dataset.feed(workloads.batch_size({name!r}), shuffle=True)
-for _ in itertools.islice(feed, 2 * len(feed) // {copies}): pass"""
+feed = dataset.feed(workloads.batch_size({name!r}), shuffle=True, window_bytes=32 << 20)
+for _ in itertools.islice(feed, len(feed) // {copies}): pass"""
         size = sum(path.stat().st_size for path in folder.iterdir())
         return name, f"{size / 1e9:.1f}", f"{peak_memory(code)[1]:.0f}"
     finally:
@@ -122,5 +122,5 @@ if __name__ == "__main__":
     table(
         "Peak memory of a shuffled feed",
         ["Records", "GB stored", "MB"],
-        (memory_row(name, copies) for name in names for copies in (2, 20)),
+        (memory_row(name, copies) for name in names for copies in (1, 10)),
     )

@@ -1,7 +1,8 @@
 """The released order, end to end: stored states, and the batches that followed each of them.
 
-The data and the answers in `fixtures/order-v1` were written by the first release. Never make
-them again: users' checkpoints depend on every number.
+The data and the answers in `fixtures/order-v1` were written by the first release, and those in
+`fixtures/riegeli-v1` by the first to read such files. Never make them again: users' checkpoints
+depend on every number.
 """
 
 import json
@@ -15,6 +16,7 @@ import pytest
 import recordfeed as rf
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "order-v1"
+RIEGELI = FOLDER.with_name("riegeli-v1")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(mix poorly|dropped '_valid')")
 
 
@@ -40,6 +42,13 @@ CASES = {
         for view, make in VIEWS.items()
     },
     "damaged": lambda: data("damaged", on_damage="skip"),
+    **{n: lambda n=n: rf.open(RIEGELI / n) for n in ("single", "groups", "riegeli")},
+    "groups, stride": lambda: rf.open(RIEGELI / "groups")[5::3],
+    "groups, partition": lambda: max(rf.open(RIEGELI / "groups").partitions(2000), key=len),
+    "lost chunk": lambda: rf.open(RIEGELI / "lost", on_damage="skip"),
+    "lost chunk, indexed": lambda: rf.open(
+        RIEGELI / "lost", index=RIEGELI / "lost.rfindex", on_damage="skip"
+    ),
     "text index": lambda: data("plain", index=FOLDER / "text-index"),
     "tfds, percent": lambda: data("tfds", split="train[10%:85%]"),
     "tfds, two ranges": lambda: data("tfds", split="train[:70]+train[200:]"),
@@ -80,7 +89,8 @@ def following(feed):
 
 @pytest.fixture(scope="module")
 def released():
-    lines = map(json.loads, (FOLDER / "states.jsonl").read_text().splitlines())
+    text = "".join((folder / "states.jsonl").read_text() for folder in (FOLDER, RIEGELI))
+    lines = map(json.loads, text.splitlines())
     return {tuple(line["case"]): line for line in lines}
 
 

@@ -5,6 +5,7 @@ import json
 import random
 import struct
 from functools import partial
+from pathlib import Path
 
 import conformance
 import pyarrow as pa
@@ -19,6 +20,7 @@ from recordfeed import _native
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(mix poorly|Skipped)")
 
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "riegeli-v1"
 BLOCK = 1 << 16
 ROWS = [{"id": number, "text": b"word " * (number % 70)} for number in range(300)]
 EXAMPLES = [example(row) for row in ROWS]
@@ -218,6 +220,67 @@ def test_a_flipped_bit_in_a_block_header_costs_the_chunk_round_it(tmp_path):
     assert list(rf.open(path, check_crc=False).records()) == payloads
 
 
+@pytest.mark.parametrize("codec", CODECS[:2])
+def test_large_records_that_need_no_codec_among_those_that_do(tmp_path, codec):
+    noise = random.Random(0).randbytes
+    payloads = [noise(300_000), bytes(9000), noise(8192), noise(1 << 17) + bytes(9000), b"e"]
+    path = put(tmp_path / "a", payloads, f"group_size:1,{codec}")
+    assert list(rf.open(path)[::-1].records()) == payloads[::-1]
+    ok("convert", path, tmp_path / "b.tfrecord")
+    assert list(rf.open(tmp_path / "b.tfrecord").records()) == payloads
+    data, stop = path.read_bytes(), chunk_starts(path)[1]
+    for at in *range(104, 136, 3), BLOCK + 9, 200_000, stop - 1:
+        (spoiled := tmp_path / f"{at}").write_bytes(data)
+        flip(spoiled, at)
+        for step in 1, -1:
+            dataset = rf.open(spoiled, on_damage="skip")
+            assert list(dataset[::step].records()) == payloads[1:][::step]
+            assert [(n.start, n.end, n.index) for n in dataset.damage] == [(64, stop, 0)]
+
+
+def test_a_large_record_may_begin_anywhere_near_the_end_of_a_block(tmp_path):
+    noise = random.Random(0).randbytes
+    payloads = [noise(BLOCK - 102), *(noise(BLOCK - 92) for _ in range(150))]
+    for codec in CODECS[:2]:
+        path = put(tmp_path / codec, payloads, f"group_size:1,{codec}")
+        assert list(rf.open(path)[::-1].records()) == payloads[::-1]
+
+
+def test_a_feed_resumes_across_a_lost_chunk():
+    def feed():
+        return rf.open(FIXTURE / "lost", schema=SCHEMA, on_damage="skip").feed(32, shuffle=True)
+
+    first, second = feed(), feed()
+    seen = [next(iter(first))]
+    second.load_state_dict(first.state_dict())
+    found = [n for b in [*seen, *second] for n in b["id"][b.get("_valid", slice(None))].tolist()]
+    assert sorted(found) == [*range(20), *range(40, 300)]
+
+
+def test_a_loss_at_the_edge_of_an_episode_takes_the_steps_that_reach_it(tmp_path):
+    """Nothing that is left shows that 7 ended its episode, so its `next` would be a guess."""
+    rows = [example({"id": n, "next": n, "episode": n // 8}) for n in range(24)]
+    flip(path := put(tmp_path / "a", rows, "group_size:4"), chunk_starts(path)[2] + 50)
+    dataset = rf.open(path, on_damage="skip")
+    steps = dataset.steps(episode="episode", offsets={"next": [1]}).to_arrow().to_pylist()
+    assert [(row["id"], *row["next"]) for row in steps] == [
+        (n, n + (n % 8 < 7)) for n in range(24) if not 7 <= n < 12
+    ]
+    assert [note.index for note in dataset.damage] == [8]
+
+
+def test_a_store_gets_few_requests(tmp_path, web):  # noqa: F811
+    rows = [{"id": n, "text": bytes(500)} for n in range(5000)]
+    rf.write(rows, path := tmp_path / "a.array_record", compression="none")
+    dataset = rf.open(web.put(path.name, path.read_bytes()), schema=SCHEMA)
+    assert len(dataset) == 5000
+    assert len(web.requests) < 10 and web.sent < path.stat().st_size / 20
+    for read in fed, ids:
+        web.reset_counts()
+        assert read(dataset) == [*range(5000)]
+        assert len(web.requests) < 10 and web.sent < 1.1 * path.stat().st_size
+
+
 @pytest.mark.parametrize("at", [3, 30, -BLOCK - 1, -BLOCK + 30, -BLOCK + 72, -1])
 def test_damage_before_or_after_all_the_records_is_reported_and_costs_none(tmp_path, at):
     flip(path := put(tmp_path / "a", EXAMPLES), at)
@@ -227,10 +290,12 @@ def test_damage_before_or_after_all_the_records_is_reported_and_costs_none(tmp_p
     assert note.start <= at % path.stat().st_size < note.end
 
 
-def test_an_index_keeps_the_numbers_of_a_lost_chunk(tmp_path):
-    flip(path := put(tmp_path / "a", EXAMPLES, "group_size:20"), chunk_starts(path)[1] + 50)
-    ok("index", path, "--out", tmp_path / "index", "--on-damage", "skip")
-    dataset = rf.open(path, index=tmp_path / "index", on_damage="skip")
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_an_index_keeps_the_numbers_of_a_lost_chunk(tmp_path, is_stored):
+    index = FIXTURE / "lost.rfindex"
+    if not is_stored:
+        ok("index", FIXTURE / "lost", "--out", index := tmp_path / "index", "--on-damage", "skip")
+    dataset = rf.open(FIXTURE / "lost", index=index, on_damage="skip")
     assert len(dataset) == 300
     assert dataset._source.hints.damaged().tolist() == [*range(20, 40)]
     assert "all 20 records of its chunk are lost" in dataset.damage[0].reason
