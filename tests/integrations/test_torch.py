@@ -12,6 +12,7 @@ import torch
 from feed_data import add_noise, counted, ids, write_shards
 
 import recordfeed as rf
+from recordfeed.feed.epoch import Epoch
 from recordfeed.integrations.torch import DataLoader, collate
 
 OPTIONS = {"shuffle": True, "window_bytes": 3_000, "rank": 1, "world_size": 2}
@@ -45,6 +46,15 @@ def test_workers_change_nothing(ds, output, options):
     loader = DataLoader(feed(), **options)
     assert plain(loader.repeat(2)) == plain(feed().repeat(2))
     assert (len(loader), loader.epoch) == (14, 2)
+
+
+@pytest.mark.parametrize("is_persistent", [False, True])
+def test_no_window_is_loading_while_workers_are_forked(ds, monkeypatch, is_persistent):
+    started = []
+    monkeypatch.setattr(Epoch, "load_ahead", lambda epoch: started.append(epoch))
+    loader = DataLoader(ds.feed(9, shuffle=True), num_workers=1, persistent_workers=is_persistent)
+    assert len(ids(loader.repeat(2))) == 2 * len(ds)
+    assert len(started) == is_persistent
 
 
 def test_functions_of_a_view_stay_in_this_process(ds):

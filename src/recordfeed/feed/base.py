@@ -37,6 +37,7 @@ class BaseFeed(Deferrable):
 
     batch_sampler = None  # Lightning reads it from any loader that has a sampler
     _lookahead: Lookahead | None = None  # left by `repeat` for the iterator that it starts
+    _looks_ahead = True
     _preparations: Sequence[Callable[[], None]] = ()
 
     def __init__(self, assembler: Assembler, finisher: Finisher) -> None:
@@ -168,9 +169,10 @@ class BaseFeed(Deferrable):
         self.set_epoch(epoch)
 
     def _prepare(self) -> None:
-        """`Dataset.prepare` for each of its data sets. Every process of the job must call this."""
+        """`Dataset.prepare` for each of its data sets. All processes must make the first call."""
         for prepare in self._preparations:
             prepare()
+        self._preparations = ()  # so that one rank alone may ask again
 
     def _wraps(self, feed: BaseFeed) -> None:
         """Share the feed's parts, so that the two have one position."""
@@ -208,7 +210,7 @@ class BaseFeed(Deferrable):
         schedule = self._schedule(start, rank)
         self._warn_of_costs(schedule)
         epoch = lookahead.take((position.moves, start, rank)) or self._epoch(start, rank)
-        follows = lookahead.follows(start.epoch + 1)
+        follows = self._looks_ahead and lookahead.follows(start.epoch + 1)
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
             with closing(produce(epoch)) as produced:
@@ -222,11 +224,11 @@ class BaseFeed(Deferrable):
                         each.report()
                     if false and not quiet and self._options.transforms:
                         self._warn_if_unmarked(batch)
-                    position.current = ours
-                    ours.steps += 1
                     if follows and epoch.has_room:
                         after, follows = position.start_after(start, rank.world_size), False
                         lookahead.start((moves, after, rank), self._epoch(after, rank))
+                    position.current = ours
+                    ours.steps += 1
                     if type(batch) is Postponed:
                         batch = batch.finish()
                     usage.batches += 1

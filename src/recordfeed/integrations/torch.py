@@ -85,6 +85,8 @@ class DataLoader(BaseFeed):
             # PyTorch would seed workers from the global generator, and so disturb a resumed run.
             **{"generator": self._generator, **options},
         )
+        # Otherwise workers are forked for each epoch, and must find none of our threads at work.
+        self._looks_ahead = not num_workers or self._loader.persistent_workers
 
     def __repr__(self) -> str:
         return f"<DataLoader with {self._loader.num_workers} workers over {self.feed!r}>"
