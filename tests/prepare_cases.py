@@ -10,10 +10,12 @@ from urllib.request import urlopen
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 import recordfeed as rf
 
 RECORDS, FILES = 6400, 8
+ID, TOKENS = {"id": pa.int64()}, {"tokens": pa.list_(pa.int64())}
 
 
 def documents():
@@ -74,6 +76,24 @@ def saving(ds, rank, folder):
     assert (folder / "saved.rfindex").exists()
 
 
+def saving_again(ds, rank, folder):
+    """As on a second run with no shared disk: only the first host has the saved file."""
+    saved = folder / "saved.rfindex"
+    again = keyed(rf.open(ds.files, index=None if rank else saved), rank)
+    again.prepare(save=saved)
+    ds.prepare()
+
+
+def indexed_on_rank_1(ds, rank, folder):
+    """Only that rank's cache has the index, which these files can do without."""
+    import torch.distributed
+
+    alone, _ = torch.distributed.new_subgroups(1)
+    if rank == 1:
+        rf.open(ds.files, schema=pa.schema(ID | TOKENS)).prepare(group=alone, save=folder / "1")
+    ds.prepare()
+
+
 def keyed(ds, rank):
     return stacked(ds, rank, "v1")
 
@@ -82,6 +102,10 @@ CASES = {
     "index": Case(lambda ds, rank: ds.select(["id"])),
     "gzip": Case(stacked, "{}.tfrecord.gz"),
     "bagz": Case(stacked, "{}.bagz"),
+    "array_record": Case(stacked, "{}.array_record"),
+    "tar": Case(
+        lambda ds, rank: ds.filter(pc.field("__key__") > "00900").select(["__key__"]), "{}.tar"
+    ),
     "stacked": Case(stacked),
     "one_host": Case(keyed),
     "cached": Case(stacked, options={"cache_bytes": 1 << 30}),
@@ -89,7 +113,7 @@ CASES = {
     "frames": Case(lambda ds, rank: ds.select(["id", "episode"]).steps(3, episode="episode")),
     "episodes": Case(
         lambda ds, rank: ds.steps(2),
-        options={"schema": pa.schema({"tokens": pa.list_(pa.int64())})},
+        options={"schema": pa.schema(TOKENS)},
     ),
     "parquet": Case(
         lambda ds, rank: ds.filter(pc.field("id") > 900).pack("tokens", 32, split=False),
@@ -100,14 +124,22 @@ CASES = {
         "{}.parquet",
     ),
     "saving": Case(keyed, prepare=saving),
+    "saving_again": Case(keyed, prepare=saving_again),
     "damaged": Case(stacked, "{}.bad.tfrecord", options={"on_damage": "skip"}),
     "warm": Case(warm_on_rank_1),
+    "warm_outline": Case(
+        stacked,
+        "{}.array_record",
+        options={"schema": pa.schema(ID | TOKENS)},
+        prepare=indexed_on_rank_1,
+    ),
     "groups": Case(stacked, prepare=in_pairs),
     "cut": Case(lambda ds, rank: stacked(ds.prepare(), rank), "whole.tfrecord", 1),
     "raises": Case(lambda ds, rank: ds.filter(fails_late, columns=["id"])),
     "corrupt": Case(stacked, "{}.bad.tfrecord"),
     "other_rows": Case(lambda ds, rank: ds.pack("tokens", 64 + (rank == 1))),
     "other_views": Case(lambda ds, rank: ds if rank else stacked(ds, rank)),
+    "other_files": Case(lambda ds, rank: rf.open(ds.files[: FILES - (rank == 2)])),
     "wrong_name": Case(lambda ds, rank: ds.select(["id" if rank < 3 else "idd"])),
 }
 
@@ -135,3 +167,17 @@ def outcome(case, base, rank, folder):
         urlopen(f"{base}/done").close()
         with mock.patch("recordfeed.source.scans.scan.progress", side_effect=AssertionError):
             return {"order": order(view), "damage": len(view.damage), "blocks": left}
+
+
+def other_contents(folder, rank):
+    """Each host has its own copy, and one file of the last has other values."""
+    (own := folder / f"host{rank}").mkdir()
+    for number in range(2):
+        is_odd = (rank, number) == (3, 0)
+        table = pa.table({"id": [number + 2 * is_odd]})
+        pq.write_table(table, own / f"{number}.parquet", compression="none")
+    try:
+        ds = rf.open(own).prepare()
+        return [row["id"] for row in ds]
+    except rf.StateError as error:
+        return str(error)

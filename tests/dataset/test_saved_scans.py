@@ -1,5 +1,6 @@
 """prepare() in one process: what it saves, what waits for it, and what a scan tells the user."""
 
+import copy
 import itertools
 import logging
 import pickle
@@ -9,6 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+import tar_data
+import tfds_data
 from stores import web  # noqa: F401
 
 import recordfeed as rf
@@ -177,6 +180,74 @@ def test_on_several_ranks_views_mixes_and_feeds_wait_until_they_are_used(data, s
     assert scans[1:] == ["Filtering", "Counting tokens"]
     with pytest.raises(rf.SchemaError, match="no column 'token'"):
         wrong.prepare()
+
+
+@pytest.fixture
+def waiting(tmp_path, monkeypatch):
+    """Data that has not been scanned, on the second of two ranks."""
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    return lambda **options: rf.open(write(tmp_path / "data", "tfrecord"), **options)
+
+
+def test_an_argument_that_is_wrong_for_any_data_is_refused_at_once(waiting, scans):
+    ds = waiting()
+    for kind, message, call in [
+        (TypeError, "not iterable", lambda: ds.select(1)),
+        (TypeError, "takes a dict", lambda: ds.rename(["id"])),
+        (TypeError, "takes a dict", lambda: ds.cast(pa.int8())),
+        (TypeError, "takes a function", lambda: ds.map("id")),
+        (TypeError, "key must be", lambda: ds.filter(is_odd, key=1)),
+        (TypeError, "takes a pyarrow expression", lambda: ds.filter("id > 1")),
+        (TypeError, "length", lambda: ds.pack("tokens")),
+        (ValueError, "length", lambda: ds.pack("tokens", 0)),
+        (ValueError, "stride", lambda: ds.steps(stride=0)),
+        (ValueError, "batch_size", lambda: ds.feed(0)),
+        (ValueError, "rank must be below", lambda: ds.feed(1, rank=2, world_size=2)),
+        (ValueError, "2 weights", lambda: rf.mix([ds], [1, 2])),
+    ]:
+        with pytest.raises(kind, match=message):
+            call()
+    assert scans == []
+
+
+def test_a_view_that_waited_pickles_without_what_it_left_out(waiting):
+    class Local(rf.Decoder):
+        def __call__(self, value):
+            return value
+
+    view = waiting(decode={"run": Local()}).select(name for name in ["id"])
+    assert pickle.loads(pickle.dumps(view))[3] == {"id": 3}
+
+
+def test_a_feed_that_waits_keeps_its_seat_and_takes_any_first_use(waiting, monkeypatch):
+    ds = waiting().select(["id"])
+    loading, copied, shown, moved = (ds.feed(8) for _ in range(4))
+    monkeypatch.delenv("RANK")
+    monkeypatch.delenv("WORLD_SIZE")
+    first, second = itertools.islice(twin := copy.copy(copied), 2)
+    assert (first["id"][0], second["id"][0]) == (40, 48)
+    loading.load_state_dict(twin.state_dict())
+    assert next(iter(loading))["id"][0] == 56
+    assert "rank 1 of 2" in repr(shown)
+    moved.set_epoch(3)
+    assert moved.epoch == 3
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "array_record", "parquet", "tar"])
+def test_tfds_folders_and_tars_are_saved_too(kind, tmp_path, cache_folder, scans):
+    data, saved = tmp_path / "data", tmp_path / "a.rfindex"
+    if kind == "tar":
+        data = tar_data.put(tmp_path / "a.tar", tar_data.shard(tar_data.samples(50)))
+    else:
+        tfds_data.numbered(data, 30, 20, fileFormat=kind)
+    test = pc.field("__key__") > "00009" if kind == "tar" else pc.field("id") > 9
+    expected = first_batch(rf.open(data).filter(test).prepare(save=saved))
+    shutil.rmtree(cache_folder)
+    scans.clear()
+    view = rf.open(data, index=saved).filter(test)
+    assert (len(view), first_batch(view)) == (40, expected)
+    assert not {"Indexing", "Filtering"} & {*scans}
 
 
 def test_a_large_scan_on_one_of_several_ranks_warns(data, monkeypatch, recwarn):

@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import tar_data
 from launcher import Launcher
 from prepare_cases import CASES, FILES, documents, order, urls
 from stores import WebServer
@@ -19,6 +20,7 @@ FAILURES = {
     "corrupt": r"CorruptRecordError: .*5\.bad\.tfrecord: record \d+ .* fails its checksum",
     "other_rows": r'StateError: The ranks disagree on the view: rank 0 has "Counting tokens"',
     "other_views": r'StateError: .* rank 0 has "Filtering" .* rank 1 has 6,400 records',
+    "other_files": r"StateError: .* on the files: rank 0 has 8 files .* rank 2 has 7 files",
     "wrong_name": r"SchemaError: .*There is no column 'idd'",
 }
 SOUND = [name for name in CASES if name not in FAILURES]
@@ -31,8 +33,11 @@ def data(tmp_path_factory):
     rf.write(table, folder / "whole.tfrecord")
     for number in range(FILES):
         part = table.slice(number * len(table) // FILES, len(table) // FILES)
-        for suffix in ("tfrecord", "tfrecord.gz", "bagz", "parquet"):
+        for suffix in ("tfrecord", "tfrecord.gz", "bagz", "array_record", "parquet"):
             rf.write(part, folder / f"{number}.{suffix}")
+        keys, blobs = part["id"].to_pylist(), part["blob"].to_pylist()
+        samples = [{"__key__": f"{n:05}", "bin": blob} for n, blob in zip(keys, blobs, strict=True)]
+        (folder / f"{number}.tar").write_bytes(tar_data.shard(samples))
         stored = bytearray((folder / f"{number}.tfrecord").read_bytes())
         stored[100_000] ^= number == 5
         (folder / f"{number}.bad.tfrecord").write_bytes(stored)
@@ -89,7 +94,7 @@ def test_every_rank_gets_the_order_that_it_would_alone(job, data, name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in SOUND if n not in ("warm", "groups", "cut", "damaged")]
+    "name", [n for n in SOUND if not re.match("warm|groups|cut|damaged|saving_again", n)]
 )
 def test_the_job_reads_the_data_once(job, data, name):
     size = sum(Path(path).stat().st_size for path in urls(CASES[name], data))
@@ -106,6 +111,16 @@ def test_fetched_bytes_stay_only_with_cache_bytes(job):
 def test_a_failure_on_one_rank_is_told_on_all(job, name):
     for outcomes in job[0]:
         assert re.match(FAILURES[name], outcomes[name]["error"])
+
+
+def test_a_rank_that_dies_leaves_none_waiting(job):
+    assert all(job[0][rank]["killed"]["error"].startswith("RuntimeError") for rank in (0, 1, 3))
+
+
+def test_a_host_whose_file_has_other_contents_is_told(job):
+    *others, last = (outcomes["other_contents"] for outcomes in job[0])
+    assert others == [[0, 1]] * 3
+    assert "0.parquet is not the file that prepare() read" in last
 
 
 def test_the_others_learn_which_rank_failed(job):

@@ -21,7 +21,8 @@ class Deferrable:
 
     def _make(self) -> None:
         if make := vars(self).get("_maker"):
-            vars(self).update(vars(make()))
+            made = vars(make())
+            vars(self).update(made | vars(self))  # another thread may have been faster
             vars(self).pop("_maker", None)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What the methods of a Dataset are given: checked, and put as the views take it."""
+"""What the methods of a Dataset are given: checked and copied, with no look at the data."""
 
 from __future__ import annotations
 
@@ -9,70 +9,38 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.structs import Path
-from recordfeed.dataset.access import Access
-from recordfeed.decoders.base import Decoder
-from recordfeed.source.protocol import Source
-from recordfeed.source.views.fields import Narrowed
 from recordfeed.source.views.function import UserFunction
-from recordfeed.source.views.predicate import ArrowPredicate, FunctionPredicate, Predicate
+from recordfeed.source.views.predicate import ArrowPredicate
 
 
-def selection(
-    data: Access, columns: Iterable[str]
-) -> tuple[Source, tuple[str, ...], Mapping[str, Decoder]]:
-    """The source, columns and decoders for `select`, in which "a/b" may be a field of a struct."""
-    given = [columns] if isinstance(columns, str) else list(columns)
-    kept: dict[str, list[Path]] = {}
-    for name in given:
-        column, *fields = data.path(name)
-        kept.setdefault(column, []).append(tuple(fields))
-    names = data.selected(kept)
-    kept = {name: paths for name, paths in kept.items() if () not in paths}
-    if not kept:
-        return data.source, names, data.decoders
-    view = Narrowed(data.source, data.decoders, kept)
-    return view, names, view.decoders()
+def column_names(columns: Iterable[str]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(columns)
 
 
-def new_names(data: Access, names: Mapping[str, str]) -> dict[str, str]:
+def new_names(names: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(names, Mapping) or not all(isinstance(n, str) for n in names.values()):
         raise TypeError(f'rename() takes a dict like {{"old": "new"}}, not {names!r}.')
-    return {name: names[key] + name.removeprefix(key) for key, name in _by_column(data, names)}
+    return dict(names)
 
 
-def new_types(data: Access, types: Mapping[str, pa.DataType]) -> dict[str, pa.DataType]:
+def new_types(types: Mapping[str, pa.DataType]) -> pa.Schema:
     if not isinstance(types, Mapping):
         raise TypeError(f'cast() takes a dict like {{"label": pa.uint8()}}, not {types!r}.')
-    given = pa.schema(types)
-    return {name: given.field(key).type for key, name in _by_column(data, given.names)}
-
-
-def _by_column(data: Access, keys: Iterable[str]) -> list[tuple[str, str]]:
-    """Where both "a" and "a/b" stand for a column, the longer comes last, and so counts."""
-    return data.expand(sorted(keys, key=len))
+    return pa.schema(types)
 
 
 def user_function(
-    data: Access,
-    use: str,
-    function: Any,
-    columns: Iterable[str] | None,
-    input: str,
-    key: str | None,
+    use: str, function: Any, columns: Iterable[str] | None, input: str, key: str | None
 ) -> UserFunction:
-    names = data.columns if columns is None else data.selected(columns)
-    decoders = {n: each for n, each in data.decoders.items() if names is None or n in names}
-    made = UserFunction(use, function, names, decoders, data.source.nested, input, key)
-    made.refuse_random(data.source)
-    return made
+    names = None if columns is None else column_names(columns)
+    return UserFunction(use, function, names, {}, False, input, key)
 
 
 def predicate(
-    data: Access, test: Any, columns: Iterable[str] | None, input: str, key: str | None
-) -> Predicate:
+    test: Any, columns: Iterable[str] | None, input: str, key: str | None
+) -> ArrowPredicate | UserFunction:
     if callable(test):
-        return FunctionPredicate(user_function(data, "filter", test, columns, input, key))
+        return user_function("filter", test, columns, input, key)
     import pyarrow.compute as pc
 
     if not isinstance(test, pc.Expression):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,9 +15,9 @@ import pyarrow as pa
 from recordfeed.collate.ragged import Pad
 from recordfeed.core.damage import Damage
 from recordfeed.core.options import check_count
-from recordfeed.dataset import arguments
+from recordfeed.dataset import arguments, views
 from recordfeed.dataset.access import Access, Row
-from recordfeed.dataset.deferring import Staged, view
+from recordfeed.dataset.deferring import Staged
 from recordfeed.dataset.display import as_html
 from recordfeed.dataset.prepare import feed_of, prepare
 from recordfeed.decoders.base import Decoder
@@ -26,14 +27,9 @@ from recordfeed.feed.options import FeedOptions
 from recordfeed.source import metadata, stream
 from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views import subset
-from recordfeed.source.views.columns import Cast, Edited, Renamed
-from recordfeed.source.views.filter import Filter
-from recordfeed.source.views.map import Map
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
-
-    from recordfeed.source.views.steps.plan import Steps
 
 
 class Dataset(Staged):
@@ -129,25 +125,21 @@ class Dataset(Staged):
         """These records, in this order. With "skip", damaged ones are left out."""
         return self._access.table(indices)
 
-    @view()
     def select(self, columns: Iterable[str]) -> Dataset:
         """A view of these columns; no others are decoded. In TFDS data, "a" stands for "a/*".
 
         "a/b" keeps the struct column `a` with its field `b` alone, unless a column has that name.
         """
-        return Dataset(*arguments.selection(self._access, columns))
+        return self._view(views.selected, arguments.column_names(columns))
 
-    @view()
     def rename(self, names: Mapping[str, str]) -> Dataset:
         """A view with new names for some columns, as in `{"old": "new"}`. Decoders follow them."""
-        return self._edited(Renamed, arguments.new_names(self._access, names))
+        return self._view(views.renamed, arguments.new_names(names))
 
-    @view()
     def cast(self, types: Mapping[str, pa.DataType]) -> Dataset:
         """A view with other types for some columns. A value that does not fit is an error."""
-        return self._edited(Cast, arguments.new_types(self._access, types))
+        return self._view(views.cast, arguments.new_types(types))
 
-    @view()
     def map(
         self,
         function: Callable[[Any], Any],
@@ -170,10 +162,9 @@ class Dataset(Staged):
                 through it is cached on disk, so change it whenever the function changes.
         """
         outputs = None if schema is None else pa.schema(schema)
-        made = arguments.user_function(self._access, "map", function, columns, input, key)
-        return self._edited(Map, made, outputs)
+        made = arguments.user_function("map", function, columns, input, key)
+        return self._view(views.mapped, made, outputs)
 
-    @view(adds_scan=True)
     def filter(
         self,
         predicate: pc.Expression | Callable[[Any], Any],
@@ -186,8 +177,8 @@ class Dataset(Staged):
 
         A function gets batches as in `map`, with its options, and gives a boolean for each record.
         """
-        test = arguments.predicate(self._access, predicate, columns, input, key)
-        return self._with(Filter(self._source, test))
+        test = arguments.predicate(predicate, columns, input, key)
+        return self._view(views.filtered, test, adds_scan=True)
 
     def random_split(self, fractions: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Views that share out the records at random, by fractions of one or by counts."""
@@ -204,7 +195,6 @@ class Dataset(Staged):
         check_count("partition_bytes", partition_bytes)
         return [self._with(part) for part in self._source.partitions(int(partition_bytes), exact)]
 
-    @view(adds_scan=True)
     def pack(
         self,
         columns: str | Iterable[str],
@@ -233,15 +223,12 @@ class Dataset(Staged):
             max_segments: With `split=False`, the most documents in a row.
         """
         from recordfeed.source.views.pack.options import PackOptions
-        from recordfeed.source.views.pack.view import Packed
 
-        names = tuple(self.select(columns).schema.names)
-        options = PackOptions(names, length, bos, eos, pad, split, overlong, max_segments)
-        packed = Packed(self._source, options)
-        packed.schema()  # a column that cannot be packed is reported here, not at the first batch
-        return Dataset(packed)
+        names = arguments.column_names(columns)
+        options = PackOptions(names, length, None, None, 0, split, overlong, max_segments)
+        tokens = {"bos": copy.copy(bos), "eos": copy.copy(eos), "pad": copy.copy(pad)}
+        return self._view(views.packed, options, tokens, adds_scan=True)
 
-    @view(adds_scan=True)
     def steps(
         self,
         length: int = 1,
@@ -267,9 +254,9 @@ class Dataset(Staged):
                 one value in this column.
         """
         from recordfeed.source.views.steps.options import StepOptions
-        from recordfeed.source.views.steps.view import steps_of
 
-        return self._edited(steps_of, StepOptions(length, stride, pad, offsets, episode))
+        options = StepOptions(length, stride, pad, offsets, episode)
+        return self._view(views.steps, options, adds_scan=True)
 
     def feed(
         self,
@@ -366,9 +353,13 @@ class Dataset(Staged):
     def _raw(self) -> Dataset:
         return Dataset(self._source.hints.raw())
 
-    def _edited(self, kind: Callable[..., Edited | Steps], *settings: Any) -> Dataset:
-        made = kind(self._source, self._columns, self._decoders, *settings)
-        return Dataset(made, made.names, made.decoders())
+    def _view(
+        self, parts: Callable[..., views.Parts], *given: Any, adds_scan: bool = False
+    ) -> Dataset:
+        def make() -> Dataset:
+            return Dataset(*parts(self._access, *given))
+
+        return Dataset._deferred(make, _origin=(self, adds_scan)) if self._waits() else make()
 
     def _with(self, source: Source) -> Dataset:
         return Dataset(source, self._columns, self._decoders)

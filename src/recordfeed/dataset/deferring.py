@@ -6,18 +6,13 @@ it is made only at its first use, or by `prepare` once the scans that it rests o
 
 from __future__ import annotations
 
-import copy
-import functools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from recordfeed.core.deferred import Deferrable
 from recordfeed.core.rank import has_peers
 from recordfeed.dataset.access import Access
 from recordfeed.source.scans.scan import Scan
-
-D = TypeVar("D", bound="Staged")
-P = ParamSpec("P")
 
 
 class Stage(NamedTuple):
@@ -35,10 +30,14 @@ class Staged(Deferrable):
 
     def _stages(self, has_later_scan: bool = False) -> Iterator[Stage]:
         """Ends with this one. Each is made only when it is asked for."""
-        if self._is_deferred and self._origin:
+        if self._origin:
             parent, adds_scan = self._origin
             yield from parent._stages(has_later_scan or adds_scan)
         yield Stage(self._access, has_later_scan)
+
+    def _make(self) -> None:
+        super()._make()
+        self._origin = None  # its pickle would take along decoders that it has left out
 
     def _waits(self) -> bool:
         return self._is_deferred or (has_peers() and not are_known(self._access.source.scans()))
@@ -46,27 +45,3 @@ class Staged(Deferrable):
 
 def are_known(scans: Iterable[Scan]) -> bool:
     return all(scan.is_optional or scan.is_known() for scan in scans)
-
-
-def view(
-    adds_scan: bool = False,
-) -> Callable[[Callable[Concatenate[D, P], D]], Callable[Concatenate[D, P], D]]:
-    """For a method that makes a view."""
-
-    def decorate(method: Callable[Concatenate[D, P], D]) -> Callable[Concatenate[D, P], D]:
-        @functools.wraps(method)
-        def deferring(self: D, /, *args: P.args, **options: P.kwargs) -> D:
-            if not self._waits():
-                return method(self, *args, **options)
-            named = {name: _as_now(value) for name, value in options.items()}
-            make = functools.partial(method, self, *map(_as_now, args), **named)
-            return self._deferred(make, _origin=(self, adds_scan))
-
-        return deferring
-
-    return decorate
-
-
-def _as_now(argument: Any) -> Any:
-    """The caller may go on to change it."""
-    return copy.copy(argument) if isinstance(argument, list | dict | set) else argument

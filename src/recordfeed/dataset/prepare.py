@@ -11,7 +11,7 @@ from recordfeed.collate.columns import Rule
 from recordfeed.core.cores import local_ranks
 from recordfeed.core.keys import digest
 from recordfeed.core.progress import counted, size_text
-from recordfeed.core.rank import has_peers
+from recordfeed.core.rank import RankFinder, has_peers
 from recordfeed.dataset.access import Access
 from recordfeed.dataset.deferring import Staged, are_known
 from recordfeed.feed.collective import collective
@@ -43,8 +43,6 @@ def prepare(
         is_in_use = save and index and is_same(locate(save), locate(index))
         results = []
         for scan, has_later_scan in _scans(dataset, feed):
-            if scan.is_optional and not save:
-                continue
             team.agree("the view", f'"{scan.title}" ({(name := scan.name())[:16]})')
             if save and (reason := scan.why_unsavable()):
                 raise ValueError(f"What prepare() finds for this view cannot be saved. {reason}")
@@ -52,8 +50,8 @@ def prepare(
                 _check_saved(root, name)
             known, later = zip(*team.gather((scan.is_known(), has_later_scan)), strict=True)
             if any(known):
-                _hand_over(scan, team, known)
-            else:
+                _hand_over(scan, team, known)  # even an optional one, so that all know the same
+            elif save or not scan.is_optional:
                 if scan.reads_records and any(later) and not team.keeps_bytes:
                     team.keeps_bytes = _keep_bytes(root, team, stack)
                 scan.run(team)
@@ -61,9 +59,9 @@ def prepare(
         source = dataset._access.source
         records = counted(source.layout().total, "record")
         team.agree("the view", f"{records} ({source.fingerprint()[:16]})")
-        if save and not is_in_use:
+        if save:  # every rank takes part, since hosts may differ in whether they read that file
             write = partial(saved.save, results, save, source.options)
-            team.run(lambda advance: None if team.rank else write(), "Saving", 0)
+            team.run(lambda advance: None if team.rank or is_in_use else write(), "Saving", 0)
 
 
 def feed_of(make: Callable[[], Feed], members: Sequence[Staged], options: FeedOptions) -> Feed:
@@ -71,7 +69,8 @@ def feed_of(make: Callable[[], Feed], members: Sequence[Staged], options: FeedOp
     waits = has_peers() and any(
         member._waits() or not are_known(_nulls(member._access, options)) for member in members
     )
-    feed = Feed._deferred(make, _options=options) if waits else make()
+    ranks = RankFinder(options.rank, options.world_size)  # it notes the seat that is held now
+    feed = Feed._deferred(make, _options=options, _ranks=ranks) if waits else make()
     feed._preparations = [partial(prepare, member, feed=options) for member in members]
     return feed
 

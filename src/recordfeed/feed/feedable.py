@@ -189,8 +189,8 @@ class SingleSource:
         if self._options.shuffle and not can_split:  # `overruns` has told of this much
             planned *= self.compression_ratio or 1
         limit = int(1.5 * planned) + _OVERWEIGHT_BYTES // plan.readers
-        warn = None if can_split else partial(self._warn_overweight, limit)
-        return Scale(limit, warn, partial(self._warn_reread, self.nbytes // plan.lanes))
+        tell = None if can_split else partial(self._warn_overweight, limit)
+        return Scale(limit, tell, partial(self._warn_reread, self.nbytes // plan.lanes))
 
     def _warn_overweight(self, limit: int) -> None:
         self._warn_of_sizes(

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.errors import CorruptRecordError
+from recordfeed.core.errors import CorruptRecordError, StateError
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
@@ -52,15 +52,20 @@ class Catalog(Scan):
         self._columns: Columns | None = None  # of the last footer
         self._summaries: list[PartSummary] | None = None
         self._saved: Saved | None = None
-        self._saved_digests: dict[str, str] = {}
+        self._digests: dict[str, str] = {}  # by path, of footers that were read elsewhere
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.parts, self.options)
 
     def footer(self, file: File) -> Footer:
         footer = self._footers.get(file.key, partial(self._read, file))
-        if self._saved and footer.digest != self._saved_digests[file.path]:
-            raise self._saved.stale(f"{file.path} has changed")
+        if footer.digest != self._digests.get(file.path, footer.digest):
+            if self._saved:
+                raise self._saved.stale(f"{file.path} has changed")
+            raise StateError(
+                f"{file.path} is not the file that prepare() read under that name, here or on "
+                "another rank. Give every host the same files."
+            )
         return footer
 
     def _read(self, file: File) -> tuple[Footer, int]:
@@ -95,9 +100,7 @@ class Catalog(Scan):
 
     def is_known(self) -> bool:
         if self._summaries is None and (saved := Saved.given(self.options)):
-            self._summaries = self._compared(saved)
-            paths = (part.file.path for part in self.parts)
-            self._saved_digests = {p: s.digest for p, s in zip(paths, self._summaries, strict=True)}
+            self._take(self._compared(saved))
             self._saved = saved
         return self._summaries is not None
 
@@ -113,12 +116,20 @@ class Catalog(Scan):
 
         shares = team.run(work, self.title, TAIL_BYTES * len(self.parts))
         self._summaries = [summary for share in shares for summary in share]
+        if team.size > 1:
+            self._take(self._summaries)
 
     def dump(self) -> list[bytes]:
         return [encode((part.file for part in self.parts), self.summaries())]
 
     def adopt(self, data: bytes) -> None:
-        self._summaries = decode(data, [part.file for part in self.parts])[1]
+        self._take(decode(data, [part.file for part in self.parts])[1])
+
+    def _take(self, summaries: list[PartSummary]) -> None:
+        """Those that this process may not have read itself."""
+        pairs = zip(self.parts, summaries, strict=True)
+        self._digests = {part.file.path: summary.digest for part, summary in pairs}
+        self._summaries = summaries
 
     def _compared(self, saved: Saved) -> list[PartSummary]:
         files = [part.file for part in self.parts]

@@ -179,7 +179,12 @@ class RecordSource(Source):
         self.index(run)
 
     def scans(self) -> list[Scan]:
-        return [replace(self._index_scan(), is_optional=self.container.has_outline)]
+        return [replace(self._index_scan(), is_optional=self._is_spared)]
+
+    @property
+    def _is_spared(self) -> bool:
+        """Whether a feed needs no pass. An outline does not say what the records hold."""
+        return self.container.has_outline and isinstance(self.options.schema, pa.Schema)
 
     def _index_scan(self) -> IndexScan:
         def keep(index: Index) -> None:
@@ -219,8 +224,7 @@ class RecordSource(Source):
         if not self.parts or self.gives_payloads(schema):
             return {}
         is_at_hand = self._is_surveyed(self.ready_index())
-        is_spared = self.container.has_outline and isinstance(self.options.schema, pa.Schema)
-        if not is_at_hand and (is_spared or self.files[0].remote or not self._is_small()):
+        if not is_at_hand and (self._is_spared or self.files[0].remote or not self._is_small()):
             return {}
         survey = self._exact_survey()
         return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}

@@ -87,7 +87,7 @@ class Scan(ABC):
     Attributes:
         title: What it is doing, as a progress bar says it.
         reads_records: Whether it goes through the data, and not only through metadata.
-        is_optional: Whether the source can do without it, so that it is run only to be saved.
+        is_optional: Whether the source can do without it, and it is run only to be saved.
     """
 
     title: str
