@@ -24,7 +24,7 @@ from recordfeed.source.protocol import Decoded, Fault, Projection
 GIVEN = "Correct the schema, or leave that feature out of it."
 
 _NARROW = (pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.int32(), pa.uint32())
-_ARRAYS = {"I": np.dtype(np.int64), "F": np.dtype(np.float32)}
+_ARRAYS: dict[str, np.dtype[Any]] = {"I": np.dtype(np.int64), "F": np.dtype(np.float32)}
 
 
 def not_an_example(is_checked: bool) -> str:
