@@ -1,6 +1,6 @@
 """The shuffled feed from compressed TFRecord: speed against tf.data on its gzip, and memory.
 
-python benchmarks/codecs.py [speed] [memory]
+python benchmarks/codec_feed.py [speed] [memory]
 """
 
 import sys
