@@ -11,7 +11,7 @@ from recordfeed.cli.main import program
 
 ROOT = Path(recordfeed.__file__).parent
 # These belong to Lightning, the Trainer, Ray, TFDS, pyarrow and tar.
-FOREIGN = {"--concatenate", "parse_options", "delimiter"}
+FOREIGN = {"parse_options", "delimiter"}
 FOREIGN |= {"every_n_train_steps", "ignore_data_skip", "sp_size", "file_format", "--head"}
 
 

@@ -4,6 +4,7 @@ import gzip
 import random
 import subprocess
 import tarfile
+import warnings
 
 import pyarrow as pa
 import pytest
@@ -75,6 +76,13 @@ def test_an_empty_file_among_shards_is_a_cut(tmp_path):
     assert (rows, note.path) == (ROWS, str(tmp_path / "0.tar"))
 
 
+@pytest.mark.parametrize(("name", "pack"), [("a.tar", bytes), ("a.tar.gz", gzip.compress)])
+def test_alone_an_empty_file_is_a_cut_and_an_empty_archive_is_sound(tmp_path, name, pack):
+    with pytest.raises(rf.CorruptRecordError, match="ends before the archive does"):
+        len(rf.open(put(tmp_path / name, b"")))
+    assert survivors(put(tmp_path / name, pack(archive([])))) == ([], [])
+
+
 def test_random_harm_to_the_structure_never_gives_a_wrong_sample(tmp_path):
     rng = random.Random(0)
     for turn in range(25):
@@ -86,18 +94,48 @@ def test_random_harm_to_the_structure_never_gives_a_wrong_sample(tmp_path):
         assert len(rows) >= (len(ROWS) - 4 if notes else len(ROWS))
 
 
-def test_joined_archives_are_named_and_read_on(tmp_path):
-    later = samples(3, 8)
-    rows, [note] = survivors(put(tmp_path / "a.tar", DATA + shard(later)))
-    assert rows == ROWS[:-1] + later[1:]
-    assert "tar --concatenate" in note.reason
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("is_padded", [True, False])  # Go and Rust write the two blocks alone
+def test_archives_joined_with_cat_are_read_whole(tmp_path, pack, is_padded):
+    groups = [samples(count, 10 * count) for count in (5, 1, 2, 7)]
+    shards = [shard(rows)[: None if is_padded else len(rows) * SAMPLE + 1024] for rows in groups]
+    shards[3:3] = [archive([])] * is_padded
+    path = put(tmp_path / "a.tar", b"".join(map(pack, shards)))
+    with pytest.warns(rf.DataWarning, match="several tar archives, of which one ends") as told:
+        assert survivors(path) == ([row for rows in groups for row in rows], [])
+    assert f"at byte {5 * SAMPLE}." in str(told[0].message)
+
+
+@pytest.mark.filterwarnings("ignore:.*several tar archives")
+def test_a_flaw_before_a_joint_costs_only_its_sample(tmp_path):
+    first = archive([*members_of(ROWS), member("00007.CLS")])
+    rows, [_] = survivors(put(tmp_path / "a.tar", first + shard(samples(3, 8))))
+    assert rows == ROWS[:-1] + samples(3, 8)
+
+
+@pytest.mark.parametrize("size", [1024, 2048, 4096])
+def test_zeros_in_place_of_members_are_never_passed_in_silence(tmp_path, size):
+    for at in range(0, 6 * SAMPLE, MEMBER):
+        with warnings.catch_warnings(record=True, action="always") as told:
+            rows, notes = survivors(put(tmp_path / f"{at}.tar", changed(DATA, at, bytes(size))))
+        assert notes or "several tar archives" in str(told[0].message)
+        assert not notes or rows == [row for row in ROWS if row in rows]
+
+
+@pytest.mark.parametrize("blocks", [1, 20, 126, 128, 2048])
+def test_what_gnu_tar_pads_or_joins_is_sound(tmp_path, blocks):
+    put(tmp_path / "a.txt", b"a")
+    subprocess.run(["tar", f"-b{blocks}", "-cf", "a.tar", "a.txt"], cwd=tmp_path, check=True)
+    assert survivors(tmp_path / "a.tar") == ([{"__key__": "a", "txt": b"a"}], [])
+    later = samples(blocks % 7, 8)
     first, second = put(tmp_path / "b.tar", DATA), put(tmp_path / "c.tar", shard(later))
     subprocess.run(["tar", "--concatenate", "-f", first, second], check=True)
     assert survivors(first) == (ROWS + later, [])
 
 
-def test_a_download_that_ends_in_zeros_is_reported(tmp_path):
-    rows, [note] = survivors(put(tmp_path / "a.tar", DATA[: 3 * SAMPLE - 510] + bytes(2 << 20)))
+@pytest.mark.parametrize("size", [len(DATA), 3 << 20])
+def test_a_download_that_ends_in_zeros_is_reported(tmp_path, size):
+    rows, [note] = survivors(put(tmp_path / "a.tar", DATA[: 3 * SAMPLE - 510].ljust(size, b"\0")))
     assert rows == ROWS[:2]
     assert "unfinished download" in note.reason
 
@@ -175,9 +213,17 @@ def test_a_header_that_the_network_changed_is_fetched_again(web):  # noqa: F811
     assert not web.flips
 
 
-def test_a_file_of_another_kind_is_named(tmp_path):
-    put(tmp_path / "0.tar", b"version https://git-lfs.github.com/spec/v1\n")
-    with pytest.raises(rf.FormatError, match="seems to be a Git LFS pointer, not a tar archive"):
+@pytest.mark.parametrize(
+    ("data", "what"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        (pa.compress(DATA, "lz4", asbytes=True), "in the frame format of LZ4"),
+    ],
+    ids=["pointer", "lz4"],
+)
+def test_a_file_of_another_kind_is_named(tmp_path, data, what):
+    put(tmp_path / "0.tar", data)
+    with pytest.raises(rf.FormatError, match=f"seems to be {what}, not a tar archive"):
         next(iter(rf.open(tmp_path)))
 
 

@@ -25,7 +25,7 @@ from recordfeed.formats.records.marked import Marked, marking
 from recordfeed.formats.records.marks import Marker
 from recordfeed.formats.webdataset.scan import BLOCK, Scanner
 from recordfeed.source.protocol import Source
-from recordfeed.storage.codecs import CODECS, codec_for_head
+from recordfeed.storage.codecs import CODECS, codec_for_head, suffixes_of
 from recordfeed.storage.files import File
 
 
@@ -35,6 +35,8 @@ class WebDataset(Marked, ReadRecordFormat):
     is_archive = True
 
     def recognises(self, file: File, head: bytes) -> bool:
+        if not head:
+            return suffixes_of(file.path)[0] in self.suffixes
         codec = CODECS.get(_codec_of(head))
         return _is_tar(codec.peek(head, BLOCK) or b"" if codec else head)
 

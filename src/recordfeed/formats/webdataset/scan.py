@@ -6,6 +6,7 @@ also costs the samples on both sides of it, either of which may have had more fi
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Generator
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes
 from recordfeed.core.damage import Place, corrupt
-from recordfeed.core.errors import FormatError
+from recordfeed.core.errors import DataWarning, FormatError
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.content import Content
@@ -22,8 +23,11 @@ from recordfeed.formats.tfrecord.not_tfrecord import guess
 from recordfeed.storage.files import HEAD_BYTES
 
 BLOCK = 512
-# Writers fill the last record with zeros. A record is 10 KiB by default, and seldom a megabyte.
-_MOST_PADDING = (1 << 20) + 2 * BLOCK
+# An archive ends with two blocks of zeros. Most writers add more, to fill a "record" of 10 KiB.
+_END, _RECORD = 2 * BLOCK, 20 * BLOCK
+# An empty archive may follow, and GNU tar pads again what it has joined.
+_MOST_ZEROS = _END + 2 * _RECORD
+_LONG_RECORDS = (126 * BLOCK, *(BLOCK << n for n in range(5, 12)))  # as "tar -b" is used
 # Enough to see the next member's headers too, so that a large sample is moved only once.
 _AHEAD = 8 * BLOCK
 
@@ -35,8 +39,7 @@ _FLAWS = {
 _BREAKS = {
     "header": "is lost to a bad tar header at byte {}",
     "extension": "is lost to a bad PAX or GNU header at byte {}",
-    "zeros": "is lost to zeros at byte {}, with data after them: the file was damaged, or joined "
-    'with "cat" and not "tar --concatenate"',
+    "zeros": "is lost to zeros at byte {}, with data after them",
     "unfilled": "is lost to zeros from byte {} to the end, as an unfinished download leaves them",
 }
 
@@ -61,6 +64,7 @@ class Scanner:
         self._at = part.start
         self._number = part.first
         self._confirmed_until = 0
+        self._is_joined = False
 
     def close(self) -> None:
         self.content.close()
@@ -80,10 +84,13 @@ class Scanner:
             elif stop.code == "short" and self._may_hold(stop.need):
                 least = max(stop.need + _AHEAD, len(data) * 3 // 2)
                 continue
-            elif (code := self._ending(stop)) is None:
+            elif (joint := self._joint(stop)) or (code := self._ending(stop)) is None:
                 stop = yield from self._take(data[: stop.header], closes=True)
                 if stop.code not in _FLAWS:
-                    return
+                    if not joint:
+                        return
+                    self._at = joint
+                    continue
             else:
                 stop = stop._replace(code=code)
             if not self._fetch_again():
@@ -114,6 +121,31 @@ class Scanner:
         content = self.content
         return not len(content.slide(self._at, 1)) and not content.broken
 
+    def _joint(self, stop: _Stop) -> int | None:
+        """Where the next archive begins, if the walk stopped at just the zeros that end one."""
+        at = self._at + stop.header
+        if stop.code != "zeros" or not at:
+            return None
+        data = self.content.slide(self._at, stop.header + _MOST_ZEROS + _AHEAD)
+        rest = data[stop.header :][:_MOST_ZEROS].tobytes()
+        count = len(rest) - len(rest.lstrip(b"\0"))
+        if count != _END and not (_END < count < _MOST_ZEROS and (at + count) % _RECORD == 0):
+            return None
+        if at + count != self._part.stop:
+            after = data[stop.header + count :][:_AHEAD]
+            code, _, key, _ = _native.tar_member(after)
+            is_one_sample = key and key == _native.tar_member(data)[2]
+            if not len(after) or code not in ("", "short") or is_one_sample:
+                return None
+        if not self._is_joined:
+            self._is_joined = True
+            message = (
+                f"{self._part.file.path} is read as several tar archives, of which one ends at "
+                f'byte {at}. If it was not joined with "cat", zeros have replaced samples there.'
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+        return at + count
+
     def _ending(self, stop: _Stop) -> str | None:
         """None if the part ends as it should where a walk has stopped. Otherwise, why not."""
         content, at = self.content, self._at + stop.header
@@ -126,8 +158,10 @@ class Scanner:
             return "zeros"
         if content.broken:
             return "short"
-        is_last = self._part.stop is None  # or else the next part begins with a header
-        return "zeros" if not is_last else "unfilled" if content.end - at > _MOST_PADDING else None
+        if self._part.stop is not None:  # the next part begins with a header
+            return "zeros"
+        allowed = [_MOST_ZEROS, *(_END + size for size in _LONG_RECORDS if content.end % size == 0)]
+        return "unfilled" if content.end - at > max(allowed) else None
 
     def _fetch_again(self) -> bool:
         """Give remote bytes a second chance before they count as damage."""
@@ -155,7 +189,7 @@ class Scanner:
         if stop.code in _FLAWS:
             return _FLAWS[stop.code].format(stop.path)
         head = bytes(data[:HEAD_BYTES])
-        if not header and b"ustar" not in head and _native.tar_member(head)[0] != "":
+        if not header and head[257:262] != b"ustar" and _native.tar_member(head)[0] != "":
             if (other := guess(head)) and not self._persist:
                 raise FormatError(
                     f"{self._part.file.path} seems to be {other.what}, not a tar archive. Check "
