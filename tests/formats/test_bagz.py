@@ -224,3 +224,13 @@ def test_view_shows_pictures(tmp_path, wrap):
     PIL.Image.new("RGB", (9, 9), "red").save(image := io.BytesIO(), "PNG")
     ok("view", put(tmp_path / "a.bagz", [wrap(image.getvalue())]), "--out", tmp_path / "a.html")
     assert base64.b64encode(image.getvalue()) in (tmp_path / "a.html").read_bytes()
+
+
+def test_a_star_stands_for_the_number_of_shards(tmp_path):
+    rf.write(ROWS, tmp_path / "x@3.bagz")
+    rf.write(ROWS[:1], tmp_path / "x-extra@1.bagz")
+    assert list(rf.open(tmp_path / "x@*.bagz")) == ROWS
+    assert len(bagz.Reader(str(tmp_path / "x@*.bagz"))) == len(ROWS)
+    (tmp_path / "x-00001-of-00003.bagz").unlink()
+    with pytest.warns(rf.DataWarning, match="x-00001-of-00003.bagz"):
+        rf.open(tmp_path / "x@*.bagz")

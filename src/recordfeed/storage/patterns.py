@@ -17,7 +17,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
 from recordfeed.storage.files import File, Keep, costs_at
 from recordfeed.storage.leftovers import LeftOut, hidden, passed_over
-from recordfeed.storage.shards import range_names, shard_names
+from recordfeed.storage.shards import range_names, shard_names, shard_pattern
 from recordfeed.storage.stores import stat, store_for
 from recordfeed.storage.urls import PathLike, is_http, is_url, join, locate, redact, split_query
 
@@ -168,6 +168,8 @@ class Listing:
             return [found[path] for path in sorted(found)]
         if refusal:
             raise refusal
+        if (shards := shard_pattern(pattern)) != pattern:
+            return self._matches(shards + query)
         if not (_WILDCARD.search(pattern) or _BRACES.search(pattern)):
             raise FileNotFoundError(f"{redact(location) or 'An empty path'} does not exist.")
         hint = " HTTP cannot list files: give a list of URLs, or name@N." * is_http(location)

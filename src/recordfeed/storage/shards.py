@@ -29,6 +29,11 @@ def shard_names(name: PathLike) -> list[str]:
     return [f"{spec[1]}-{i:05d}-of-{count:05d}{spec[3] or ''}{query}" for i in range(count)]
 
 
+def shard_pattern(name: str) -> str:
+    """The glob that `name@*.ext` stands for. Any other name stands for itself."""
+    return re.sub(r"@\*(?=(\.[^/@]*)?\Z)", "-?????-of-?????", name)
+
+
 def range_names(name: str) -> list[str]:
     """The names that each `{000..146}` stands for, as a shell spells them out."""
     base, query = split_query(name)
