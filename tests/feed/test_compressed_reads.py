@@ -186,6 +186,19 @@ def test_a_cache_too_small_is_warned_of_beforehand(tmp_path, monkeypatch, option
         rf.open(tmp_path / "data", cache_bytes=8 << 20).feed(100, **options)
 
 
+def test_a_place_in_a_stream_costs_what_its_codec_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr(cursors, "ALLOWANCE", 10 << 20)
+    for number, shard in enumerate(shards(8, 4000)):
+        (tmp_path / f"{number}.gz").write_bytes(stored(shard))
+        (tmp_path / f"{number}.zst").write_bytes(packers.streamed_zstd(shard))
+    options = {"shuffle": True, "window_bytes": 100_000}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*side by side")
+        rf.open(tmp_path / "*.gz", cache_bytes=1 << 20).feed(100, **options)
+    with pytest.warns(rf.DataWarning, match="reads 8 compressed .* its place in about 3\\."):
+        rf.open(tmp_path / "*.zst", cache_bytes=1 << 20).feed(100, **options)
+
+
 def test_a_global_shuffle_on_many_ranks_is_warned_of(tmp_path):
     ds, _ = write(tmp_path / "data", "shards", 12_000)
     with pytest.warns(rf.DataWarning, match="4 times a rank's share"):

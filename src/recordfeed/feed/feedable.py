@@ -25,6 +25,7 @@ from recordfeed.feed.order import Order, cut_strands, most_tracks
 from recordfeed.feed.windows import LaneReader
 from recordfeed.source.budget import ALONE, OPEN_BYTES, Budget, Scale
 from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
+from recordfeed.storage.codecs import CODECS, Codec, codec_for_head
 from recordfeed.storage.files import costs_of
 
 # A window may weigh half as much again as planned, and all windows together this much more.
@@ -156,6 +157,12 @@ class SingleSource:
     @lazy
     def compression_ratio(self) -> float | None:
         return self.source.compression_ratio()
+
+    @lazy
+    def codec(self) -> Codec | None:
+        """The first file's, if it is compressed as a whole. Ask last: it may cost a request."""
+        source = self.source
+        return None if source.columnar else CODECS.get(codec_for_head(source.files[0].head()))
 
     @lazy
     def _all_cursor_bytes(self) -> int:

@@ -11,7 +11,7 @@ from recordfeed.feed.schedule import Schedule
 from recordfeed.source.budget import OPEN_BYTES
 from recordfeed.storage import cursors
 from recordfeed.storage.cache import DEFAULT_BYTES
-from recordfeed.storage.codecs import codec_for_head
+from recordfeed.storage.codecs import CODECS
 
 _TRIFLE_BYTES = 256 << 20  # no warning is worth less
 _INFLATED_TRIFLE_BYTES = 4 << 20  # but for bytes that must be inflated, which is slower
@@ -138,7 +138,7 @@ def _shared_spans(
     read = member.nbytes if is_whole else min(in_lanes + longest, member.nbytes)
     excess = read + lead - 2 * share
     is_large = longest > 0 and excess > _TRIFLE_BYTES
-    if not (is_large or (excess > _INFLATED_TRIFLE_BYTES and _is_compressed(member))):
+    if not (is_large or (excess > _INFLATED_TRIFLE_BYTES and member.codec)):
         return
     spans = "that can only be read forward (compressed streams, row groups, or TFDS shards)"
     if lead > read - share:
@@ -221,19 +221,21 @@ def _inflated_windows(member: SingleSource, schedule: Schedule) -> Iterator[str]
 
 def _many_streams(members: Sequence[SingleSource], schedule: Schedule) -> Iterator[str]:
     """Streams that can keep no cursor are read from the cache, if that has room."""
-    counts = {m: schedule.lanes_read * m.tracks(schedule.lanes) for m in members if m.total}
-    most = cursors.ALLOWANCE // cursors.CURSOR_BYTES
-    if sum(counts.values()) <= most:
+    forward = (m for m in members if m.total and not m.source.layout().seekable.all())
+    counts = {m: schedule.lanes_read * m.tracks(schedule.lanes) for m in forward}
+    if sum(counts.values()) * max(c.cursor_bytes for c in CODECS.values()) <= cursors.ALLOWANCE:
         return
-    counts = {member: count for member, count in counts.items() if _is_compressed(member)}
-    if (count := sum(counts.values())) <= most:
+    needed = sum(n * m.codec.cursor_bytes for m, n in counts.items() if m.codec)
+    if needed <= cursors.ALLOWANCE:
         return
+    counts = {member: count for member, count in counts.items() if member.codec}
+    count = sum(counts.values())
     nbytes = int(
         sum(n * m.nbytes / len(m.strands) * (m.compression_ratio or 1) for m, n in counts.items())
     )
     cause = (
         f"this feed reads {count:,} compressed streams side by side, and can keep its place in "
-        f"about {most:,}."
+        f"about {count * cursors.ALLOWANCE // needed:,}."
     )
     if nbytes > min(map(_cache_bytes, counts)):
         yield (
@@ -264,14 +266,14 @@ def _at_random(member: SingleSource, world_size: int) -> Iterator[str]:
             f"which is {world_size} times a rank's share. Use shuffle=True, or write the data "
             'as uncompressed TFRecord with "recordfeed convert".'
         )
-    if times > 2 and (total > _TRIFLE_BYTES if is_columnar else _is_compressed(member)):
+    if times > 2 and (total > _TRIFLE_BYTES if is_columnar else member.codec):
         yield f'{member.source.files[0].path}: shuffle="global" {cost}'
 
 
 def _small_at_random(member: SingleSource, world_size: int) -> Iterator[str]:
     share, slack = member.nbytes // world_size, member.source.slack_bytes()
     read = share + member.total // world_size * slack
-    if read - 2 * share > _TRIFLE_BYTES and not _is_compressed(member):
+    if read - 2 * share > _TRIFLE_BYTES and not member.codec:
         cause = f'shuffle="global" reads about {size_text(slack)} around each record.'
         yield _too_much(member, read, share, f"{cause} Use shuffle=True.")
 
@@ -303,12 +305,6 @@ def _typical(member: SingleSource) -> float:
     """The size of the strand in which a typical byte lies."""
     sizes = member.strands.nbytes.astype(float)
     return float(sizes @ sizes) / max(member.nbytes, 1)
-
-
-def _is_compressed(member: SingleSource) -> bool:
-    """Ask this last, since it may cost a request."""
-    source = member.source
-    return not source.columnar and codec_for_head(source.files[0].head()) != "none"
 
 
 def _lacks_index(member: SingleSource) -> bool:

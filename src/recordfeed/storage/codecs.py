@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from recordfeed.core.options import check_choice
 from recordfeed.storage import blocks, deflate, streams, zstd
+from recordfeed.storage.cursors import CURSOR_BYTES
 from recordfeed.storage.packed import Packed, Whole
 from recordfeed.storage.urls import PathLike, split_query
 
@@ -52,6 +53,8 @@ class Codec(NamedTuple):
     stream: Callable[[int | None], Compressor] | None = None  # from a level, to write one member
     whole: Callable[[Packed], Whole | None] = lambda source: None  # the member that comes next
     is_checked: bool = True  # every member has a checksum of its content
+    # About what keeps a place in a long member that its usual tool wrote at the default level.
+    cursor_bytes: int = CURSOR_BYTES
 
     @property
     def suffix(self) -> str:
@@ -109,6 +112,7 @@ _ROWS = (
         compress=zstd.compress,
         whole=zstd.whole,
         is_checked=False,
+        cursor_bytes=3 << 20,
     ),
     Codec(
         name="bzip2",
@@ -119,6 +123,7 @@ _ROWS = (
         peek=partial(streams.peek, streams.BZIP2_MAGIC),
         decompressor=streams.Bzip2,
         compress=streams.compress_bzip2,
+        cursor_bytes=streams.Bzip2.window + CURSOR_BYTES,
     ),
     Codec(
         name="xz",
@@ -130,6 +135,7 @@ _ROWS = (
         decompressor=streams.Xz,
         compress=streams.compress_xz,
         is_checked=False,
+        cursor_bytes=(8 << 20) + CURSOR_BYTES,
     ),
     _in_blocks("hadoop-snappy", (".snappy",), blocks.Framing(blocks.SNAPPY, is_hadoop=True)),
     _in_blocks("hadoop-lz4", (".lz4",), blocks.Framing(blocks.LZ4, is_hadoop=True)),
