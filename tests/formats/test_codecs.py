@@ -94,6 +94,11 @@ def test_it_is_read_from_a_store(web, codec):  # noqa: F811
     assert sorted(n for batch in feed for n in batch["id"]) == list(range(200, 600))
 
 
+def test_old_lzma_is_named_and_not_taken_for_lz4(put):
+    with pytest.raises(rf.FormatError, match="seems to be in the old format of LZMA"):
+        len(rf.open(put(lzma.compress(frames(b"record"), lzma.FORMAT_ALONE))))
+
+
 def test_zstd_is_written_in_frames_that_end_on_records(tmp_path):
     rf.write(PAYLOADS * 50, path := tmp_path / "a.zst")
     rest, contents = path.read_bytes(), []

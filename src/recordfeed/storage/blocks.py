@@ -29,7 +29,7 @@ _WRITTEN = 218_422
 # With the record that completes it, a member of this size is nearly always one block.
 MEMBER_BYTES = 192 << 10
 _HADOOP_BUFFER = 256 << 10
-_LONGEST_PIECE = 16 << 20
+_LONGEST_PIECE = 0xFF_FFFF  # which is what the header of an old .lzma file would claim
 _HEADER = 13  # two lengths and a varint
 
 

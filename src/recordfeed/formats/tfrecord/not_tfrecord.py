@@ -46,6 +46,7 @@ _SIGNATURES = [
     (rb"\xfd7zXZ", Guess("another layer of xz", _TWICE)),
     (rb"\x04\x22\x4d\x18", Guess("in the frame format of LZ4", _UNPACK)),
     (rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY\x00", Guess("in a stream format of Snappy", _UNPACK)),
+    (rb"(?s)\x5d\0\0..\xff{8}", Guess("in the old format of LZMA", "Unpack it first.")),
     (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("another layer of gzip", _TWICE)),
     (rb"PK\x03\x04", Guess("a zip archive", "Extract it first.")),
     (rb"(?s).{257}ustar", Guess("a tar archive", 'Open it with format="webdataset".')),
