@@ -101,6 +101,7 @@ def keyed(ds, rank):
 CASES = {
     "index": Case(lambda ds, rank: ds.select(["id"])),
     "gzip": Case(stacked, "{}.tfrecord.gz"),
+    "zstd": Case(stacked, "{}.tfrecord.zst"),
     "bagz": Case(stacked, "{}.bagz"),
     "array_record": Case(stacked, "{}.array_record"),
     "tar": Case(

@@ -33,7 +33,7 @@ def data(tmp_path_factory):
     rf.write(table, folder / "whole.tfrecord")
     for number in range(FILES):
         part = table.slice(number * len(table) // FILES, len(table) // FILES)
-        for suffix in ("tfrecord", "tfrecord.gz", "bagz", "array_record", "parquet"):
+        for suffix in ("tfrecord", "tfrecord.gz", "tfrecord.zst", "bagz", "array_record", "parquet"):
             rf.write(part, folder / f"{number}.{suffix}")
         keys, blobs = part["id"].to_pylist(), part["blob"].to_pylist()
         samples = [{"__key__": f"{n:05}", "bin": blob} for n, blob in zip(keys, blobs, strict=True)]

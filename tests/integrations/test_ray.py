@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import packers
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -190,6 +192,19 @@ def test_other_containers_are_written_and_read_in_parts(engine, data, format):
     assert sorted(row["id"] for row in ray.data.read_datasource(source).take_all()) == [
         *range(3000)
     ]
+
+
+def test_zstd_is_written_and_every_codec_is_read_in_parts(engine, data):
+    import ray
+
+    engine.write(engine.read(data, columns=["id"]), "out", compression="zstd")
+    assert {path.suffix for path in Path("out").glob("part-*")} == {".zst"}
+    for number, (name, pack) in enumerate(packers.MEMBERS.items(), 60):
+        plain = frames(*(example({"id": 50 * number + n}) for n in range(50)))
+        Path("out", name).write_bytes(b"".join(map(pack, packers.cut(plain, 500))))
+    source = engine.Datasource("out", partition_bytes=600)
+    found = ray.data.read_datasource(source).take_all()
+    assert sorted(row["id"] for row in found) == list(range(3300))
 
 
 def test_webdataset_is_read_in_parts(engine, tmp_path):

@@ -4,6 +4,7 @@ import gzip
 import os
 
 import numpy as np
+import packers
 import pytest
 from engines import spark  # noqa: F401
 from pyspark.errors import PySparkException
@@ -98,6 +99,21 @@ def test_tensorflow_reads_what_was_written_and_overwriting_replaces(session, tmp
     assert found["odd"].tolist() == [-1 if i == 3 else i for i in range(100)]
     assert found["text"].tolist() == [b"%d" % i for i in range(100)]
     assert np.array_equal(found["xs"], [[i, 0.5] for i in range(100)])
+
+
+def test_snappy_is_written_and_every_codec_is_read_in_parts(session, tmp_path):
+    codec = "org.apache.hadoop.io.compress.SnappyCodec"
+    session.range(0, 50, 1, 1).write.save(str(tmp_path / "out"), "tfrecord", "append", codec=codec)
+    (part,) = (tmp_path / "out").glob("part-*.tfrecord.snappy")
+    # Spark's own reader of whole files unpacks it with Hadoop's codec. Text keeps the ASCII.
+    (text,) = session.read.text(str(part), wholetext=True).first()
+    assert text.count("\x02id") == 50
+
+    for number, (name, pack) in enumerate(packers.MEMBERS.items(), 1):
+        data = frames(*(example({"id": 50 * number + n}) for n in range(50)))
+        (tmp_path / "out" / name).write_bytes(b"".join(map(pack, packers.cut(data, 500))))
+    df = load(session, str(tmp_path / "out"), partitionBytes=600)
+    assert sorted(row.id for row in df.collect()) == list(range(350))
 
 
 def test_a_failed_job_leaves_the_old_output_alone(session, tmp_path):
