@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
-from test_released_order import RANKS, SHUFFLES, VIEWS, feed_of, following
+from feed.test_released_order import RANKS, SHUFFLES, VIEWS, feed_of, following
 
 import recordfeed as rf
 
