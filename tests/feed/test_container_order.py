@@ -14,7 +14,7 @@ from feed.test_released_order import RANKS, SHUFFLES, VIEWS, feed_of, following
 import recordfeed as rf
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "order-v1-containers"
-pytestmark = pytest.mark.filterwarnings("ignore:.*(mix poorly|Skipped|several tar archives)")
+pytestmark = pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
 
 # A codec's folder has one long member, and then a file whose records straddle short ones.
 NAMES = [
