@@ -33,7 +33,14 @@ def data(tmp_path_factory):
     rf.write(table, folder / "whole.tfrecord")
     for number in range(FILES):
         part = table.slice(number * len(table) // FILES, len(table) // FILES)
-        for suffix in ("tfrecord", "tfrecord.gz", "tfrecord.zst", "bagz", "array_record", "parquet"):
+        for suffix in (
+            "tfrecord",
+            "tfrecord.gz",
+            "tfrecord.zst",
+            "bagz",
+            "array_record",
+            "parquet",
+        ):
             rf.write(part, folder / f"{number}.{suffix}")
         keys, blobs = part["id"].to_pylist(), part["blob"].to_pylist()
         samples = [{"__key__": f"{n:05}", "bin": blob} for n, blob in zip(keys, blobs, strict=True)]
@@ -98,8 +105,8 @@ def test_every_rank_gets_the_order_that_it_would_alone(job, data, name):
 )
 def test_the_job_reads_the_data_once(job, data, name):
     size = sum(Path(path).stat().st_size for path in urls(CASES[name], data))
-    # On opening, each rank looks into the first file: for its codec, or for the decoder's column.
-    looks = 4 * size / FILES if name in ("zstd", "tar") else 0
+    # On opening, each rank looks into the first file to tell its codec.
+    looks = 4 * size / FILES if name == "zstd" else 0
     assert 0 < job[1][name] <= 1.1 * size + looks
 
 
