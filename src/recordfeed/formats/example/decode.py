@@ -105,9 +105,10 @@ class Decoding:
         self._arrays = [(at, _ARRAYS[form]) for at, form in enumerate(forms) if form in _ARRAYS]
 
     def row(self, data: Bytes, start: int) -> list[Any] | None:
-        row = None if self._forms is None else self._native.row(data, start, self._forms)
+        if self._forms is None or not (row := self._native.row(data, start, self._forms)):
+            return None
         for at, dtype in self._arrays:
-            if row and row[at] is not None:
+            if row[at] is not None:
                 row[at] = np.frombuffer(row[at], dtype)
         return row
 
