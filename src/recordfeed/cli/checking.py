@@ -138,7 +138,8 @@ def _say_report(report: Report, values: Values | None) -> None:
 def repair(reading: Reading, target: Target, as_json: bool) -> None:
     """Copy every whole record, unchanged, and report what was lost.
 
-    It exits with 0 once OUT is written. OUT's name gives its compression.
+    It exits with 0 once OUT is written. OUT's name gives its compression and its format. The format
+    must stay the same, unless it is one that recordfeed only reads.
 
     \b
     Example:

@@ -17,10 +17,13 @@ from recordfeed.tools.terminal import run
 )
 @click.version_option(package_name="recordfeed")
 def program() -> None:
-    """Look at, check and convert TFRecord, TFDS and Parquet data.
+    """Look at, check and convert training data.
 
-    A source is a file, folder, quoted glob, name@N.ext or URL. The exit status is 0 if all is
-    well, 1 for bad data or failed I/O, and 2 for bad usage.
+    It reads TFRecord, Parquet, ArrayRecord, Riegeli, Bagz and WebDataset files, and the folders of
+    TFDS, Hugging Face, LeRobot and Petastorm. A source is a file, folder, quoted glob, name@N.ext
+    or URL.
+
+    The exit status is 0 if all is well, 1 for bad data or failed I/O, and 2 for bad usage.
 
     \b
     Examples:
