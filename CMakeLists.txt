@@ -3,18 +3,20 @@ project(recordfeed LANGUAGES CXX)
 
 option(RECORDFEED_WERROR "Treat compiler warnings as errors" OFF)
 option(RECORDFEED_REQUIRE_JPEG "Fail without libjpeg-turbo, and do not build a slower package" OFF)
+set(RECORDFEED_NOTICES "" CACHE PATH "A folder with the licences of the libraries that the wheel holds")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 # No file gets an instruction-set flag: native/cpu.cc picks among the kernels at run time.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc native/*/*.cc)
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Threads::Threads)
 target_compile_options(_native PRIVATE -Wall -Wextra $<$<BOOL:${RECORDFEED_WERROR}>:-Werror>)
@@ -41,3 +43,6 @@ elseif(RECORDFEED_REQUIRE_JPEG)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION recordfeed)
+if(RECORDFEED_NOTICES)
+  install(DIRECTORY "${RECORDFEED_NOTICES}/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses")
+endif()

@@ -29,10 +29,12 @@ nb::object bytes_objects(nb::handle data, IntArray offset_array) {
     Py_XDECREF(std::exchange(objects[i], value));
   }
   if (!copies_later) return array;
+  std::vector<char*> contents(count);
+  std::transform(objects, objects + count, contents.begin(), PyBytes_AsString);
   without_gil(total, [&] {
     for (size_t i = 0; i < count; ++i) {
       copy_far(pin.bytes().subspan(offsets[i], offsets[i + 1] - offsets[i]),
-               reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(objects[i])));
+               reinterpret_cast<uint8_t*>(contents[i]));
     }
   });
   return array;
