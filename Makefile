@@ -1,6 +1,7 @@
 # Each target makes the environments that it needs, in .venv*/.
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 NATIVE := CMakeLists.txt pyproject.toml $(shell find native -name "*.cc" -o -name "*.h")
 BENCH ?= read
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
@@ -10,18 +11,61 @@ JPEG := $(if $(HAS_JPEG),,$(if $(CONDA),.venv-jpeg/ready))
 # Packages are installed uncompiled, so what the tests import is compiled once, on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fuzz release-test clean
+PYTHONS := $(shell sed -n 's/.*Python :: \(3\.[0-9]*\)",/\1/p' pyproject.toml)
+LIBJPEG := libjpeg-turbo=3.2.0
+SUBDIR := linux-$(subst x86_64,64,$(shell uname -m))
+RELEASED := 3becb01
+HAS_HISTORY := $(shell git rev-parse -q --verify '$(RELEASED)^{commit}' 2> /dev/null)
+# The other programs that the tests run.
+PEERS := .venv-petastorm/ready $(if $(CONDA),.venv-s3/ready) $(if $(HAS_HISTORY),.venv-released/ready)
+QUICK := $(addprefix tests/,native core/test_pool.py core/test_types.py \
+	storage/test_compression.py storage/test_local.py formats/test_damage.py formats/test_index.py \
+	formats/test_schema.py formats/parquet/test_reading.py dataset/test_views.py feed/test_feed.py \
+	feed/test_order.py feed/test_released_order.py feed/test_undecodable.py cli/test_verify.py)
+
+# A lock holds for one Python on one platform. Any other gets the newest versions.
+LOCKS := .ci/locks/$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))')
+lock = $(wildcard $(LOCKS)/$1.txt)
+locked = $(addprefix -c ,$(call lock,$1))
+# A local version, as in 2.13.0+cpu, names a build that only some indexes have.
+freeze = $(if $(wildcard $1/bin/pip),$1/bin/pip list --format=freeze --exclude pip \
+	--exclude recordfeed | sed 's/+.*//' > $(LOCKS)/$2.txt)
+
+define install
+$(PYTHON) -m venv $(@D)
+$(@D)/bin/pip install -q --no-compile $(call locked,$1) -r $<
+@touch $@
+endef
+
+define create
+$(or $(CONDA),$(error $(@D) comes from conda-forge: install micromamba, mamba or conda)) \
+	create -q -y -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge $1
+@touch $@
+endef
+
+.PHONY: demo quick test test-latest lint bench fuzz docs wheels release-test lock clean
 
 ## demo: install the package alone, then read, feed, stop and resume. DATA=<glob> names your files.
 demo: .venv-demo/ready
 	@.venv-demo/bin/python examples/demo.py
 export DATA
 
+## quick: ruff and the core's tests, with no TensorFlow, PyTorch, Spark or Ray.
+quick: .venv-quick/built
+	.venv-quick/bin/ruff check
+	.venv-quick/bin/ruff format --check
+	.venv-quick/bin/pytest -q -n 2 $(QUICK) $(ARGS)
+
 ## test: the linters, then every test. ARGS goes to pytest.
-test: lint .venv-petastorm/ready $(if $(CONDA),.venv-s3/ready)
+test: lint $(PEERS)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-lint: .venv/built
+## test-latest: the same, in a new environment with the newest versions that pip finds.
+test-latest: $(PEERS)
+	rm -rf .venv-latest
+	$(MAKE) test VENV=.venv-latest LOCKS=none PEERS=
+
+lint: $(VENV)/built
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -29,57 +73,91 @@ lint: .venv/built
 	$(BIN)/clang-format --dry-run --Werror $(shell find native fuzz tests/native -name "*.cc" -o -name "*.h")
 
 ## bench: BENCH names the scripts in benchmarks/ to run.
-bench: .venv/built .venv-tfx/ready .venv-petastorm/ready $(if $(filter images,$(BENCH)),.venv-dali/ready)
+bench: $(VENV)/built .venv-tfx/ready .venv-petastorm/ready $(if $(filter images,$(BENCH)),.venv-dali/ready)
 	$(BIN)/pip install -q tfrecord-lite matplotlib scikit-image
 	$(BIN)/python benchmarks/workloads.py > /dev/null
 	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 ## fuzz: each fuzzer in turn, for FUZZ_SECONDS.
-fuzz: fuzz-native .venv/built
+fuzz: fuzz-native $(VENV)/built
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/codec_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/index_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/image_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/pickle_reader.py
 	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/python fuzz/bagz_reader.py
 
-## release-test: a wheel, an sdist and a git URL, each in a clean environment.
-release-test:
-	PYTHON=$(PYTHON) bash .ci/release-test
+## docs: the manual as a site, in build/site. A broken link fails it.
+docs: .venv-docs/ready
+	NO_MKDOCS_2_WARNING=1 .venv-docs/bin/mkdocs build --strict
+
+## wheels: the sdist and the manylinux wheels of the last commit, in dist/.
+wheels: .venv-wheels/ready .venv-manylinux/ready .venv-python3.11/ready .venv-python3.12/ready
+	bash .ci/wheels $(call locked,wheels)
+
+## release-test: the wheels, the sdist and a git URL on the Pythons and lowest versions declared.
+release-test: wheels .venv-jpeg/ready $(PYTHONS:%=.venv-python%/ready)
+	QUICK="$(QUICK)" bash .ci/release-test $(PYTHONS)
+
+## lock: record the versions in each environment that exists, for this Python and platform.
+lock:
+	@mkdir -p $(LOCKS)
+	$(call freeze,$(VENV),test)
+	$(call freeze,.venv-petastorm,petastorm)
+	$(call freeze,.venv-docs,docs)
+	$(call freeze,.venv-wheels,wheels)
 
 clean:
 	rm -rf .venv* build dist
 
 .venv-demo/ready: $(NATIVE) $(shell find src -type f -not -name '*.pyc')
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q .
+	$(@D)/bin/pip install -q $(call locked,test) .
 	@touch $@
 
-.venv/ready: tests/requirements.txt
-	$(PYTHON) -m venv $(@D)
-	$(BIN)/pip install -q --no-compile -r $<
+$(VENV)/ready: tests/requirements.txt tests/requirements-quick.txt $(call lock,test)
+	$(call install,test)
+
+.venv-quick/ready: tests/requirements-quick.txt $(call lock,test)
+	$(call install,test)
+
+$(VENV)/built .venv-quick/built: %/built: %/ready $(JPEG) $(NATIVE)
+	$*/bin/pip install -q --no-compile $(call locked,test) --no-build-isolation \
+		-Ccmake.define.RECORDFEED_WERROR=ON -Cbuild-dir=build/editable$* \
+		$(if $(JPEG),-Ccmake.define.JPEG_ROOT="$(CURDIR)/.venv-jpeg") -e '.[images]'
 	@touch $@
 
-.venv/built: .venv/ready $(JPEG) $(NATIVE)
-	$(BIN)/pip install -q --no-build-isolation -Ccmake.define.RECORDFEED_WERROR=ON \
-		$(if $(JPEG),-Ccmake.define.JPEG_ROOT="$(CURDIR)/.venv-jpeg") \
-		-Cbuild-dir=build/editable -e '.[images]'
+# The first release, alone: it borrows the test environment's packages. Its speed does not matter,
+# so it is built the quickest way.
+.venv-released/ready: | $(VENV)/ready
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive $(RELEASED) | tar -x -C $(@D)/source
+	$(BIN)/pip install -q --no-deps --no-build-isolation --target $(@D)/site \
+		-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0 $(@D)/source
 	@touch $@
 
 # The original Petastorm and tfx-bsl each need old versions of pyarrow.
-.venv-petastorm/ready: tests/requirements-petastorm.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --no-compile -r $<
-	@touch $@
+.venv-petastorm/ready: tests/requirements-petastorm.txt $(call lock,petastorm)
+	$(call install,petastorm)
+
+.venv-docs/ready: .ci/requirements-docs.txt $(call lock,docs)
+	$(call install,docs)
+
+.venv-wheels/ready: .ci/requirements-wheels.txt $(call lock,wheels)
+	$(call install,wheels)
 
 # A real S3 server. Without it one test skips, which fails in CI.
 .venv-s3/ready:
-	$(or $(CONDA),$(error The S3 server comes from conda-forge: install micromamba, mamba or conda)) \
-		create -q -y -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge 'rclone>=1.65'
-	@touch $@
+	$(call create,rclone=1.73.3)
 
 .venv-jpeg/ready:
-	$(CONDA) create -q -y -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge 'libjpeg-turbo>=2.1'
-	@touch $@
+	$(call create,$(LIBJPEG))
+
+# A compiler that links against glibc 2.28, whatever the system has.
+.venv-manylinux/ready:
+	$(call create,gxx_$(SUBDIR)=14.4.0 sysroot_$(SUBDIR)=2.28 patchelf=0.19.2 $(LIBJPEG))
+
+.venv-python%/ready:
+	$(call create,python=$*)
 
 # DALI takes 1.1 GB.
 .venv-dali/ready:

@@ -36,7 +36,7 @@ $(FUZZ_RUNS): fuzz-native-%: build/fuzz/%
 	python3 fuzz/seeds.py $* build/fuzz/$*-corpus
 	$(FUZZ)
 
-fuzz-native-jpeg: fuzz-native-%: build/fuzz/% .venv/built
+fuzz-native-jpeg: fuzz-native-%: build/fuzz/% $(VENV)/built
 	$(BIN)/python fuzz/image_reader.py build/fuzz/$*-corpus
 	$(FUZZ)
 
