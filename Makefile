@@ -12,6 +12,10 @@ JPEG := $(if $(HAS_JPEG),,$(if $(CONDA),.venv-jpeg/ready))
 unexport PYTHONDONTWRITEBYTECODE
 
 PYTHONS := $(shell sed -n 's/.*Python :: \(3\.[0-9]*\)",/\1/p' pyproject.toml)
+OLDEST := $(firstword $(PYTHONS))
+NEWEST := $(lastword $(PYTHONS))
+RELEASE_TESTS := $(addprefix release-test-,$(PYTHONS:%=wheel-%) lowest-$(OLDEST) sdist-$(NEWEST) \
+	git-$(OLDEST) git-$(NEWEST))
 LIBJPEG := libjpeg-turbo=3.2.0
 SUBDIR := linux-$(subst x86_64,64,$(shell uname -m))
 RELEASED := 3becb01
@@ -43,7 +47,7 @@ $(or $(CONDA),$(error $(@D) comes from conda-forge: install micromamba, mamba or
 @touch $@
 endef
 
-.PHONY: demo quick test test-latest lint bench fuzz docs wheels release-test lock clean
+.PHONY: demo quick test test-latest lint bench fuzz docs wheels release-test $(RELEASE_TESTS) lock clean
 
 ## demo: install the package alone, then read, feed, stop and resume. DATA=<glob> names your files.
 demo: .venv-demo/ready
@@ -95,8 +99,10 @@ wheels: .venv-wheels/ready .venv-manylinux/ready .venv-python3.11/ready .venv-py
 	bash .ci/wheels $(call locked,wheels)
 
 ## release-test: the wheels, the sdist and a git URL on the Pythons and lowest versions declared.
-release-test: wheels .venv-jpeg/ready $(PYTHONS:%=.venv-python%/ready)
-	QUICK="$(QUICK)" bash .ci/release-test $(PYTHONS)
+release-test: $(RELEASE_TESTS)
+
+$(RELEASE_TESTS): release-test-%: wheels .venv-jpeg/ready $(PYTHONS:%=.venv-python%/ready)
+	QUICK="$(QUICK)" bash .ci/release-test $(subst -, ,$*)
 
 ## lock: record the versions in each environment that exists, for this Python and platform.
 lock:
