@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "framing.h"
+#include "highway.h"
 #include "wire.h"
 
 namespace recordfeed::riegeli {
@@ -76,14 +77,41 @@ std::optional<Header> Stretch::header(uint64_t position) const {
 
 Bytes Stretch::read(uint64_t position, size_t size, uint8_t* spare) const {
   if (size <= next_block(position) - position) return from(position).first(size);
-  for (size_t done = 0; done < size;) {
-    if (position % kBlockBytes == 0) position += kBlockHeaderBytes;
-    const size_t part = std::min<size_t>(size - done, next_block(position) - position);
-    copy(from(position).first(part), spare + done);
-    position += part;
-    done += part;
-  }
+  uint8_t* to = spare;
+  for (const Bytes part : parts(position, size)) to = copy(part, to);
   return {spare, size};
+}
+
+std::vector<Bytes> Stretch::parts(uint64_t position, size_t size) const {
+  std::vector<Bytes> found;
+  while (size > 0) {
+    if (position % kBlockBytes == 0) position += kBlockHeaderBytes;
+    const size_t part = std::min<size_t>(size, next_block(position) - position);
+    found.push_back(from(position).first(part));
+    position += part;
+    size -= part;
+  }
+  return found;
+}
+
+uint64_t hash_in_place(std::span<const Bytes> parts) {
+  using highway::kPacketBytes;
+  // The kernels take whole packets, so those that straddle two parts are put together here.
+  std::vector<uint8_t> seams(kPacketBytes * (parts.size() + 1));
+  std::vector<Bytes> whole;
+  uint8_t* seam = seams.data();
+  size_t filled = 0;
+  for (Bytes part : parts) {
+    const size_t head = std::min(kPacketBytes - filled, part.size());
+    copy(part.first(head), seam + filled);
+    if ((filled += head) < kPacketBytes) continue;
+    part = part.subspan(head);
+    filled = part.size() % kPacketBytes;
+    whole.insert(whole.end(), {{seam, kPacketBytes}, part.first(part.size() - filled)});
+    copy(part.last(filled), seam += kPacketBytes);
+  }
+  whole.emplace_back(seam, filled);
+  return kernels.highway_hash_parts(whole);
 }
 
 bool Stretch::blocks_hold(uint64_t chunk_start, uint64_t chunk_end) const {

@@ -41,12 +41,17 @@ struct Stretch {
   std::optional<Header> header(uint64_t position) const;
   // `size` bytes that are inside the stretch. If a block header parts them, they go to `spare`.
   Bytes read(uint64_t position, size_t size, uint8_t* spare) const;
+  // The same bytes where they lie, in the parts that block headers make of them.
+  std::vector<Bytes> parts(uint64_t position, size_t size) const;
   // Whether the block headers inside this chunk are sound, and point at its ends.
   bool blocks_hold(uint64_t chunk_start, uint64_t chunk_end) const;
 };
 
 // The position after `size` bytes from `position` on.
 uint64_t after(uint64_t position, uint64_t size);
+
+// The hash of the parts joined.
+uint64_t hash_in_place(std::span<const Bytes> parts);
 
 // These are documented in _native.pyi.
 struct Walk {

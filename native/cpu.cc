@@ -28,7 +28,7 @@ std::vector<Kernels> supported_kernels() {
   add("sse4.2");
   if (!__builtin_cpu_supports("avx2")) return found;
   best.decode_varints = x86::decode_varints_avx2;
-  best.highway_hash = x86::highway_hash_avx2;
+  best.highway_hash_parts = x86::highway_hash_avx2;
   best.rows = &image::kAvx2Rows;
   add("avx2");
   if (!__builtin_cpu_supports("vpclmulqdq")) return found;
@@ -41,7 +41,7 @@ std::vector<Kernels> supported_kernels() {
   add("avx512");
 #elif defined(__aarch64__) && (defined(__linux__) || defined(__APPLE__))
   best.decode_varints = arm::decode_varints;
-  best.highway_hash = arm::highway_hash;
+  best.highway_hash_parts = arm::highway_hash;
   best.rows = &image::kNeonRows;
   add("neon");
 #if defined(__linux__)  // Every Apple processor has both.

@@ -41,10 +41,13 @@ struct State {
 
 }  // namespace
 
-uint64_t highway_hash(Bytes data) {
+uint64_t highway_hash(std::span<const Bytes> parts) {
   State s;
-  for (; data.size() >= kPacketBytes; data = data.subspan(kPacketBytes)) {
-    s.absorb(load<Lanes>(data.data()));
+  Bytes data;
+  for (const Bytes part : parts) {
+    for (data = part; data.size() >= kPacketBytes; data = data.subspan(kPacketBytes)) {
+      s.absorb(load<Lanes>(data.data()));
+    }
   }
   if (const int n = data.size()) {
     for (size_t i = 0; i < 4; ++i) {
@@ -91,10 +94,14 @@ struct State {
 
 }  // namespace
 
-AVX2 uint64_t highway_hash_avx2(Bytes data) {
+AVX2 uint64_t highway_hash_avx2(std::span<const Bytes> parts) {
   State s{lanes_at(&kStartA), lanes_at(&kStartB), lanes_at(&kStartP), lanes_at(&kStartQ)};
-  for (; data.size() >= kPacketBytes; data = data.subspan(kPacketBytes)) {
-    s.absorb(lanes_at(data.data()));
+  Bytes data;
+  for (const Bytes part : parts) {
+    for (data = part; data.size() >= kPacketBytes; data = data.subspan(kPacketBytes)) {
+      prefetch(data.data(), 2048);
+      s.absorb(lanes_at(data.data()));
+    }
   }
   if (const int n = data.size()) {
     s.a = _mm256_add_epi64(s.a, _mm256_set1_epi32(n));
@@ -152,13 +159,18 @@ struct Half {
 
 }  // namespace
 
-uint64_t highway_hash(Bytes data) {
+uint64_t highway_hash(std::span<const Bytes> parts) {
   Half low(0), high(2);
   const auto absorb = [&](const uint8_t* packet) {
     low.absorb(packet);
     high.absorb(packet + 16);
   };
-  for (; data.size() >= kPacketBytes; data = data.subspan(kPacketBytes)) absorb(data.data());
+  Bytes data;
+  for (const Bytes part : parts) {
+    for (data = part; data.size() >= kPacketBytes; data = data.subspan(kPacketBytes)) {
+      absorb(data.data());
+    }
+  }
   if (const int n = data.size()) {
     low.mark_tail(n);
     high.mark_tail(n);

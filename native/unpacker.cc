@@ -41,11 +41,28 @@ void noting_fault(const char*& fault, Work work) {
   }
 }
 
-// As seal_frame, with zeros for the checksums.
-void blank_frame(uint8_t* frame, size_t length) {
-  store<uint64_t>(frame, length);
-  store<uint32_t>(frame + 8, 0);
-  store<uint32_t>(frame + kHeaderBytes + length, 0);
+void check_hashes(Stretch stretch, const Header& header, uint64_t data_hash) {
+  if (data_hash != header.data_hash) throw kChecksum;
+  if (!stretch.blocks_hold(stretch.start, header.end(stretch.start))) throw kChecksum;
+}
+
+// Of the parts joined. `framed` must have room.
+void add_frame(Framed& framed, std::span<const Bytes> parts, bool seal) {
+  uint8_t* const frame = framed.data.data() + framed.offsets.back();
+  size_t length = 0;
+  for (const Bytes part : parts) {
+    uint8_t* to = frame + kHeaderBytes + length;
+    seal ? void(copy(part, to)) : copy_far(part, to);
+    length += part.size();
+  }
+  if (seal) {
+    seal_frame(frame, length);
+  } else {
+    store<uint64_t>(frame, length);
+    store<uint32_t>(frame + 8, 0);
+    store<uint32_t>(frame + kHeaderBytes + length, 0);
+  }
+  framed.offsets.push_back(offset_after(framed.offsets.back(), length));
 }
 
 // The integers in a message's first three fields.
@@ -92,11 +109,15 @@ Unpacker::Piece Unpacker::piece_of(Bytes stored, uint8_t codec, uint64_t most) {
   return {cursor.rest, size, codec};
 }
 
-Bytes Unpacker::checked_data(Stretch stretch, const Header& header, uint8_t* spare) const {
-  const Bytes data = stretch.read(after(stretch.start, sizeof(Header)), header.data_size, spare);
-  if (check_ && kernels.highway_hash(data) != header.data_hash) throw kChecksum;
-  if (check_ && !stretch.blocks_hold(stretch.start, header.end(stretch.start))) throw kChecksum;
-  return data;
+std::vector<Bytes> Unpacker::parts_of(const Verbatim& verbatim) const {
+  const auto& [stretch, header, runs] = verbatim;
+  const uint64_t start = after(stretch.start, sizeof(Header));
+  if (check_) check_hashes(stretch, header, hash_in_place(stretch.parts(start, header.data_size)));
+  std::vector<Bytes> parts;
+  for (const Run& run : runs) {
+    for (const Bytes part : stretch.parts(after(start, run.start), run.size)) parts.push_back(part);
+  }
+  return parts;
 }
 
 void Unpacker::open(Stretch stretch, size_t number) {
@@ -112,7 +133,9 @@ void Unpacker::open(Stretch stretch, size_t number) {
     return verbatim_.push_back({stretch, *header, std::move(runs)});
   }
   if (!spare_.data()) spare_ = Buffer(data_.size());
-  Cursor data{checked_data(stretch, *header, spare_.data() + (stretch.data.data() - data_.data()))};
+  uint8_t* spare = spare_.data() + (stretch.data.data() - data_.data());
+  Cursor data{stretch.read(after(stretch.start, sizeof(Header)), header->data_size, spare)};
+  if (check_) check_hashes(stretch, *header, kernels.highway_hash(data.rest));
   if (chunk.count == 0) return;
   if ((chunk.size = header->decoded_size) > kMaxChunkBytes) throw kTooLarge;
 
@@ -237,28 +260,13 @@ Framed Unpacker::frames(bool seal) {
   }
   Framed framed{Buffer(size + count * kFramingBytes), {0}};
   framed.offsets.reserve(count + 1);
-  const auto add = [&](Bytes data, std::span<const Run> runs) {
-    uint8_t *frame = framed.data.data() + framed.offsets.back(), *to = frame + kHeaderBytes;
-    for (const Run& run : runs) {
-      const Bytes bytes = data.subspan(run.start, run.size);
-      seal ? void(copy(bytes, to)) : copy_far(bytes, to);
-      to += run.size;
-    }
-    const size_t length = to - frame - kHeaderBytes;
-    seal ? seal_frame(frame, length) : blank_frame(frame, length);
-    framed.offsets.push_back(offset_after(framed.offsets.back(), length));
-  };
-  size_t largest = 0;
-  for (const Verbatim& each : verbatim_) largest = std::max<size_t>(largest, each.header.data_size);
-  const Buffer spare(largest);
-  auto next = verbatim_.begin();
+  auto verbatim = verbatim_.begin();
   for (Chunk& chunk : chunks_) {
     if (chunk.is_verbatim) {
-      const Verbatim& each = *next++;
-      noting_fault(chunk.fault,
-                   [&] { add(checked_data(each.stretch, each.header, spare.data()), each.runs); });
+      const Verbatim& next = *verbatim++;
+      noting_fault(chunk.fault, [&] { add_frame(framed, parts_of(next), seal); });
     } else if (!chunk.fault) {
-      each_record(chunk, [&](Bytes record) { add(record, std::array{Run{0, record.size()}}); });
+      each_record(chunk, [&](Bytes record) { add_frame(framed, {&record, 1}, seal); });
     }
   }
   return framed;

@@ -75,7 +75,7 @@ class Unpacker {
   };
 
   static Piece piece_of(Bytes stored, uint8_t codec, uint64_t most);
-  Bytes checked_data(Stretch stretch, const Header& header, uint8_t* spare) const;
+  std::vector<Bytes> parts_of(const Verbatim& verbatim) const;
   void open(Stretch stretch, size_t number);
   void advance(Transposed& transposed);
   void finish();

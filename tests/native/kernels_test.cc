@@ -41,7 +41,10 @@ TEST(highway_hash_matches_the_reference_and_is_the_same_on_every_path) {
     CHECK(path.highway_hash(Bytes(bytes).first(63)) == 0xbea28b7a087e1493);
     for (size_t size = 0; size <= bytes.size(); ++size) {
       const Bytes data = Bytes(bytes).last(size);
-      CHECK(path.highway_hash(data) == portable::highway_hash(data));
+      CHECK(path.highway_hash(data) == portable::highway_hash({&data, 1}));
+      const size_t cut = data.size() / 64 * 32;
+      CHECK(path.highway_hash(data) ==
+            path.highway_hash_parts(std::array{data.first(cut), data.subspan(cut)}));
     }
   }
 }

@@ -49,8 +49,8 @@ class Chunks:
 
     def read_numbers(self) -> Ints:
         """For each chunk, which read it belongs to, if each read is of the size that suits."""
-        # A read runs over by part of a chunk. With room for that, all fit the same recycled blocks.
-        return bounds_of(self.stops - self.starts)[:-1] // (self.file.costs.read_bytes * 15 // 16)
+        # Reads differ a little. Midway between two sizes of recycled block, all fit one size.
+        return bounds_of(self.stops - self.starts)[:-1] // (self.file.costs.read_bytes * 17 // 16)
 
     def read(self) -> Bytes:
         data = _native.allocate(int((self.stops - self.starts).sum()))
