@@ -135,9 +135,10 @@ class Pool {
   }
 
   // While one shuffle window is in use, the last one's memory waits for the next. That adds nothing
-  // to the peak, and ends when the reading does.
+  // to the peak, and ends when the reading does. If loading is the slow part, the one in use is
+  // only partly loaded when the last is freed.
   size_t most_idle_bytes() const {
-    return kIdleBytes + std::min(lent_bytes_, peak_bytes_ - lent_bytes_);
+    return kIdleBytes + std::min(4 * lent_bytes_, peak_bytes_ - lent_bytes_);
   }
 
   void free_oldest(std::unique_lock<std::mutex>& lock) {
