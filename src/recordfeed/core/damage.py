@@ -45,9 +45,15 @@ def corrupt(
 
 @dataclass(frozen=True)
 class Damage:
-    """A stretch of a file that was skipped: bytes `start` to `end`, counted uncompressed.
+    """A stretch of a file that was skipped, as `Dataset.damage` lists it.
 
-    `index` is the number of whole or bad-payload records before it in the file, where known.
+    Attributes:
+        path: The file.
+        start: The stretch's first byte, counted in the uncompressed data.
+        end: The byte after its last. It equals `start` for a value that does not decode.
+        reason: What is wrong there.
+        index: How many records come before it in the file, where known. Those with a bad payload
+            count.
     """
 
     __module__ = "recordfeed"

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 
 class Error(Exception):
-    """The base of recordfeed's own errors. A failure of I/O is an `OSError` instead."""
+    """The base of recordfeed's own errors, all of which pickle.
+
+    A failure of I/O is an `OSError` instead, and a wrong argument a `ValueError` or `TypeError`.
+    """
 
     __module__ = "recordfeed"
 
@@ -43,19 +46,22 @@ class CorruptRecordError(Error):
 
 
 class FormatError(Error):
-    """A file is not in a format that recordfeed reads. The message says what it seems to be."""
+    """A file is not in a format that recordfeed reads, or cannot be read in the way asked."""
 
     __module__ = "recordfeed"
 
 
 class SchemaError(Error):
-    """A value contradicts the schema, or cannot take the type that was asked for."""
+    """A value contradicts the schema, cannot take the type asked for, or cannot be stored."""
 
     __module__ = "recordfeed"
 
 
 class DecodeError(Error):
-    """A decoder failed on one value. The message names the file, the record and the feature."""
+    """A decoder failed on one value. The message names the file, the record and the feature.
+
+    With `rf.open(..., on_decode_error="skip")` the record is skipped instead.
+    """
 
     __module__ = "recordfeed"
 

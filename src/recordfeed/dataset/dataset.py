@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 
 
 class Dataset(Staged):
-    """Records with a schema, from `rf.open`. Views of it are Datasets again.
+    """Records with a schema, from `rf.open`.
+
+    Methods such as `select` and `filter` give a view: another Dataset over the same files.
 
     It is safe to share between threads, pickles small, and works after fork and spawn. It is a
     Grain source and a map-style PyTorch dataset.
@@ -58,7 +60,10 @@ class Dataset(Staged):
 
     @property
     def schema(self) -> pa.Schema:
-        """The columns. For large TFRecord data with no index, it comes from a sample."""
+        """The columns, as a `pyarrow.Schema`.
+
+        For large TFRecord data with no index, it comes from a sample.
+        """
         return self._projection(exact=False).schema
 
     @property
@@ -73,7 +78,7 @@ class Dataset(Staged):
 
     @property
     def damage(self) -> list[Damage]:
-        """What this process has skipped, with `on_damage="skip"`."""
+        """The `rf.Damage` that this process has skipped, if it was opened with "skip"."""
         return self._source.damage.notes
 
     def __len__(self) -> int:
@@ -90,7 +95,7 @@ class Dataset(Staged):
         return stream.batches(self._source, self._projection(exact=False), int(batch_size))
 
     def to_arrow(self) -> pa.Table:
-        """Every record, in memory, under the exact schema."""
+        """Every record, in one Arrow table in memory, under the exact schema."""
         return self._access.whole_table()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
@@ -122,7 +127,7 @@ class Dataset(Staged):
     _getitems = __getitems__  # Grain's name for it
 
     def take(self, indices: Iterable[int]) -> pa.Table:
-        """These records, in this order. With "skip", damaged ones are left out."""
+        """A table of these records, in this order. With "skip", damaged ones are left out."""
         return self._access.table(indices)
 
     def select(self, columns: Iterable[str]) -> Dataset:
@@ -156,6 +161,7 @@ class Dataset(Staged):
         Args:
             function: It returns as many rows as it gets, each the same whatever the batch: a dict
                 of arrays, lists or `Ragged`, or a RecordBatch. It runs on the reading threads.
+            columns: The columns that it gets. The others are kept as they are.
             schema: The types of what it returns. By default the first 256 records decide.
             input: Whether it gets a dict as a feed gives it, or a RecordBatch of stored values.
             key: A name for this version of the function. With one, what a filter or a pack learns
@@ -246,6 +252,7 @@ class Dataset(Staged):
         is selected comes with each row.
 
         Args:
+            length: The steps in a row.
             stride: How many steps apart the rows are.
             pad: Lets windows reach past an episode's edges. `_mask` marks the real steps.
             offsets: A row for each step, with the steps at these distances from it, by column or
@@ -289,8 +296,9 @@ class Dataset(Staged):
             shuffle: True mixes within windows drawn from all over the data, in large reads.
                 "global" is one permutation of all records, read by random access.
             seed: With the epoch, decides the order. It must be the same on every rank.
-            rank: With `world_size`, this process's place. The default is looked up whenever a
-                loop starts: in `torch.distributed`, JAX, or the RANK and WORLD_SIZE variables.
+            rank: This process's number among those that share the data, from 0.
+            world_size: How many those are. By default both are looked up whenever a loop starts:
+                in `torch.distributed`, JAX, or the RANK and WORLD_SIZE variables.
             group: The data-parallel PyTorch process group, to take both from.
             tail: The last step is short ("keep", the default for one rank), filled with repeats
                 that `_valid` marks false ("pad", the default for several), or left out ("drop").
@@ -316,6 +324,7 @@ class Dataset(Staged):
     def prepare(self, *, group: Any = None, save: str | os.PathLike[str] | None = None) -> Dataset:
         """Do every scan that this view needs before its first batch, and return the same Dataset.
 
+        A scan is a pass over the data that counts records, tries a filter or measures documents.
         With several ranks, all must call it. They share the work out, and each gets all results.
 
             feed = ds.pack("tokens", 4096).prepare().feed(32, shuffle=True)

@@ -96,7 +96,7 @@ def _counts(
 
 
 class Mix:
-    """What `mix` returns.
+    """Several data sets in fixed proportions, from `rf.mix`.
 
     Attributes:
         names: The data sets' names in the order given, if they have any.
@@ -126,6 +126,7 @@ class Mix:
         return tuple(self._counts)
 
     def __len__(self) -> int:
+        """The records in an epoch."""
         return sum(self.counts)
 
     def __repr__(self) -> str:

@@ -49,21 +49,26 @@ def open(
         source: A path, glob, folder, "name@8.ext" or URL, or a list of those. Matches are sorted
             by name; a list keeps its order.
         schema: The columns to read and their types; or "exact", to infer them from every record
-            where a large data set would be sampled.
+            where a large data set would be sampled. By default they are inferred.
         strings: The bytes features to read as text; or "auto", for all that hold text.
         decode: For each column, what turns its bytes into arrays in rows and feeds. None keeps
             the bytes where the data's own metadata would have them decoded. "auto" adds the
             decoders that Hugging Face's metadata or WebDataset's suffixes imply, and
             `{"*": "auto", "jpg": mine}` combines those with your own.
         split: A split of a TFDS folder, such as "train[:90%]"; or of other data, the files that
-            are named after it, such as "train" or "train+test".
+            are named after it, such as "train" or "train+test". The default is all files, or a
+            TFDS folder's only split.
         format: "tfrecord", "array_record", "riegeli", "bagz", "webdataset", "parquet", "tfds" or
             "lerobot". By default the files show it. In a folder with several, it chooses one.
-        compression: "none", or a codec that `rf.write` takes. By default the content tells.
-        index: An index written by `recordfeed index --out`, to use in place of the local cache.
-        on_damage: "raise", or "skip" to go on at the next whole record and note it in `damage`.
+        compression: "none", or a codec that `rf.write` takes; TensorFlow's spellings, such as
+            "GZIP", work too. By default the content tells.
+        index: An index written by `recordfeed index --out` or `Dataset.prepare`, or DALI's text
+            indexes, to use in place of the local cache.
+        on_damage: "raise", or "skip" to go on at the next whole record and list the damaged place
+            in `Dataset.damage`.
         on_decode_error: "raise", or "skip" to treat a record in which a decoder fails as damaged.
-        max_damage: With either "skip", how many notes are allowed before reading raises.
+        max_damage: With either "skip", how many damaged places are allowed before reading raises.
+            By default there is no limit.
         check_crc: Whether to verify checksums.
         threads: How many threads to use. The default is this process's part of the cores.
         cache_bytes: The size of the whole local cache, by default 32 GiB. If it is given, remote

@@ -24,7 +24,12 @@ from recordfeed.storage.urls import redact
 
 @dataclass(frozen=True)
 class Written:
-    """What `rf.write` wrote: the files, in order, and the number of records in all of them."""
+    """What `rf.write` wrote.
+
+    Attributes:
+        paths: The files, in order.
+        count: The number of records in all of them.
+    """
 
     __module__ = "recordfeed"
 
@@ -46,8 +51,7 @@ def write(
 ) -> Written:
     """Write `data` in one of several formats. No file appears unless all are whole.
 
-    >>> rf.write({"label": [0, 1], "text": ["no", "yes"]}, "train@2.tfrecord.gz").count
-    2
+        rf.write({"label": [0, 1], "text": ["no", "yes"]}, "train@2.tfrecord.gz")
 
     Args:
         data: An Arrow table, batch or stream (a pandas, Polars or DuckDB table is one), a Dataset,
@@ -97,8 +101,8 @@ def write_to(target: Target, source: Input) -> Written:
 class Writer:
     """Writes TFRecord, ArrayRecord or Bagz, record by record. The file gets its name on closing.
 
-    >>> with rf.Writer("out.tfrecord.gz") as writer:
-    ...     writer.write({"label": 1, "ids": np.arange(3), "text": "hi"})
+        with rf.Writer("out.tfrecord.gz") as writer:
+            writer.write({"label": 1, "ids": np.arange(3), "text": "hi"})
 
     If the `with` block raises, no file appears, and an older one stays as it was. Threads may
     share a writer. The options are those of `rf.write`; `name@N.ext` deals records in turn.

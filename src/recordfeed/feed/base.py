@@ -35,7 +35,9 @@ Produced: TypeAlias = Generator[tuple[Any, Tally], None, None]
 class BaseFeed(Deferrable):
     """The loop and the state. A subclass that `_wraps` a feed makes its batches in another way."""
 
-    batch_sampler = None  # Lightning reads it from any loader that has a sampler
+    batch_sampler = None
+    """Always None. Lightning reads it from any loader that has a sampler."""
+
     _lookahead: Lookahead | None = None  # left by `repeat` for the iterator that it starts
     _looks_ahead = True
     _preparations: Sequence[Callable[[], None]] = ()
@@ -98,7 +100,7 @@ class BaseFeed(Deferrable):
 
     @property
     def sampler(self) -> Any:
-        """Has `set_epoch`, for trainers that call it there."""
+        """An object with `set_epoch`, for trainers such as Lightning that call it there."""
         return SimpleNamespace(set_epoch=self._set_trainers_epoch)
 
     def set_epoch(self, epoch: int) -> None:

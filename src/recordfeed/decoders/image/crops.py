@@ -40,6 +40,9 @@ class CenterCrop:
     """The largest centred box that has the shape of `size`, with its sides scaled by `fraction`.
 
     `CenterCrop(224 / 256)` is the usual "resize to 256, then take the central 224".
+
+    Attributes:
+        fraction: Above 0 and at most 1.
     """
 
     fraction: float = 1.0

@@ -88,6 +88,7 @@ class RecordReader:
             self._offset, self._resume = int(offset), (int(offset), None if offset else 0)
 
     def close(self) -> None:
+        """Let go of the file. A later read raises `ValueError`."""
         self._stop()
         self._waiting, self._closed = [], True
 
@@ -158,8 +159,9 @@ class RecordReader:
 def parse_example(payload: bytes | bytearray | memoryview) -> dict[str, Any]:
     """The features of one Example or SequenceExample, with no schema.
 
-    Each is an int64 array, a float32 array or a list of bytes, and None if it has no kind. A
-    feature list is a list of those, one a step; it is named `name[]` if a feature has its name.
+    Each is an int64 array, a float32 array or a list of bytes, and None if it holds none of the
+    three. A feature list is a list of those, one a step. If a feature and a feature list are both
+    called `x`, the feature list comes as `x[]`.
 
         rf.parse_example(payload)  # {"label": array([1]), "text": [b"hi"]}
     """

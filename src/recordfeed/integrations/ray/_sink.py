@@ -42,23 +42,29 @@ class Datasink(ray.data.Datasink):  # type: ignore[misc]
         self._job = FolderJob(target, overwrite)
 
     def get_name(self) -> str:
+        """The name that Ray shows for this step."""
         return "Recordfeed"
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> Staged:
+        """Ray calls this in each task. It writes one file in a hidden folder."""
         tables = (BlockAccessor.for_block(block).to_arrow() for block in blocks)
         return self._job.write(ctx.task_idx, (table for table in tables if len(table)))
 
     def on_write_complete(self, write_result: Any) -> None:
+        """Ray calls this when all tasks have succeeded. It moves their files into place."""
         self._job.commit(write_result.write_returns)
         self._job = FolderJob(self._job.target, self._job.overwrite)  # new names, if used again
 
     def on_write_failed(self, error: Exception) -> None:
+        """Ray calls this when the job fails. It deletes what the tasks wrote."""
         self._job.abort()
 
 
 def write(dataset: Any, path: str | os.PathLike[str], **options: Any) -> None:
-    """Write a `ray.data.Dataset`. The options are `Datasink`'s.
+    """Write a `ray.data.Dataset` as a folder of files.
 
-    write(ray.data.range(1000), "out", compression="gzip")
+        write(ray.data.range(1000), "out", compression="gzip")
+
+    The options are those of `Datasink`.
     """
     dataset.write_datasink(Datasink(path, **options))

@@ -58,17 +58,21 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
         self._partitions: dict[int, list[Source]] = {}
 
     def get_name(self) -> str:
+        """The name that Ray shows for this step."""
         return "Recordfeed"
 
     def supports_projection_pushdown(self) -> bool:
+        """True, so that Ray says which columns a query needs."""
         return True
 
     def estimate_inmemory_data_size(self) -> int:
+        """The size of the files as they are stored."""
         return sum(file.size for file in self._dataset._source.files)
 
     def get_read_tasks(
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[Any]:
+        """Ray calls this to cut the data into tasks."""
         parts = self._cut(parallelism)  # first, since it may learn the exact schema
         sharers = Counter(file.path for part in parts for file in part.files)
         projection = self._projection()
@@ -99,9 +103,11 @@ class Datasource(ray.data.Datasource):  # type: ignore[misc]
 
 
 def read(source: Any, **options: Any) -> Any:
-    """A `ray.data.Dataset`, with tasks sized for the cluster. The options are `Datasource`'s.
+    """A `ray.data.Dataset`, with tasks sized for the cluster.
 
-    read("data/train-*", strings="auto").select_columns(["label"]).mean("label")
+        read("data/train-*", strings="auto").select_columns(["label"]).mean("label")
+
+    The options are those of `Datasource`.
     """
     datasource = Datasource(source, **options)
     if not ray.is_initialized():

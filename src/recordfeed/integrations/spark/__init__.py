@@ -20,9 +20,11 @@ __all__ = ["TFRecordDataSource", "records_rdd", "register"]
 def register(spark: Any) -> None:
     """Make `spark.read.format("tfrecord")` and `df.write.format("tfrecord")` work.
 
-    register(spark)
-    df = spark.read.format("tfrecord").option("strings", "auto").load("data/train-*")
-    df.write.format("tfrecord").mode("overwrite").option("codec", "gzip").save("out")
+        register(spark)
+        df = spark.read.format("tfrecord").option("strings", "auto").load("data/train-*")
+        df.write.format("tfrecord").mode("overwrite").option("codec", "gzip").save("out")
+
+    Call it once for each session. No jar is needed.
     """
     # Spark plans in another process, which cannot ask; Spark Connect has no context to ask.
     context = getattr(spark, "sparkContext", None)

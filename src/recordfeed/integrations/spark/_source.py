@@ -30,13 +30,16 @@ class TFRecordDataSource(DataSource):  # type: ignore[misc]
 
     @classmethod
     def name(cls) -> str:
+        """The name to give to `format(...)`."""
         return "tfrecord"
 
     def schema(self) -> Any:
+        """Spark calls this to infer the columns, if the query gives none."""
         self._inferred, schema = _reading.infer(SparkOptions.of(self.options))
         return from_arrow_schema(schema)
 
     def reader(self, schema: Any) -> Any:
+        """Spark calls this to plan a read."""
         options, wanted = SparkOptions.of(self.options), to_arrow_schema(schema, timezone="UTC")
         if (columns := self._inferred) is None:
             columns = _reading.given(options, wanted)
@@ -46,6 +49,7 @@ class TFRecordDataSource(DataSource):  # type: ignore[misc]
         return _reading.Reader(options, columns, wanted, self._cores)
 
     def writer(self, schema: Any, overwrite: bool) -> Any:
+        """Spark calls this to plan a write."""
         options = SparkOptions.of(self.options)
         raw = options.record_type == BYTE_ARRAY if options.record_type else None
         _check_columns(to_arrow_schema(schema, timezone="UTC"), options.record_type, raw)
