@@ -70,9 +70,26 @@ def test_public_api_is_the_pinned_one():
     assert list(public_api()) == (ROOT / "tests/fixtures/public-api.txt").read_text().splitlines()
 
 
-def test_reference_names_all_of_the_top_level():
-    reference = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in rf.__all__ if not re.search(rf"`rf\.{name}\b", reference)] == []
+def is_explained(owner, name):
+    """By a docstring of its own, under "Attributes:", or by a string after its assignment."""
+    ours = [base for base in owner.__mro__ if base.__module__.startswith("recordfeed")]
+    members = [vars(base).get(name) for base in ours]
+    if routines := [m for m in members if inspect.isroutine(m) or isinstance(m, property)]:
+        return any(routine.__doc__ for routine in routines)
+    listed = any(f"    {name}: " in (base.__doc__ or "") for base in ours)
+    sources = (inspect.getsource(inspect.getmodule(base)) for base in ours)
+    return listed or any(re.search(rf'    {name} = .*\n +"""', source) for source in sources)
+
+
+def test_the_manual_shows_and_explains_every_name_outside_compat():
+    shown = re.findall(r"^::: (.*)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    pinned = (ROOT / "tests/fixtures/public-api.txt").read_text()
+    for path in re.findall(r"^recordfeed\.(?!compat)[\w.]+", pinned, re.MULTILINE):
+        parent, name = path.rsplit(".", 1)
+        if inspect.isclass(owner := pkgutil.resolve_name(parent)):
+            assert is_explained(owner, name), path
+        else:
+            assert path in shown and getattr(owner, name).__doc__, path
 
 
 def test_import_loads_no_framework():
