@@ -64,3 +64,23 @@ def test_nothing_is_to_be_installed_under_the_projects_own_name(text):
     packages = re.findall(r'pip install "?(\w+)', text)
     assert "ray" in packages
     assert "recordfeed" not in packages
+
+
+def wording(node):
+    """A string as it is written, with a mark for each value that is put into it."""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(
+            part.value if isinstance(part, ast.Constant) else "{}" for part in node.values
+        )
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def test_every_message_that_the_manual_quotes_exists(nodes):
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    messages = "\n".join(filter(None, (wording(n) for n in nodes if n not in docstrings)))
+    page = (Path(__file__).parents[1] / "docs/troubleshooting.md").read_text()
+    quotes = re.findall(r"^> (.*)", page, re.MULTILINE)
+    assert quotes
+    for quote in quotes:
+        words = [re.escape(part.strip()) for part in quote.split("...") if part]
+        assert re.search(".*".join(words), messages), quote
