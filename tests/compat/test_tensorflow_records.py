@@ -294,6 +294,6 @@ def test_the_manual_names_each_of_tensorflows_record_names_that_is_missing():
     names |= {name for name in missing(tf.errors, ours.errors) if name.endswith("Error")}
     for kind in v1.TFRecordReader, v1.io.TFRecordWriter, v1.io.TFRecordOptions, v1.errors.OpError:
         names |= missing(kind, getattr(ours, kind.__name__))
-    page = (FIXTURES.parents[1] / "docs/migrating.md").read_text()
+    page = (FIXTURES.parents[1] / "docs/from-tensorflow.md").read_text()
     assert "RaggedFeature" in names
     assert sorted(names - set(re.findall(r"(\w+)`", page))) == []

@@ -49,8 +49,8 @@ def missing(folder, package):
 
 
 def listed():
-    page = (ROOT / "docs/migrating.md").read_text()
-    section = page.split("### Names that are left out\n")[1].split("\n#")[0]
+    page = (ROOT / "docs/from-petastorm.md").read_text()
+    section = page.split("## Names that are left out\n")[1].split("\n#")[0]
     for modules, names in re.findall(r"^\| (`.*?) \| (.*?) \|", section, re.MULTILINE):
         for module in re.findall(r"`(.*?)`", modules):
             yield from ((module, name) for name in re.findall(r"`(.*?)`", names) or [None])
