@@ -8,6 +8,9 @@ CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(
 # Without the system's libjpeg-turbo, the tests and benchmarks use conda-forge's.
 HAS_JPEG := $(shell $(CXX) -E -include jpeglib.h -x c++ /dev/null 2>&1 | grep -m1 jpeg_crop_scanline)
 JPEG := $(if $(HAS_JPEG),,$(if $(CONDA),.venv-jpeg/ready))
+# CMake adds no run path of its own for a library inside the source tree.
+JPEG_OPTIONS := -Ccmake.define.JPEG_ROOT="$(CURDIR)/.venv-jpeg" \
+	-Ccmake.define.CMAKE_INSTALL_RPATH="$(CURDIR)/.venv-jpeg/lib"
 # Packages are installed uncompiled, so what the tests import is compiled once, on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -129,7 +132,7 @@ $(VENV)/ready: tests/requirements.txt tests/requirements-quick.txt $(call lock,t
 $(VENV)/built .venv-quick/built: %/built: %/ready $(JPEG) $(NATIVE)
 	$*/bin/pip install -q --no-compile $(call locked,test) --no-build-isolation \
 		-Ccmake.define.RECORDFEED_WERROR=ON -Cbuild-dir=build/editable$* \
-		$(if $(JPEG),-Ccmake.define.JPEG_ROOT="$(CURDIR)/.venv-jpeg") -e '.[images]'
+		$(if $(JPEG),$(JPEG_OPTIONS)) -e '.[images]'
 	@touch $@
 
 # The first release, alone: it borrows the test environment's packages. Its speed does not matter,
