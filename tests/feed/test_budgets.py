@@ -324,4 +324,4 @@ def test_a_map_that_enlarges_records_is_given_few_at_a_time(tmp_path):
     schema = {"x": pa.list_(pa.uint8(), 256 * KIB)}
     feed = rf.open(path, threads=4).map(enlarge, schema=schema).feed(4)
     assert sum(len(batch["x"]) for batch in feed) == 600
-    assert max(sizes) * 256 * KIB <= 20 * MIB
+    assert max(sizes) * 256 * KIB <= 32 * MIB

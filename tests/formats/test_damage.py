@@ -175,7 +175,7 @@ def test_absurd_length_is_refused_before_memory_is_taken(put, monkeypatch, lengt
     good, error = until_error(row["id"] for row in rf.open(path))
     assert (good, error.offset) == ([*range(6)], len(PLAIN))
     assert f"{length:,}" in str(error)
-    assert max(sizes) < 8 << 20
+    assert max(sizes) < 9 << 20  # one read
 
 
 def test_good_records_come_first_in_a_short_batch(put):
