@@ -10,8 +10,8 @@ from recordfeed.core.progress import size_text
 # Every epoch waits for its first batch, and handing out one that is ready takes a little time too.
 _KEEPS_UP = 0.1
 _REMEDIES = {
-    "read": 'use shuffle=True in place of "global", cache_bytes= for remote data, or '
-    '"recordfeed convert" for a slow codec',
+    "read": 'open remote data with cache_bytes=, rewrite a slow codec with "recordfeed convert", '
+    'or, if you use shuffle="global", pass shuffle=True',
     "decode": "select() fewer columns, or open with more threads=",
     "transform": "open with more threads=, or, if the transform holds the GIL, use "
     "integrations.torch.DataLoader(num_workers=)",
