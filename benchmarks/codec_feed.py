@@ -55,7 +55,7 @@ def speed():
         return name, harness.rate_text(peer), *cells
 
     harness.table(
-        "Records a second, shuffled and decoded to NumPy (target: 5x)",
+        "Records a second, shuffled and decoded to NumPy",
         ["workload", "tf.data, gzip", *CODECS],
         map(row, NAMES),
     )
@@ -77,7 +77,7 @@ def memory():
         return f"{megabytes:.0f}"
 
     harness.table(
-        "Peak megabytes of a shuffled feed with a 64 MiB window (target: the same)",
+        "Peak megabytes of a shuffled feed with a 64 MiB window",
         ["codec", "the tabular file", "ten times the data"],
         ((codec, peak(codec, 1), peak(codec, 10)) for codec in ("snappy", "zstd")),
     )

@@ -1,4 +1,4 @@
-"""`batches()` against pyarrow's own scanner, both verifying page checksums. The target is 0.8.
+"""`batches()` against pyarrow's own scanner, both verifying page checksums.
 
 Both keep footers from one epoch to the next, so the last row opens the files anew for each.
 """

@@ -56,7 +56,7 @@ def measure(table, shards):
 def main():
     values = np.random.default_rng(0).integers(0, 1 << 20, (COLUMNS, ROWS))
     table = pa.table({f"feature_{i}": column for i, column in enumerate(values)})
-    header = ("files", "records/s", "with 50 ms", "kept (target 70%)")
+    header = ("files", "records/s", "with 50 ms", "kept")
     harness.table("Remote streaming", header, (measure(table, shards) for shards in LAYOUTS))
 
 
