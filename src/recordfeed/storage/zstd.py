@@ -65,11 +65,11 @@ def whole(source: Packed) -> Whole | None:
 
 
 def _unpack(data: Any, out: memoryview) -> bool:
+    """Given one whole frame and room for it, the library unpacks and checks it in place."""
     try:
-        out[:] = zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
+        return zstandard.ZstdDecompressor().stream_reader(data).readinto(out) == len(out)
     except zstandard.ZstdError:
         return False
-    return True
 
 
 class Frame(Stepwise):
