@@ -3,6 +3,7 @@ site_dir: build/site
 hooks: [.ci/docs_examples.py]
 # So that the links work when the site is opened from disk.
 use_directory_urls: false
+extra_css: [site.css]
 theme:
   name: material
   font: false
