@@ -96,11 +96,7 @@ def _counts(
 
 
 class Mix:
-    """Several data sets in fixed proportions, from `rf.mix`.
-
-    Attributes:
-        names: The data sets' names in the order given, if they have any.
-    """
+    """Several data sets in fixed proportions, from `rf.mix`."""
 
     __module__ = "recordfeed"
 
@@ -114,7 +110,7 @@ class Mix:
     ) -> None:
         self.datasets = tuple(datasets)
         self._counts = counts
-        self.names = tuple(names) if names else None
+        self._names = tuple(names) if names else None
         self._source_column = source_column
         self._reweight = reweight
 
@@ -130,7 +126,7 @@ class Mix:
         return sum(self.counts)
 
     def __repr__(self) -> str:
-        names = [f" {name}" for name in self.names] if self.names else [""] * len(self.counts)
+        names = [f" {name}" for name in self._names] if self._names else [""] * len(self.counts)
         parts = " + ".join(map("{:,}{}".format, self.counts, names))
         return f"<Mix: {parts} records an epoch>"
 
@@ -145,7 +141,7 @@ class Mix:
 
     def _feed(self, checked: FeedOptions) -> Feed:
         used = [number for number, count in enumerate(self.counts) if count]
-        labels = [self.names[number] if self.names else number for number in used]
+        labels = [self._names[number] if self._names else number for number in used]
         parts, columns, decoders = zip(*(self._part(n, checked.output) for n in used), strict=True)
         schema = parts[0].projection.schema
         for n in range(1, len(used)):
@@ -154,10 +150,11 @@ class Mix:
             schema = pa.schema(_common_field(pair, f, parts[n].projection.schema) for f in schema)
         if self._source_column is None:
             _compare_classes(labels, [part.projection.schema for part in parts])
-        named = dict(zip(map(str, labels), parts, strict=True))
-        data = (
-            NamedMixture(named, checked, self._reweight) if self.names else Mixture(parts, checked)
-        )
+        if self._names:
+            named = dict(zip(map(str, labels), parts, strict=True))
+            data: Mixture = NamedMixture(named, checked, self._reweight)
+        else:
+            data = Mixture(parts, checked)
         return Feed(data, schema, columns[0], decoders[0], checked)
 
     def _part(self, number: int, output: str) -> tuple[Part, Sequence[str], Mapping[str, Decoder]]:

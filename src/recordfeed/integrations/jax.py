@@ -51,10 +51,10 @@ def to_device(feed: Feed, sharding: Any, *, prefetch: int = 2) -> BaseFeed:
 class _OnDevices(BaseFeed):
     def __init__(self, feed: Feed, sharding: Sharding, prefetch: int) -> None:
         self._wraps(feed)
-        self.feed, self._sharding, self._prefetch = feed, sharding, prefetch
+        self._feed, self._sharding, self._prefetch = feed, sharding, prefetch
 
     def __repr__(self) -> str:
-        return f"<{self.feed!r} on {self._sharding}>"
+        return f"<{self._feed!r} on {self._sharding}>"
 
     def _produce(self, epoch: Epoch) -> Produced:
         schedule = self._remaining()
