@@ -100,8 +100,10 @@ def test_a_mix_warns_if_one_number_names_two_classes(tmp_path):
         return rf.open(save(tmp_path / f"{'-'.join(names)}.parquet", [{"label": 1}], features))
 
     pets, more, other = classes("cat", "dog"), classes("cat", "dog", "owl"), classes("cat", "owl")
-    with pytest.warns(rf.DataWarning, match="1 is 'dog' in data set 0 of the mix and 'owl' in 2"):
+    message = "1 is 'dog' in data set 0 of the mix and 'owl' in 2"
+    with pytest.warns(rf.DataWarning, match=message) as caught:
         rf.mix([pets, more, other]).feed(3)
+    assert caught[0].filename == __file__
     rf.mix([pets, other], source_column="source").feed(2)
     renumbered = other.map(lambda batch: {"label": batch["label"] * 2})
     [batch] = rf.mix([pets, more, renumbered]).feed(3)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfeed.core.errors import DataWarning, SchemaError
+from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
 from recordfeed.core.types import common_field
 from recordfeed.core.warn import warn
@@ -221,12 +220,11 @@ def _compare_classes(labels: Sequence[str | int], schemas: Sequence[pa.Schema]) 
             for number, name in enumerate(names):
                 earlier, owner = seen.setdefault((column, number), (name, label))
                 if earlier != name:
-                    message = (
+                    return warn(
                         f"In {column!r}, {number} is {earlier!r} in data set {owner!r} of the mix "
                         f"and {name!r} in {label!r}. Number the classes alike with map(), or tell "
                         "the data sets apart with source_column=."
                     )
-                    return warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _same(one: Any, other: Any) -> bool:
