@@ -203,12 +203,19 @@ def test_an_argument_that_is_wrong_for_any_data_is_refused_at_once(waiting, scan
         (ValueError, "length", lambda: ds.pack("tokens", 0)),
         (ValueError, "stride", lambda: ds.steps(stride=0)),
         (ValueError, "batch_size", lambda: ds.feed(0)),
+        (ValueError, "output", lambda: ds.feed(1, output="jax")),
+        (TypeError, "pad must be like", lambda: ds.feed(1, pad={"tokens": 0})),
         (ValueError, "rank must be below", lambda: ds.feed(1, rank=2, world_size=2)),
         (ValueError, "2 weights", lambda: rf.mix([ds], [1, 2])),
     ]:
         with pytest.raises(kind, match=message):
             call()
     assert scans == []
+
+
+def test_a_feed_does_not_look_for_nulls_in_a_column_that_it_masks(waiting, scans):
+    kept(waiting()).select(["odd"]).feed(8, mask="odd")._prepare()
+    assert scans == ["Indexing", "Filtering"]
 
 
 def test_a_view_that_waited_pickles_without_what_it_left_out(waiting):

@@ -44,8 +44,8 @@ class Collator:
         options: CollateOptions,
         nested: bool = False,
     ) -> None:
-        named = [*(options.fill or ()), *(options.mask or ()), *(options.pad or ())]
-        lifted = Lifted(schema, columns, {} if options.output == "arrow" else decoders, named)
+        decoded = {} if options.output == "arrow" else decoders
+        lifted = Lifted(schema, columns, decoded, options.named)
         self._lifted = lifted
         self._schema = lifted.schema if lifted else schema
         self._output = options.output

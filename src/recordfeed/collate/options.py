@@ -12,7 +12,7 @@ from recordfeed.core.options import check_choice
 from recordfeed.decoders.base import Decoder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CollateOptions:
     """See `Dataset.feed` for the meaning of each field."""
 
@@ -34,6 +34,11 @@ class CollateOptions:
             object.__setattr__(self, "mask", (self.mask,))
         if self.output == "arrow" and (self.fill or self.mask or self.pad):
             raise ValueError('output="arrow" keeps nulls and lists: it takes no fill, mask or pad.')
+
+    @property
+    def named(self) -> list[str]:
+        """The columns and fields that `fill`, `mask` and `pad` name."""
+        return [*(self.fill or ()), *(self.mask or ()), *(self.pad or ())]
 
     def rules(self, columns: Sequence[str], decoders: Mapping[str, Decoder]) -> dict[str, Rule]:
         fill, mask, pad = self.fill or {}, self.mask or (), self.pad or {}

@@ -69,7 +69,7 @@ def feed_of(make: Callable[[], Feed], members: Sequence[Staged], options: FeedOp
     waits = has_peers() and any(
         member._waits() or not are_known(_nulls(member._access, options)) for member in members
     )
-    ranks = RankFinder(options.rank, options.world_size)  # it notes the seat that is held now
+    ranks = RankFinder(options.rank, options.world_size)  # it notes the rank that is held now
     feed = Feed._deferred(make, _options=options, _ranks=ranks) if waits else make()
     feed._preparations = [partial(prepare, member, feed=options) for member in members]
     return feed
@@ -105,7 +105,7 @@ def _nulls(data: Access, feed: FeedOptions | None) -> list[Scan]:
     """The search that a feed would make, if any. Only the other scans' results tell."""
     if feed and feed.output == "arrow":
         return []
-    allowed = {*(feed.fill or ()), *(feed.mask or ()), *(feed.pad or ())} if feed else set()
+    allowed = set(feed.named if feed else ())
     columns = data.projection(exact=True, decoded=True).schema
     strict = [f.name for f in columns if not Rule(data.decoders.get(f.name)).allows_nulls(f.type)]
     scan = nulls_scan(data.source, [name for name in strict if name not in allowed])

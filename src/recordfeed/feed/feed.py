@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.batches import VALID, Collator
-from recordfeed.collate.options import CollateOptions
 from recordfeed.collate.specs import Spec
 from recordfeed.core.meter import Meter
 from recordfeed.decoders.base import Decoder
@@ -51,15 +50,8 @@ class Feed(BaseFeed):
     ) -> None:
         sources = [member.source for member in feedable.members]
         self._files = [file for source in sources for file in source.files]
-        collator = Collator(
-            schema,
-            columns,
-            decoders,
-            CollateOptions(
-                options.output, options.fill, options.mask, options.pad, options.bytes_as
-            ),
-            any(each.nested for each in sources),
-        )
+        nested = any(each.nested for each in sources)
+        collator = Collator(schema, columns, decoders, options, nested)
         for each in sources:
             collator.refuse_nulls(partial(column_with_null, each))
         self._columns = tuple(columns)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import InitVar, dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from recordfeed.collate.ragged import Pad
+from recordfeed.collate.options import CollateOptions
 from recordfeed.core.options import check_choice, check_count
 from recordfeed.core.rank import checked, rank_in
 from recordfeed.feed.order import VERSIONS
@@ -19,7 +19,7 @@ _OPTIONAL_COUNTS = {"rank": 0, "world_size": 1, "lanes": 1}
 
 
 @dataclass(frozen=True)
-class FeedOptions:
+class FeedOptions(CollateOptions):
     """See `Dataset.feed` for the meaning of each field."""
 
     batch_size: int
@@ -28,21 +28,17 @@ class FeedOptions:
     rank: int | None = None
     world_size: int | None = None
     tail: str | None = None
-    output: str = "numpy"
-    fill: Mapping[str, Any] | None = None
-    mask: Sequence[str] | None = None
-    pad: Mapping[str, Pad] | None = None
     transform: Callable[[Any], Any] | None = None
     random_transform: Callable[[Any, np.random.Generator], Any] | None = None
     lanes: int | None = None
     window_bytes: int = 256 << 20
     prefetch_bytes: int = 512 << 20
     order: int = 1
-    bytes_as: str = "objects"
     # A process group does not pickle, so only this process's place in it is kept.
     group: InitVar[Any] = None
 
     def __post_init__(self, group: Any) -> None:
+        super().__post_init__()
         if group is not None:
             if self.rank is not None or self.world_size is not None:
                 raise ValueError("group= gives the rank and the world size. Pass it, or them.")
