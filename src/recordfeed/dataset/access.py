@@ -95,8 +95,7 @@ class Access:
 
     def selected(self, columns: Iterable[str]) -> tuple[str, ...]:
         """The columns that these names stand for. A wrong one is reported here and now."""
-        given = [columns] if isinstance(columns, str) else columns
-        names = tuple(dict.fromkeys(name for _, name in self.expand(given)))
+        names = tuple(dict.fromkeys(name for _, name in self.expand(columns)))
         # So is one in decode=, which would otherwise be dropped and leave its column as bytes.
         stream.projection_of(self.source, [*names, *self.decoders], exact=False)
         return names

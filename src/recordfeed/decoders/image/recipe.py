@@ -22,8 +22,8 @@ from recordfeed.decoders.image.header import read_header
 from recordfeed.decoders.keys import Keys
 
 
-class Cut(NamedTuple):
-    """A box of the stored image, to be taken from pixels decoded at 1/`shrink` of its size."""
+class Box(NamedTuple):
+    """A part of the stored image, to be taken from pixels decoded at 1/`shrink` of its size."""
 
     x: int
     y: int
@@ -99,16 +99,16 @@ class Recipe:
         decoded: dict[int, Array] = {}
         for key in keys:
             if header and header.is_plain_jpeg:
-                cut = self.draw((header.height, header.width), key)
-                if cut.shrink not in decoded:
-                    decoded[cut.shrink] = self._pixels(data, cut.shrink)
+                box = self.draw((header.height, header.width), key)
+                if box.shrink not in decoded:
+                    decoded[box.shrink] = self._pixels(data, box.shrink)
             else:
                 decoded = decoded or {1: self._pixels(data, 1)}
-                cut = self.draw(decoded[1].shape[:2], key)._replace(shrink=1)
-            yield self._finished(decoded[cut.shrink], cut)
+                box = self.draw(decoded[1].shape[:2], key)._replace(shrink=1)
+            yield self._finished(decoded[box.shrink], box)
 
-    def draw(self, sides: tuple[int, int], key: int) -> Cut:
-        return Cut(*self.plan(self.size or sides).draw(sides, key))
+    def draw(self, sides: tuple[int, int], key: int) -> Box:
+        return Box(*self.plan(self.size or sides).draw(sides, key))
 
     def plan(self, size: tuple[int, int], channels: int = 0) -> _native.ImagePlan:
         """With no channels, it is only for drawing."""
@@ -117,7 +117,7 @@ class Recipe:
             crop = (*self.crop.scale, *self.crop.ratio)
         elif self.crop:
             crop = float(self.crop.fraction)
-        scale, bias = self._line(channels, 255) if self.is_float else ([], [])
+        scale, bias = self._normaliser(channels, 255) if self.is_float else ([], [])
         is_nearest, is_planar = self.resample == "nearest", self.layout == "CHW"
         limit = int(max(0, min(self.max_bytes, 1 << 62)))
         return _native.ImagePlan(
@@ -141,23 +141,25 @@ class Recipe:
         is_as_released = self.has_axis and not self.crop and self.resample == "bilinear"
         return bool(dtype == np.uint8) and (channels == 3 or (channels == 1 and not is_as_released))
 
-    def _finished(self, pixels: Array, cut: Cut) -> Array:
+    def _finished(self, pixels: Array, box: Box) -> Array:
         size, planes = self.size or pixels.shape[:2], np.atleast_3d(pixels)
         channels = planes.shape[2]
         if self._is_native(channels, pixels.dtype):
             out = self._empty(size, channels)
-            self.plan(size, channels).resize(np.ascontiguousarray(planes), cut, out)
+            self.plan(size, channels).resize(np.ascontiguousarray(planes), box, out)
             return self._typed(out)
-        box = [edge / cut.shrink for edge in (cut.x, cut.y, cut.x + cut.width, cut.y + cut.height)]
-        planes = images.resized(planes, box, size, self.resample == "nearest")
-        planes = planes[:, ::-1] if cut.is_flipped else planes
+        edges = box.x, box.y, box.x + box.width, box.y + box.height
+        shrunk = [edge / box.shrink for edge in edges]
+        planes = images.resized(planes, shrunk, size, self.resample == "nearest")
+        planes = planes[:, ::-1] if box.is_flipped else planes
         if self.is_float:
-            scale, bias = np.array(self._line(channels, images.white(planes.dtype)), np.float32)
+            white = images.white(planes.dtype)
+            scale, bias = np.array(self._normaliser(channels, white), np.float32)
             planes = (planes * scale + bias).astype(self.dtype)
         planes = np.moveaxis(planes, 2, 0) if self.layout == "CHW" else planes
         return planes.reshape(self._shape(size, channels)).copy()
 
-    def _line(self, channels: int, white: int) -> tuple[list[float], list[float]]:
+    def _normaliser(self, channels: int, white: int) -> tuple[list[float], list[float]]:
         """The scale and the bias that normalise each channel."""
         mean, std = (each * channels if len(each) == 1 else each for each in (self.mean, self.std))
         count = range(channels)
