@@ -213,6 +213,19 @@ def test_an_argument_that_is_wrong_for_any_data_is_refused_at_once(waiting, scan
     assert scans == []
 
 
+@pytest.mark.parametrize("known", ["schema", "index"])
+def test_a_wrong_column_is_refused_at_once_if_the_schema_needs_no_scan(waiting, scans, known):
+    ds = waiting(schema=pa.schema({"id": pa.int64()})) if known == "schema" else waiting().prepare()
+    scans.clear()
+    view = ds.filter(pc.field("id") > 9).rename({"id": "n"})
+    for call in (lambda: view.select(["m"]), lambda: view.cast({"m": pa.int8()})):
+        with pytest.raises(rf.SchemaError, match="no column 'm'"):
+            call()
+    selected = view.select(["n"])
+    assert scans == []
+    assert len(selected.prepare()) == 70
+
+
 def test_a_feed_does_not_look_for_nulls_in_a_column_that_it_masks(waiting, scans):
     kept(waiting()).select(["odd"]).feed(8, mask="odd")._prepare()
     assert scans == ["Indexing", "Filtering"]

@@ -135,15 +135,15 @@ class Dataset(Staged):
 
         "a/b" keeps the struct column `a` with its field `b` alone, unless a column has that name.
         """
-        return self._view(views.selected, arguments.column_names(columns))
+        return self._view(views.selected, arguments.column_names(columns), needs_records=False)
 
     def rename(self, names: Mapping[str, str]) -> Dataset:
         """A view with new names for some columns, as in `{"old": "new"}`. Decoders follow them."""
-        return self._view(views.renamed, arguments.new_names(names))
+        return self._view(views.renamed, arguments.new_names(names), needs_records=False)
 
     def cast(self, types: Mapping[str, pa.DataType]) -> Dataset:
         """A view with other types for some columns. A value that does not fit is an error."""
-        return self._view(views.cast, arguments.new_types(types))
+        return self._view(views.cast, arguments.new_types(types), needs_records=False)
 
     def map(
         self,
@@ -184,7 +184,7 @@ class Dataset(Staged):
         A function gets batches as in `map`, with its options, and gives a boolean for each record.
         """
         test = arguments.predicate(predicate, columns, input, key)
-        return self._view(views.filtered, test, adds_scan=True)
+        return self._view(views.filtered, test, adds_scan=True, needs_records=callable(predicate))
 
     def random_split(self, fractions: Sequence[float], seed: int = 0) -> list[Dataset]:
         """Views that share out the records at random, by fractions of one or by counts."""
@@ -363,12 +363,17 @@ class Dataset(Staged):
         return Dataset(self._source.hints.raw())
 
     def _view(
-        self, parts: Callable[..., views.Parts], *given: Any, adds_scan: bool = False
+        self,
+        parts: Callable[..., views.Parts],
+        *given: Any,
+        adds_scan: bool = False,
+        needs_records: bool = True,
     ) -> Dataset:
         def make() -> Dataset:
             return Dataset(*parts(self._access, *given))
 
-        return Dataset._deferred(make, _origin=(self, adds_scan)) if self._waits() else make()
+        waits = self._waits(needs_records)
+        return Dataset._deferred(make, _origin=(self, adds_scan)) if waits else make()
 
     def _with(self, source: Source) -> Dataset:
         return Dataset(source, self._columns, self._decoders)

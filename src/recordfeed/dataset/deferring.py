@@ -39,8 +39,12 @@ class Staged(Deferrable):
         super()._make()
         self._origin = None  # its pickle would take along decoders that it has left out
 
-    def _waits(self) -> bool:
-        return self._is_deferred or (has_peers() and not are_known(self._access.source.scans()))
+    def _waits(self, needs_records: bool = True) -> bool:
+        """Whether to defer what is made from this. Some views need only its schema."""
+        if self._is_deferred or not has_peers():
+            return self._is_deferred
+        scans = self._access.source.scans()
+        return not are_known(scan for scan in scans if needs_records or scan.finds_schema)
 
 
 def are_known(scans: Iterable[Scan]) -> bool:

@@ -28,12 +28,15 @@ class IndexScan(Scan):
     _index: Index | None = None
     title = "Indexing"
 
+    def __post_init__(self) -> None:
+        self.finds_schema = not isinstance(self.options.schema, pa.Schema)
+
     def name(self) -> str:
         return INDEX
 
     def is_known(self) -> bool:
         index = self._index or self.ready()
-        if index and not (index.is_surveyed or isinstance(self.options.schema, pa.Schema)):
+        if index and self.finds_schema and not index.is_surveyed:
             index = catalog.cached_index(self.container, self.parts, self.options)  # for the schema
         self._index = index
         return index is not None

@@ -87,11 +87,13 @@ class Scan(ABC):
     Attributes:
         title: What it is doing, as a progress bar says it.
         reads_records: Whether it goes through the data, and not only through metadata.
+        finds_schema: Whether the exact schema comes from it.
         is_optional: Whether the source can do without it, and it is run only to be saved.
     """
 
     title: str
     reads_records = True
+    finds_schema = True
     is_optional = False
 
     @abstractmethod

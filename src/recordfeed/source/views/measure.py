@@ -43,6 +43,8 @@ class Measure(Scan, Generic[B, S, R]):
         is_fresh: Whether the result was found in this run, and so by today's functions.
     """
 
+    finds_schema = False
+
     def __init__(self, source: Source, title: str) -> None:
         self.source, self.title = source, title
         self.is_fresh = False
