@@ -24,7 +24,8 @@ from recordfeed.core.rank import Rank
 from recordfeed.core.types import CastError, cast
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Failure
-from recordfeed.feed.feedable import Feedable, Fetched
+from recordfeed.feed.feedable import Feedable
+from recordfeed.feed.readers import Fetched
 from recordfeed.feed.schedule import Share
 from recordfeed.source.protocol import Block, Source
 from recordfeed.source.undecodable import DecodeLog

@@ -15,9 +15,9 @@ from recordfeed.core.pool import checkpoint, ordered_map
 from recordfeed.core.rank import Rank
 from recordfeed.feed.assembler import Assembler, Chunk, Origin, Tally
 from recordfeed.feed.backlog import Backlog, Entry, size_of
-from recordfeed.feed.feedable import EpochPlan, EpochReader, Fetch, Fetched
 from recordfeed.feed.finisher import Mended
 from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.readers import EpochPlan, EpochReader, Fetch, Fetched
 from recordfeed.feed.schedule import Schedule, Share
 from recordfeed.source.budget import Scale
 

@@ -1,18 +1,16 @@
-"""From positions to records in memory: the order of an epoch, joined to a source's reader."""
+"""What a feed reads: a source joined to its order, with the memory that its readers may hold."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
-from recordfeed import _native
-from recordfeed.core.arrays import Bools, Ints
+from recordfeed.core.arrays import Ints
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
 from recordfeed.core.meter import Meter
@@ -22,6 +20,7 @@ from recordfeed.decoders.keys import record_keys
 from recordfeed.feed.keyed import Keyed
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands, most_tracks
+from recordfeed.feed.readers import EpochPlan, EpochReader, GlobalReader, WindowReader
 from recordfeed.feed.windows import LaneReader
 from recordfeed.source.budget import ALONE, OPEN_BYTES, Budget, Scale
 from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
@@ -31,53 +30,6 @@ from recordfeed.storage.files import costs_of
 # A window may weigh half as much again as planned, and all windows together this much more.
 _OVERWEIGHT_BYTES = 32 << 20
 _TRIFLE_BYTES = 256 << 20  # of reads: no warning is worth less
-
-
-class Fetched(NamedTuple):
-    """Blocks, each with its source, and the rows to take from them laid end to end (None: all)."""
-
-    parts: Sequence[tuple[Source, Block]]
-    rows: Ints | None = None
-
-
-Fetch: TypeAlias = Callable[[], Fetched]
-
-
-class EpochPlan(NamedTuple):
-    """How an epoch will be read. See `LaneReader` for `needs`, here in positions, and `in_flight`.
-
-    The rank has `readers`, one for each lane and source, whose open spans need `open_bytes`.
-    `weigh` is told the size of what is read. If it raises, fewer of those positions are read again.
-    """
-
-    epoch: int
-    lanes: int
-    needs: Callable[[range], Bools | None]
-    in_flight: int
-    meter: Meter
-    readers: int
-    open_bytes: int
-    weigh: Callable[[int], None]
-    keyed: bool = False  # whether a decoder needs each record's random key
-
-
-class EpochReader(Protocol):
-    """The records of one epoch, by position."""
-
-    def read(self, positions: Ints) -> Fetch:
-        """Do the reading that must happen in turn, and return the rest for any thread to do."""
-
-    def has_room(self) -> bool:
-        """Whether it has no more windows to load, and so leaves room for the next epoch's first."""
-        return False
-
-    def load_ahead(self, positions: Ints) -> None:
-        """Start to load the windows of the epoch's first positions, if it has windows."""
-        return
-
-    def close(self) -> None:
-        """Let go of whatever is held between calls."""
-        return
 
 
 class Feedable(Protocol):
@@ -243,7 +195,7 @@ class SingleSource:
         """The block of these records, with their random keys."""
         return Keyed(block, record_keys(records, self._options.seed, epoch))
 
-    def epoch_reader(self, plan: EpochPlan, budget: Budget, random: bool = False) -> Reader:
+    def _epoch_reader(self, plan: EpochPlan, budget: Budget, random: bool = False) -> Reader:
         reader = self.reader(plan.meter, random, budget)
         if not plan.keyed:
             return reader
@@ -252,97 +204,22 @@ class SingleSource:
     def open(self, plan: EpochPlan) -> EpochReader:
         key = self.key(plan.epoch)
         if key is not None and self._options.shuffle == "global":
-            return _GlobalReader(self, key, plan)
+            reader = self._epoch_reader(plan, self.budget(plan), random=True)
+            return GlobalReader(self.source, reader, self.total, key)
         tracks = self._most_tracks(None, self.window_bytes)
         order = Order(self.strands, plan.lanes, self.window_bytes, key, tracks)
         # Each part of a shuffled window would read its forward-only spans from their start.
         can_split = key is None or bool(self.source.layout().seekable.all())
-        return _WindowReader(self, order, plan if key else plan._replace(in_flight=0), can_split)
 
-
-class _GlobalReader(EpochReader):
-    """One permutation of all records, read by random access."""
-
-    def __init__(self, data: SingleSource, key: int, plan: EpochPlan) -> None:
-        self._data = data
-        self._reader = data.epoch_reader(plan, data.budget(plan), random=True)
-        self._key = key
-
-    def read(self, positions: Ints) -> Fetch:
-        def fetch() -> Fetched:
-            records = _native.permute(positions, self._data.total, self._key)
-            return Fetched([(self._data.source, self._reader.fetch(records))])
-
-        return fetch
-
-
-class _WindowReader(EpochReader):
-    """Lanes, each opened when it is first read."""
-
-    def __init__(self, data: SingleSource, order: Order, plan: EpochPlan, can_split: bool) -> None:
-        self._can_split = can_split
-        self._data = data
-        self._order = order
-        self._plan = plan
-        self._lanes: dict[int, LaneReader] = {}
-
-    def read(self, positions: Ints) -> Fetch:
-        lanes, source, weigh = self._order.lanes, self._data.source, self._plan.weigh
-        rows = None
-        if (np.diff(positions) == lanes).all():
-            index, lane = divmod(int(positions[0]), lanes)
-            pieces = list(self._lane(lane).take(np.arange(index, index + len(positions)), weigh))
-        else:
-            ascending = np.lexsort((positions, positions % lanes))
-            rows = invert(ascending)
-            pieces = [
-                piece
-                for lane, run in runs(positions[ascending] % lanes)
-                for piece in self._lane(lane).take(positions[ascending[run]] // lanes, weigh)
-            ]
-
-        def gather() -> Fetched:
-            blocks = [block.take(chosen) for block, chosen in pieces]
-            block = blocks[0] if len(blocks) == 1 else blocks[0].concat(blocks)
-            return Fetched([(source, block if rows is None else block.take(rows))])
-
-        return gather
-
-    def has_room(self) -> bool:
-        lanes = list(self._lanes.values())  # another thread may be adding one
-        return bool(lanes) and all(lane.has_room for lane in lanes)
-
-    def load_ahead(self, positions: Ints) -> None:
-        for lane in set((positions % self._order.lanes).tolist()):
-            self._lane(lane).load_first()
-
-    def close(self) -> None:
-        while self._lanes:
-            self._lanes.popitem()[1].close()
-
-    def _lane(self, lane: int) -> LaneReader:
-        if lane not in self._lanes:
-            lanes, needs = self._order.lanes, self._plan.needs
-            windows, scale = self._order.lane(lane), self._data.scale(self._plan, self._can_split)
-            budget = self._data.budget(self._plan, windows.tracks)._replace(weigh=scale.weigh)
-            self._lanes[lane] = LaneReader(
+        def open_lane(lane: int) -> LaneReader:
+            lanes, windows, scale = order.lanes, order.lane(lane), self.scale(plan, can_split)
+            budget = self.budget(plan, windows.tracks)._replace(weigh=scale.weigh)
+            return LaneReader(
                 windows,
-                self._data.epoch_reader(self._plan, budget),
+                self._epoch_reader(plan, budget),
                 scale,
-                lambda start, stop: needs(range(start * lanes + lane, stop * lanes, lanes)),
-                self._plan.in_flight,
+                lambda start, stop: plan.needs(range(start * lanes + lane, stop * lanes, lanes)),
+                plan.in_flight if key else 0,
             )
-        return self._lanes[lane]
 
-
-def runs(values: Ints) -> Iterator[tuple[int, slice]]:
-    """Each stretch of equal values, and where it lies."""
-    edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
-    for start, stop in pairwise(edges):
-        yield int(values[start]), slice(start, stop)
-
-
-def invert(permutation: Ints) -> Ints:
-    inverse = np.empty_like(permutation)
-    inverse[permutation] = np.arange(len(permutation))
-    return inverse
+        return WindowReader(self.source, order.lanes, open_lane, plan.weigh)

@@ -27,16 +27,9 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints, bounds_of
 from recordfeed.core.keys import derive_key, digest
-from recordfeed.feed.feedable import (
-    EpochPlan,
-    EpochReader,
-    Fetch,
-    Fetched,
-    SingleSource,
-    invert,
-    runs,
-)
+from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
+from recordfeed.feed.readers import EpochPlan, EpochReader, Fetch, Fetched, invert, runs
 from recordfeed.feed.tickets import Rest, tickets
 from recordfeed.source.protocol import Block, Projection, Source
 

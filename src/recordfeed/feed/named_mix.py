@@ -25,10 +25,10 @@ import numpy as np
 from recordfeed.core.arrays import bounds_of
 from recordfeed.core.errors import StateError
 from recordfeed.core.keys import derive_key, digest
-from recordfeed.feed.feedable import EpochPlan
 from recordfeed.feed.mix import Mixture, Part
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.position import Progress
+from recordfeed.feed.readers import EpochPlan
 from recordfeed.feed.tickets import Rest, next_tickets
 
 VERSION = 1
