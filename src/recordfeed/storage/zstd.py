@@ -1,6 +1,8 @@
-"""Zstandard frames. Each is a member. A long or damaged one is decompressed a block at a time.
+"""Zstandard frames: as the members of a file, and one for each record.
 
-That bounds each step's output by 128 KiB, and a bad block takes no earlier one with it.
+A long or damaged member is decompressed a block at a time. That bounds each step's output by
+128 KiB, and a bad block takes no earlier one with it. The frames of records are small, so many are
+done in one call, which does not hold the GIL.
 """
 
 from __future__ import annotations
@@ -9,9 +11,12 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import zstandard
 
 from recordfeed import _native
+from recordfeed.core.arrays import Bytes, Ints, bounds_of
 from recordfeed.storage.packed import MOST_WINDOW, BadTrailer, Packed, Stepwise, Whole
 
 MAGIC = re.compile(rb"\x28\xb5\x2f\xfd")
@@ -21,6 +26,8 @@ _BLOCK = 128 << 10
 _CHECKSUM = 4
 # A longer frame is not worth holding whole.
 _MOST_WHOLE = 4 << 20
+# No codec does better than Zstandard, with 128 KiB from a block of four bytes.
+MOST_RATIO = 1 << 15
 
 
 def sniff(head: bytes) -> bool:
@@ -134,3 +141,45 @@ class Frame(Stepwise):
             raise self._broken("is corrupt") from None
         finally:
             source.advance(count)
+
+
+def compress_each(records: list[bytes], level: int | None) -> tuple[bytes, Ints]:
+    """The frames joined, and the size of each. With no level, the records as they are.
+
+    An empty record gives no bytes, not a frame.
+    """
+    sizes = np.fromiter(map(len, records), np.int64, len(records))
+    if level is None or not sizes.any():
+        return b"".join(records), sizes
+    compressor = zstandard.ZstdCompressor(level)
+    made: Any = compressor.multi_compress_to_buffer(list(filter(None, records)))
+    frames = list(made)
+    sizes[sizes > 0] = list(map(len, frames))
+    return b"".join(frames), sizes
+
+
+def stated_sizes(data: Bytes, bounds: Ints) -> Ints:
+    """What each frame's header says that it holds; -1 where it says nothing credible."""
+    padded, starts, stored = np.pad(data, (0, 24)), bounds[:-1], np.diff(bounds)
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    flags = padded[starts + 4].astype(np.int64)
+    has_window = 1 - (flags >> 5 & 1)
+    width = np.where(flags >> 6, 1 << (flags >> 6), 1 - has_window)
+    field = words[starts + 5 + has_window + (1 << (flags & 3) >> 1)]
+    mask = np.array([0, 0xFF, 0xFFFF, 0, 2**32 - 1, 0, 0, 0, 2**62 - 1], np.uint64)[width]
+    sizes = (field & mask).astype(np.int64) + 256 * (width == 2)
+    is_stated = (words[starts] & np.uint64(2**32 - 1) == 0xFD2FB528) & (width > 0)
+    is_stated &= sizes <= np.minimum(stored * MOST_RATIO, _native.MAX_RECORD_BYTES)
+    return np.where(stored == 0, 0, np.where(is_stated, sizes, -1))
+
+
+def decompress_each(data: Bytes, sizes: Ints) -> tuple[memoryview, Ints]:
+    """The frames' contents and their bounds. One of no stated size must come alone."""
+    if sizes.min() >= 0:
+        return memoryview(pa.decompress(data, int(sizes.sum()), "zstd")), bounds_of(sizes)
+    if len(sizes) > 1:
+        raise ValueError("a frame states no size")
+    content, stream = bytearray(), pa.input_stream(pa.py_buffer(data), "zstd")
+    while len(content) <= _native.MAX_RECORD_BYTES and (more := stream.read(1 << 16)):
+        content += more
+    return memoryview(content), bounds_of([len(content)])

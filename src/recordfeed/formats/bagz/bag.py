@@ -11,9 +11,9 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes, Ints, bounds_of, joined, runs_of
 from recordfeed.core.damage import Place, corrupt
-from recordfeed.formats.bagz import zstd
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job
+from recordfeed.storage import zstd
 from recordfeed.storage.files import File
 
 LIMITS_AT_ONCE = 1 << 17
@@ -80,7 +80,7 @@ class Bag:
         try:
             if self._is_compressed:
                 frames, offsets = _native.frame(
-                    *zstd.decompress(data[bounds[0] : bounds[-1]], sizes)
+                    *zstd.decompress_each(data[bounds[0] : bounds[-1]], sizes)
                 )
             else:
                 frames, offsets = _native.frame(data, bounds)

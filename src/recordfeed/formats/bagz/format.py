@@ -20,11 +20,11 @@ from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.format import RecordFormat
 from recordfeed.formats.records.index import Index
-from recordfeed.formats.records.zstd import compress_each
 from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
 from recordfeed.storage.urls import beside
+from recordfeed.storage.zstd import compress_each
 
 
 class Bagz(RecordFormat):

@@ -30,6 +30,7 @@ from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.marks import Marks
 from recordfeed.source.protocol import Layout
 from recordfeed.storage.codecs import CODECS
+from recordfeed.storage.zstd import MOST_RATIO
 
 VERSION = 1
 _MAGIC = b"RFINDEX\0"
@@ -42,8 +43,6 @@ _MOST_SPANS = 1 << 18
 _SHORT_MEMBER = 4 << 20
 # A shuffled window reads from 256 files. If their marks do not fit, each window fetches them again.
 MARKS_IN_MEMORY = 192 << 20
-# No codec does better than Zstandard, with 128 KiB from a block of four bytes.
-MOST_RATIO = 1 << 15
 _NONSENSE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 

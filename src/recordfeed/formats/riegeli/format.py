@@ -17,7 +17,7 @@ from recordfeed.formats.format import Advance, WriteOptions
 from recordfeed.formats.frames import FRAMING, Piece
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.format import ReadRecordFormat, RecordFormat
-from recordfeed.formats.records.index import MOST_RATIO, FileIndex, Index
+from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import Findings, probe
 from recordfeed.formats.riegeli.chunks import Chunks, signature
 from recordfeed.formats.riegeli.footer import Footer, footer_start, harmless_damage, read_footer
@@ -29,6 +29,7 @@ from recordfeed.formats.tfrecord.not_tfrecord import guess
 from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
+from recordfeed.storage.zstd import MOST_RATIO
 
 _CHUNKS_AT_ONCE = 1 << 16
 _NAME = re.compile(r"(?i)array[-_]?record")

@@ -9,10 +9,10 @@ from recordfeed import _native
 from recordfeed.core.arrays import bounds_of
 from recordfeed.core.arrow import bytes_and_offsets
 from recordfeed.formats.frames import FRAMING
-from recordfeed.formats.records.zstd import compress_each
 from recordfeed.formats.riegeli.chunks import BLOCK_BYTES, signature
 from recordfeed.formats.riegeli.footer import MAGIC
 from recordfeed.storage.output import Output
+from recordfeed.storage.zstd import compress_each
 
 _HEADER_BYTES, _BLOCK_HEADER_BYTES = 40, 24
 
