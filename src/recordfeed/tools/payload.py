@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from recordfeed.core.progress import size_text
+from recordfeed.core.varint import read_varint
 from recordfeed.tools import sniff
 from recordfeed.tools.preview import preview
 
@@ -77,12 +78,12 @@ def _fields(data: memoryview) -> list[_Field] | None:
     position = 0
     try:
         while position < len(data) and len(fields) < _MAX_FIELDS:
-            tag, position = _varint(data, position)
+            tag, position = read_varint(data, position)
             value, position = _value(data, position, tag & 7)
             if not 0 < tag >> 3 < 1 << 29:
                 return None
             fields.append((tag >> 3, value))
-    except (IndexError, ValueError, struct.error):
+    except (ValueError, struct.error):
         return None
     return fields
 
@@ -92,20 +93,9 @@ def _value(data: memoryview, position: int, wire_type: int) -> tuple[int | float
         layout = _FIXED[wire_type]
         (real,) = layout.unpack_from(data, position)
         return real if wire_type == 1 else float(f"{real:.7g}"), position + layout.size
-    value, position = _varint(data, position)
+    value, position = read_varint(data, position)
     if wire_type == 0:
         return value - (value >> 63 << 64), position
     if wire_type != 2 or value > len(data) - position:
         raise ValueError
     return data[position : position + value], position + value
-
-
-def _varint(data: memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = data[position]
-        position += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value & (1 << 64) - 1, position
-    raise ValueError

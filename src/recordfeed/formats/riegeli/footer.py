@@ -16,6 +16,7 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes
 from recordfeed.core.damage import Place, corrupt
+from recordfeed.core.varint import read_varint
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.riegeli.chunks import BLOCK_BYTES, CODEC_ERRORS, NO_RECORDS_LOST, Chunks
 from recordfeed.formats.riegeli.table import Table
@@ -46,7 +47,7 @@ def footer_start(file: File) -> int | None:
     at = file.size - BLOCK_BYTES
     if not (match := _POSTSCRIPT.search(file.read(at, at + _POSTSCRIPT_BYTES))):
         return None
-    return sum((byte & 0x7F) << 7 * n for n, byte in enumerate(match[1]))
+    return read_varint(match[1])[0]
 
 
 def read_footer(file: File) -> Footer | None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from recordfeed import _native
 from recordfeed.core.arrays import bounds_of
 from recordfeed.core.arrow import bytes_and_offsets
+from recordfeed.core.varint import varint
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.riegeli.chunks import BLOCK_BYTES, signature
 from recordfeed.formats.riegeli.footer import MAGIC
@@ -41,24 +42,24 @@ class ArrayRecordWriter:
         self._entry_sizes += sizes
 
     def close(self) -> None:
-        start, count = _varint(self._output.tell()), _varint(len(self._entry_sizes))
+        start, count = varint(self._output.tell()), varint(len(self._entry_sizes))
         codec = "uncompressed" if self._level is None else f"zstd:{self._level}"
         options = (
             f"group_size:1,transpose:false,pad_to_block_boundary:false,{codec},max_parallelism:1"
         )
         about = b"\x08\x01\x10" + count + b"\x18" + count + b"\x22" + _sized(options.encode())
         about = b"\x0a" + _sized(about)
-        sizes = _varint(len(about)) + self._entry_sizes
+        sizes = varint(len(about)) + self._entry_sizes
         self._end_block(len(self._entry_sizes) + 1, sizes, about + self._entries, self._level)
         postscript = b"\x08" + start + MAGIC
-        self._end_block(3, _varint(len(postscript)) * 3, postscript * 3, None)
+        self._end_block(3, varint(len(postscript)) * 3, postscript * 3, None)
 
     def _end_block(self, count: int, sizes: bytes, values: bytes, level: int | None) -> None:
         """Write a simple chunk, and padding up to the next block."""
 
         def packed(piece: bytes) -> bytes:
             return (
-                piece if level is None else _varint(len(piece)) + compress_each([piece], level)[0]
+                piece if level is None else varint(len(piece)) + compress_each([piece], level)[0]
             )
 
         data = (b"\0" if level is None else b"z") + _sized(packed(sizes)) + packed(values)
@@ -69,10 +70,5 @@ class ArrayRecordWriter:
             self._output.write(_native.encode_chunk(self._output.tell(), "p", 0, 0, zeros))
 
 
-def _varint(value: int) -> bytes:
-    shifts = range(0, max(value.bit_length(), 1), 7)
-    return bytes(value >> n & 0x7F | (0x80 if n < shifts[-1] else 0) for n in shifts)
-
-
 def _sized(value: bytes) -> bytes:
-    return _varint(len(value)) + value
+    return varint(len(value)) + value

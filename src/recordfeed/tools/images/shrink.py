@@ -116,8 +116,8 @@ class Shrink:
         }
         try:
             return spliced(payload, changes)
-        except ValueError as error:
-            failures.append(Failure(row, "record", str(error)))
+        except ValueError:
+            failures.append(Failure(row, "record", "it is not an Example"))
             return payload
 
     def _value(self, failures: list[Failure], name: str, below: Path, row: int, value: Any) -> Any:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
+from recordfeed.core.varint import read_varint, varint
+
 Change: TypeAlias = Callable[[bytes], bytes]
 
 _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
@@ -38,7 +40,7 @@ def _changed(message: bytes, changes: Mapping[int, Change]) -> bytes:
         if new is None or new == value:
             parts.append(whole)
         else:
-            parts += [_varint(number << 3 | _DELIMITED), _varint(len(new)), new]
+            parts += [varint(number << 3 | _DELIMITED), varint(len(new)), new]
     return b"".join(parts)
 
 
@@ -46,27 +48,14 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes | None]]:
     """Each field's number, all of its bytes and, if it is delimited, its value."""
     at = 0
     while (start := at) < len(message):
-        tag, at = _read_varint(message, at)
+        tag, at = read_varint(message, at)
         value, kind = None, tag & 7
         if kind in (_VARINT, _DELIMITED):
-            size, at = _read_varint(message, at)
+            size, at = read_varint(message, at)
             if kind == _DELIMITED:
                 value, at = message[at : at + size], at + size
         else:
             at += _FIXED_BYTES.get(kind, len(message))
         if at > len(message):
-            raise ValueError("it is not an Example")
+            raise ValueError("a field runs past the end of its message")
         yield tag >> 3, message[start:at], value
-
-
-def _read_varint(message: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for count, byte in enumerate(message[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return value, at + count + 1
-    raise ValueError("it is not an Example")
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
