@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -14,8 +13,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from recordfeed.core.damage import Damage, Place, corrupt
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.pool import Map
+from recordfeed.core.warn import warn
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.inputs import as_input, as_stored
 from recordfeed.dataset.target import Target
@@ -94,7 +93,7 @@ def copy(job: Job, report: Callable[[str], None] | None = None) -> Outcome:
 
 
 def _warn_unshrunk(sentence: str) -> None:
-    warnings.warn(f"{sentence}. It is copied as it is.", DataWarning, stacklevel=2)
+    warn(f"{sentence}. It is copied as it is.")
 
 
 def _tracked(

@@ -40,15 +40,15 @@ class LeRobot(FolderFormat):
         frames = open_parquet(folder.frames, options, damage)
         frames.implied = folder.decoders()
         if videos := folder.videos():
-            _warn(
+            warn(
                 f"{folder.path} keeps {', '.join(videos)} as video, which is not read. The frames "
                 "have the other features."
             )
         if missing := folder.missing():
             more = f" and {len(missing) - 1:,} more files" if len(missing) > 1 else ""
-            _warn(f"{folder.path} is incomplete: it lacks {missing[0]}{more}.")
+            warn(f"{folder.path} is incomplete: it lacks {missing[0]}{more}.")
         for entry in [entry for entry in folder.left_out() if entry.loud][:1]:
-            _warn(f"{entry.path} is left out: {entry.reason}. If it is data, name it in a list.")
+            warn(f"{entry.path} is left out: {entry.reason}. If it is data, name it in a list.")
         return _split(frames, folder, options.split)
 
     def splits(self, source: Any, options: ReadOptions) -> list[str]:
@@ -99,7 +99,7 @@ def _find(source: Any, options: ReadOptions) -> Folder | None:
 def _split(frames: Source, folder: Folder, split: str | None) -> Source:
     splits = folder.splits()
     if split is None and len(splits) > 1:
-        _warn(
+        warn(
             f"{folder.path} holds the splits {', '.join(splits)}, and they are being read as one. "
             f'Choose with split="{next(iter(splits))}", or pass split="all".'
         )
@@ -117,7 +117,3 @@ def _split(frames: Source, folder: Folder, split: str | None) -> Source:
             raise ValueError(f"There is no split {name!r}. The splits are: {known}.")
         tests.append((episode >= splits[name].start) & (episode < splits[name].stop))
     return Filter(frames, ArrowPredicate(reduce(or_, tests)))
-
-
-def _warn(message: str) -> None:
-    warn(message)

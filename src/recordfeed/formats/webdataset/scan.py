@@ -6,7 +6,6 @@ also costs the samples on both sides of it, either of which may have had more fi
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Generator
 from typing import NamedTuple
 
@@ -15,7 +14,8 @@ import numpy as np
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes
 from recordfeed.core.damage import Place, corrupt
-from recordfeed.core.errors import DataWarning, FormatError
+from recordfeed.core.errors import FormatError
+from recordfeed.core.warn import warn
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.content import Content
@@ -139,11 +139,10 @@ class Scanner:
                 return None
         if not self._is_joined:
             self._is_joined = True
-            message = (
+            warn(
                 f"{self._part.file.path} is read as several tar archives, of which one ends at "
                 f'byte {at}. If it was not joined with "cat", zeros have replaced samples there.'
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
         return at + count
 
     def _ending(self, stop: _Stop) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from typing import Any
 import pyarrow as pa
 
 from recordfeed.core.arrow import leaf_type
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.structs import Path, walk
+from recordfeed.core.warn import warn
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.run import Failure, cause_of
@@ -139,4 +138,4 @@ class Shrink:
 
 def _warn(effect: str, names: list[str]) -> None:
     if names:
-        warnings.warn(f"{effect}: {', '.join(map(repr, names))}.", DataWarning, stacklevel=3)
+        warn(f"{effect}: {', '.join(map(repr, names))}.")
