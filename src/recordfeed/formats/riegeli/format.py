@@ -15,6 +15,7 @@ from recordfeed.core.options import ReadOptions, check_choice
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.format import Advance, WriteOptions
 from recordfeed.formats.frames import FRAMING, Piece
+from recordfeed.formats.guess import guess
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.format import ReadRecordFormat, RecordFormat
 from recordfeed.formats.records.index import FileIndex, Index
@@ -25,7 +26,6 @@ from recordfeed.formats.riegeli.loader import ChunkLoader
 from recordfeed.formats.riegeli.table import Table, marks_of
 from recordfeed.formats.riegeli.walk import Found, Walk
 from recordfeed.formats.riegeli.writer import ArrayRecordWriter
-from recordfeed.formats.tfrecord.not_tfrecord import guess
 from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output

@@ -10,7 +10,7 @@ from recordfeed.core.options import ReadOptions
 from recordfeed.formats.frames import FRAMING
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.content import Content
-from recordfeed.formats.tfrecord import not_tfrecord
+from recordfeed.formats.tfrecord import sniff
 from recordfeed.formats.tfrecord.header import HEADER, stated_length
 
 # Checking a guess at where a damaged record ends costs that record's length. Wrong guesses may
@@ -55,7 +55,7 @@ class Recovery:
         is_absurd = length is not None and length > _native.MAX_RECORD_BYTES
         has_bad_header = length is None and len(data) >= HEADER
         if at == 0 and (length is None or is_absurd) and len(data):
-            guess = not_tfrecord.instead(data, is_broken=bool(broken))
+            guess = sniff.instead(data, is_broken=bool(broken))
             if guess and not self._options.skip:
                 raise guess.error(self._part.file.path)
             if guess:

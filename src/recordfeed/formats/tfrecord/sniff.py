@@ -8,13 +8,19 @@ from math import inf
 import numpy as np
 
 from recordfeed import _native
+from recordfeed.core.arrays import Bytes
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
-from recordfeed.formats.tfrecord.header import HEADER, is_nearly_header, starts_with_header
-from recordfeed.formats.tfrecord.not_tfrecord import guess
+from recordfeed.formats.guess import UNKNOWN, Guess, guess
+from recordfeed.formats.tfrecord.header import (
+    HEADER,
+    is_nearly_header,
+    starts_with_header,
+    stated_length,
+)
 from recordfeed.storage.codecs import CODECS, codecs_for_head
 from recordfeed.storage.compression import BrokenStream, Inflater
-from recordfeed.storage.files import File
+from recordfeed.storage.files import HEAD_BYTES, File
 
 # How far to look for records behind a damaged start: a few blocks of any writer.
 _LOOK = 1 << 20
@@ -55,6 +61,20 @@ def check_codec(file: File, claimed: str) -> None:
             f"{file.path} is {what}, but is being read as {claimed!r}. "
             f"Leave compression= out, or make it {found!r}."
         )
+
+
+def instead(data: Bytes, is_broken: bool) -> Guess | None:
+    """What the file is instead, unless it looks like TFRecord with a bad first header."""
+    if len(data) >= HEADER and (
+        _native.header_length(data, 0) is not None or is_nearly_header(data)
+    ):
+        return None
+    found = guess(bytes(data[:HEAD_BYTES]))
+    could_be = len(data) < HEADER or stated_length(data) <= _native.MAX_RECORD_BYTES
+    has_records = _native.find_header(data, 0) is not None
+    if found or could_be or has_records or is_broken:
+        return found
+    return UNKNOWN
 
 
 def _has_header(file: File, head: bytes, codec: str) -> bool:

@@ -17,9 +17,9 @@ from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import FormatError
 from recordfeed.core.warn import warn
 from recordfeed.formats.frames import Piece
+from recordfeed.formats.guess import guess
 from recordfeed.formats.records.container import Part
 from recordfeed.formats.records.content import Content
-from recordfeed.formats.tfrecord.not_tfrecord import guess
 from recordfeed.storage.files import HEAD_BYTES
 
 BLOCK = 512

@@ -5,11 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from recordfeed import _native
-from recordfeed.core.arrays import Bytes
 from recordfeed.core.errors import FormatError
-from recordfeed.formats.tfrecord.header import HEADER, is_nearly_header, stated_length
-from recordfeed.storage.files import HEAD_BYTES
 
 
 class Guess(NamedTuple):
@@ -81,17 +77,3 @@ def guess(head: bytes) -> Guess | None:
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:12].count(0) == 5:
         return Guess("UTF-16 text", _LEAVE_OUT)
     return None
-
-
-def instead(data: Bytes, is_broken: bool) -> Guess | None:
-    """What the file is instead, unless it looks like TFRecord with a bad first header."""
-    if len(data) >= HEADER and (
-        _native.header_length(data, 0) is not None or is_nearly_header(data)
-    ):
-        return None
-    found = guess(bytes(data[:HEAD_BYTES]))
-    could_be = len(data) < HEADER or stated_length(data) <= _native.MAX_RECORD_BYTES
-    has_records = _native.find_header(data, 0) is not None
-    if found or could_be or has_records or is_broken:
-        return found
-    return UNKNOWN
