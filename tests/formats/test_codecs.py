@@ -94,6 +94,13 @@ def test_it_is_read_from_a_store(web, codec):  # noqa: F811
     assert sorted(n for batch in feed for n in batch["id"]) == list(range(200, 600))
 
 
+@each_codec
+def test_opening_fetches_little_more_than_the_first_block(web, codec):  # noqa: F811
+    data = frames(*(random.Random(n).randbytes(1000) for n in range(1000)))
+    rf.open(web.put("a", b"".join(packers.members(codec, data, 110_000))))
+    assert web.sent < 140_000
+
+
 def test_old_lzma_is_named_and_not_taken_for_lz4(put):
     with pytest.raises(rf.FormatError, match="seems to be in the old format of LZMA"):
         len(rf.open(put(lzma.compress(frames(b"record"), lzma.FORMAT_ALONE))))

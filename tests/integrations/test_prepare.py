@@ -105,9 +105,7 @@ def test_every_rank_gets_the_order_that_it_would_alone(job, data, name):
 )
 def test_the_job_reads_the_data_once(job, data, name):
     size = sum(Path(path).stat().st_size for path in urls(CASES[name], data))
-    # On opening, each rank looks into the first file to tell its codec.
-    looks = 4 * size / FILES if name == "zstd" else 0
-    assert 0 < job[1][name] <= 1.1 * size + looks
+    assert 0 < job[1][name] <= 1.1 * size
 
 
 def test_fetched_bytes_stay_only_with_cache_bytes(job):

@@ -14,7 +14,15 @@ from recordfeed.storage.codecs import CODECS, Decompressor
 from recordfeed.storage.files import Buffer, File
 from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed
 
-__all__ = ["Break", "BrokenStream", "Inflater", "Member", "first_break", "sampled_ratio"]
+__all__ = [
+    "Break",
+    "BrokenStream",
+    "Inflater",
+    "Member",
+    "first_break",
+    "first_bytes",
+    "sampled_ratio",
+]
 
 # A decompressor returns fresh bytes from each call. This much stays in the allocator's heap and
 # in the core's cache, and still makes the turns at the GIL rare.
@@ -25,6 +33,8 @@ _BATCH = 64
 _BYTES_PER_THREAD = 512 << 10
 _ENGINE_BYTES = 96 << 10
 _SAMPLE_BYTES = 64 << 10
+# Most codecs give nothing before a whole block is in. These hold one of Zstandard, and of bzip2.
+_LOOKS = (129 << 10, 1 << 20)
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 
@@ -230,6 +240,22 @@ def first_break(file: File, codec: str, member: Member) -> tuple[int, Break | No
             if not (failure := stream.finish_member()):
                 break
     return stream.position, failure
+
+
+def first_bytes(file: File, head: bytes, codec: str, count: int) -> bytes:
+    """Up to `count` bytes of the content of a file that begins with `head`.
+
+    Every rank asks this of the same files, so a store must not be read far ahead.
+    """
+    if first := CODECS[codec].peek(head, count):
+        return first
+    out = bytearray(count)
+    for stop in (*(look for look in _LOOKS if look < file.size), file.size):
+        with closing(Inflater(file, codec, stop=stop)) as stream, suppress(BrokenStream):
+            stream.readinto(out)
+        if stream.position == count:
+            break
+    return bytes(out[: stream.position])
 
 
 def sampled_ratio(file: File, codec: str) -> float:

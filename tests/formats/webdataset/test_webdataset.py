@@ -192,6 +192,11 @@ def test_compressed_by_tarfile_with_a_long_first_block(tmp_path, suffix):
     assert ours(tmp_path) == [{"__key__": "a", "bin": noise}]
 
 
+@pytest.mark.parametrize("codec", ["zstd", "bzip2"])
+def test_content_tells_the_format_under_a_codec_of_blocks(tmp_path, codec):
+    assert ours(put(tmp_path / "a", CODECS[codec].compress(shard(ROWS)))) == ROWS
+
+
 def test_content_tells_the_format_and_the_codec(tmp_path):
     assert ours(put(tmp_path / "a", gzip.compress(shard(ROWS)))) == ROWS
     rows = [{"__key__": "x^", "a": b""}]  # which begins as zlib does

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing, suppress
+from contextlib import closing
 from math import inf
 
 import numpy as np
@@ -19,7 +19,7 @@ from recordfeed.formats.tfrecord.header import (
     stated_length,
 )
 from recordfeed.storage.codecs import CODECS, codecs_for_head
-from recordfeed.storage.compression import BrokenStream, Inflater
+from recordfeed.storage.compression import BrokenStream, Inflater, first_bytes
 from recordfeed.storage.files import HEAD_BYTES, File
 
 # How far to look for records behind a damaged start: a few blocks of any writer.
@@ -33,7 +33,10 @@ def sound_codec(file: File, head: bytes) -> str | None:
     # A header comes first, since a length can begin with any codec's magic number.
     if starts_with_header(head):
         return "none"
-    return next((name for name in codecs_for_head(head) if _has_header(file, head, name)), None)
+    for name in codecs_for_head(head):
+        if starts_with_header(first_bytes(file, head, name, HEADER)):
+            return name
+    return None
 
 
 def codec_of_file(file: File, options: ReadOptions | None = None) -> str:
@@ -75,15 +78,6 @@ def instead(data: Bytes, is_broken: bool) -> Guess | None:
     if found or could_be or has_records or is_broken:
         return found
     return UNKNOWN
-
-
-def _has_header(file: File, head: bytes, codec: str) -> bool:
-    first = CODECS[codec].peek(head, HEADER)
-    if not first:  # most codecs give nothing before a whole block is in
-        view = bytearray(HEADER)
-        with closing(Inflater(file, codec)) as stream, suppress(BrokenStream):
-            first = bytes(view[: stream.readinto(view)])
-    return starts_with_header(first or b"")
 
 
 def _seems_plain(head: bytes) -> bool:

@@ -25,7 +25,8 @@ from recordfeed.formats.records.marked import Marked, marking
 from recordfeed.formats.records.marks import Marker
 from recordfeed.formats.webdataset.scan import BLOCK, Scanner
 from recordfeed.source.protocol import Source
-from recordfeed.storage.codecs import CODECS, codec_for_head, suffixes_of
+from recordfeed.storage.codecs import codec_for_head, suffixes_of
+from recordfeed.storage.compression import first_bytes
 from recordfeed.storage.files import File
 
 
@@ -37,8 +38,8 @@ class WebDataset(Marked, ReadRecordFormat):
     def recognises(self, file: File, head: bytes) -> bool:
         if not head:
             return suffixes_of(file.path)[0] in self.suffixes
-        codec = CODECS.get(_codec_of(head))
-        return _is_tar(codec.peek(head, BLOCK) or b"" if codec else head)
+        codec = _codec_of(head)
+        return _is_tar(head if codec == "none" else first_bytes(file, head, codec, BLOCK))
 
     def codec_of(self, file: File, options: ReadOptions) -> str:
         return options.compression or _codec_of(file.head())
