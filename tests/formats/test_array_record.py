@@ -269,6 +269,14 @@ def test_a_loss_at_the_edge_of_an_episode_takes_the_steps_that_reach_it(tmp_path
     assert [note.index for note in dataset.damage] == [8]
 
 
+def test_objects_that_differ_only_in_their_query_keep_their_own_chunks(tmp_path, web):  # noqa: F811
+    halves = EXAMPLES[:150], EXAMPLES[150:]
+    stored = [put(tmp_path / "a", half, "group_size:50").read_bytes() for half in halves]
+    web.hook = lambda request: request.serve(stored[int(request.path[-1])], {"ETag": '"1"'})
+    dataset = rf.open([f"{web.url}/get?id={n}" for n in range(2)], schema=SCHEMA)
+    assert [dataset[n]["id"] for n in (3, 153)] == [3, 153]
+
+
 def test_a_store_gets_few_requests(tmp_path, web):  # noqa: F811
     rows = [{"id": n, "text": bytes(500)} for n in range(5000)]
     rf.write(rows, path := tmp_path / "a.array_record", compression="none")

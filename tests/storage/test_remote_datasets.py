@@ -70,3 +70,13 @@ def test_conformance(bucket, check):
     urls = [bucket.put("a", shard(range(70))), bucket.put("b", gzip.compress(shard(range(70, 96))))]
     dataset = rf.open(urls, storage_options=bucket.options)
     check(conformance.Subject(dataset, ids=range(96), quick=True))
+
+
+def test_a_saved_index_tells_apart_objects_that_differ_only_in_their_query(tmp_path, web):
+    for n in range(2):
+        rf.write({"id": range(10 * n, 10 * n + 10)}, tmp_path / str(n), format="parquet")
+    web.hook = lambda r: r.serve((tmp_path / r.path[-1]).read_bytes(), {"ETag": '"1"'})
+    urls = [f"{web.url}/get?id={n}" for n in range(2)]
+    rf.open(urls).prepare(save=tmp_path / "saved.rfindex")
+    ds = rf.open(urls, index=tmp_path / "saved.rfindex")
+    assert ds.to_arrow()["id"].to_pylist() == [*range(20)]

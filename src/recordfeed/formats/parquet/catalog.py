@@ -52,14 +52,14 @@ class Catalog(Scan):
         self._columns: Columns | None = None  # of the last footer
         self._summaries: list[PartSummary] | None = None
         self._saved: Saved | None = None
-        self._digests: dict[str, str] = {}  # by path, of footers that were read elsewhere
+        self._digests: dict[str, str] = {}  # by key, of footers that were read elsewhere
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self.parts, self.options)
 
     def footer(self, file: File) -> Footer:
         footer = self._footers.get(file.key, partial(self._read, file))
-        if footer.digest != self._digests.get(file.path, footer.digest):
+        if footer.digest != self._digests.get(file.key, footer.digest):
             if self._saved:
                 raise self._saved.stale(f"{file.path} has changed")
             raise StateError(
@@ -128,7 +128,7 @@ class Catalog(Scan):
     def _take(self, summaries: list[PartSummary]) -> None:
         """Those that this process may not have read itself."""
         pairs = zip(self.parts, summaries, strict=True)
-        self._digests = {part.file.path: summary.digest for part, summary in pairs}
+        self._digests = {part.file.key: summary.digest for part, summary in pairs}
         self._summaries = summaries
 
     def _compared(self, saved: Saved) -> list[PartSummary]:

@@ -52,7 +52,7 @@ class ChunkLoader:
             [piece] = self._load(chunk)
             return [piece], len(piece.data) + 4 * piece.starts.nbytes
 
-        return self._kept.get((chunk.file.path, int(chunk.starts[0])), load)
+        return self._kept.get((chunk.file.key, int(chunk.starts[0])), load)
 
 
 def _picked(
