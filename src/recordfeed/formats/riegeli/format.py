@@ -76,7 +76,7 @@ class Riegeli(ReadRecordFormat):
             for a, b in runs_of(chunks.read_numbers()):
                 yield chunks[a:b], chunks[a:b].read()
         if part.stop is None:
-            count = int(footer.table.firsts[-1])
+            count = footer.table.firsts(np.array([len(footer.table)])).item()
             yield from harmless_damage(part.file, footer.stop, part.file.size, count)
 
     def _walk(self, part: Part) -> Walk:
@@ -100,7 +100,7 @@ class Riegeli(ReadRecordFormat):
         table = Table.stored(part, index, number)
         cuts = [a for a, _ in runs_of((table.starts.astype(np.int64) - part.start) // limit)]
         starts = [part.start, *table.starts[cuts[1:]].tolist()]
-        firsts = table.firsts[[*cuts, len(table)]].tolist()
+        firsts = table.firsts(np.array([*cuts, len(table)])).tolist()
         for n, (start, stop) in enumerate(zip(starts, [*starts[1:], part.stop], strict=True)):
             cut = Part(part.file, start, stop, first=firsts[n], count=firsts[n + 1] - firsts[n])
             yield cut, cut.size

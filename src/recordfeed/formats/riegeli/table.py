@@ -19,13 +19,15 @@ from recordfeed.storage.files import File
 class Table:
     """There may be a chunk for each record, so the numbers are of the smallest type that will do.
 
-    `firsts` has the number of each chunk's first record, and then that of the record after all.
+    `first` is the number of the first record. `bounds` counts the records before each chunk, and
+    then all. It is None if each chunk has one, as Grain wants.
     """
 
     file: File
     starts: Array
     stops: Array
-    firsts: Array
+    first: int
+    bounds: Array | None
 
     @classmethod
     def of(cls, file: File, starts: Ints, stops: Ints, counts: Ints, first: int = 0) -> Table:
@@ -33,12 +35,12 @@ class Table:
         fits = (counts <= stops - starts) & (starts < stops) & (stops <= file.size)
         if not fits.all():
             raise ValueError("the chunks do not fit the file")
-        kind = np.min_scalar_type(file.size + first)  # a record takes a byte or more
-        firsts = bounds_of(counts).astype(kind) + kind.type(first)
+        kind = np.min_scalar_type(file.size)  # a record takes a byte or more
+        bounds = None if (counts == 1).all() else bounds_of(counts).astype(kind)
         if len(starts) and (starts[1:] == stops[:-1]).all():
-            bounds = np.append(starts.astype(kind), stops[-1:].astype(kind))
-            return cls(file, bounds[:-1], bounds[1:], firsts)
-        return cls(file, starts.astype(kind), stops.astype(kind), firsts)
+            edges = np.append(starts.astype(kind), stops[-1:].astype(kind))
+            return cls(file, edges[:-1], edges[1:], first, bounds)
+        return cls(file, starts.astype(kind), stops.astype(kind), first, bounds)
 
     @classmethod
     def stored(cls, part: Part, index: Index, number: int) -> Table:
@@ -55,16 +57,23 @@ class Table:
 
     @property
     def nbytes(self) -> int:
-        return self.firsts.nbytes * (3 if self.starts.base is None else 2)
+        return self.starts.nbytes * (1 + (self.starts.base is None) + (self.bounds is not None))
+
+    def firsts(self, which: Ints) -> Ints:
+        """The number of each chunk's first record. For `len(self)`, that of the one after all."""
+        return self.first + (which if self.bounds is None else self.bounds[which].astype(np.int64))
 
     def chunks(self, which: Ints) -> Chunks:
-        columns = self.starts, self.stops, self.firsts, self.firsts[1:]
-        starts, stops, firsts, nexts = (column[which].astype(np.int64) for column in columns)
-        return Chunks(self.file, starts, stops, firsts, nexts - firsts)
+        starts, stops = (column[which].astype(np.int64) for column in (self.starts, self.stops))
+        firsts = self.firsts(which)
+        return Chunks(self.file, starts, stops, firsts, self.firsts(which + 1) - firsts)
 
     def holding(self, records: Ints) -> Ints:
         """The chunk of each record."""
-        return self.firsts.searchsorted(records.astype(self.firsts.dtype), "right") - 1
+        within = records - self.first
+        if self.bounds is None:
+            return within
+        return self.bounds.searchsorted(within.astype(self.bounds.dtype), "right") - 1
 
     def between(self, start: int, stop: int | None) -> range:
         """The chunks that begin in these bytes."""
