@@ -84,12 +84,9 @@ class DeclaredSource(RecordSource):
     def _damaged(self) -> Ints:
         if not self.parts:
             return np.zeros(0, np.int64)
-        found, layout, entries = [], self._layout, self.full_index().entries
+        damaged = self._damaged_within(self._layout.bounds)
         super().layout()  # which reports it
-        for first, count, entry in zip(layout.bounds, layout.counts, entries, strict=False):
-            bad = [n for n in entry.bad_records() if n < count and self.options.check_crc]
-            found += [first + np.array(bad, np.int64), first + np.arange(entry.records, count)]
-        return np.concatenate(found)
+        return damaged
 
     def stream(self, projection: Projection) -> Iterator[Frames]:
         decoding = self._decoding(projection)

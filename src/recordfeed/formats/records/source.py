@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
-from recordfeed.core.pool import Map, map_all
+from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
 from recordfeed.core.types import with_strings
 from recordfeed.core.warn import warn
@@ -27,10 +27,11 @@ from recordfeed.formats.records import catalog
 from recordfeed.formats.records.container import Container, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
+from recordfeed.formats.records.partitions import by_index, by_search, uncut
 from recordfeed.formats.records.reader import PartReader, indexed_loader
 from recordfeed.formats.records.scan import IndexScan
 from recordfeed.source.budget import ALONE, Budget
-from recordfeed.source.partitions import is_cheap, pack
+from recordfeed.source.partitions import is_cheap
 from recordfeed.source.protocol import (
     NO_HINTS,
     PAYLOAD_SCHEMA,
@@ -230,10 +231,17 @@ class RecordSource(Source):
         return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}
 
     def _damaged(self) -> Ints:
-        index, numbers = self.full_index(), []
-        for first, part, entry in zip(index.bounds, self.parts, index.entries, strict=False):
+        return self._damaged_within(self.full_index().bounds)
+
+    def _damaged_within(self, bounds: Ints) -> Ints:
+        """The records that fail their checksums, or that `bounds` counts and a part lacks."""
+        ends, entries = pairwise(bounds.tolist()), self.full_index().entries
+        numbers: list[int] = []
+        for (first, stop), part, entry in zip(ends, self.parts, entries, strict=True):
             if self.options.check_crc:
-                numbers += [first + number - (part.first or 0) for number in entry.bad_records()]
+                bad = (first + number - (part.first or 0) for number in entry.bad_records())
+                numbers += [number for number in bad if number < stop]
+            numbers += range(first + entry.records, stop)
         return np.array(numbers, np.int64)
 
     def stream(self, projection: Projection) -> Iterator[Frames]:
@@ -258,8 +266,7 @@ class RecordSource(Source):
         remedy = SAMPLED if self.options.schema is None else GIVEN
         raw = self.gives_payloads(projection.schema)
         given = self.options.schema if isinstance(self.options.schema, pa.Schema) else None
-        check_crc = self._checks_frames
-        return Decoding(projection, check_crc, raw, remedy, given)
+        return Decoding(projection, self._checks_frames, raw, remedy, given)
 
     @property
     def _checks_frames(self) -> bool:
@@ -275,8 +282,10 @@ class RecordSource(Source):
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         if exact:
             self.layout()
-        cut = self._by_index if exact else self._by_search
-        return self._of_parts(cut(partition_bytes))
+            groups = by_index(self.container, self.parts, self.index(), partition_bytes)
+        else:
+            groups = by_search(self.container, self.parts, self.options, partition_bytes)
+        return self._of_parts(groups)
 
     def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
         self.schema(exact=is_cheap(self))
@@ -293,39 +302,16 @@ class RecordSource(Source):
         largest = max(self.parts, key=lambda part: part.size)
         is_at_hand = self.ready_index() or (self.container.has_outline and largest.size > limit)
         if is_at_hand or (exact and largest.size > limit and is_cheap(self)):
-            return self._by_index(limit)
+            return by_index(self.container, self.parts, self.index(), limit)
         if not exact:
-            return self._by_search(limit)
+            return by_search(self.container, self.parts, self.options, limit)
         if largest.size > limit:
-            message = (
+            warn(
                 f"With no index, each file is read by one task, and {largest.file.path} has "
                 f'{size_text(largest.size)}. Run "recordfeed index --out URL" once, and give that '
                 "URL as the index."
             )
-            warn(message)
-        return list(pack(((part, part.size) for part in self.parts), limit))
-
-    def _by_index(self, limit: int) -> list[list[Part]]:
-        index = self.index()
-
-        def cut(number: int) -> list[tuple[Part, int]]:
-            records = index.entries[number].records
-            part = replace(self.parts[number], count=records)
-            if part.size <= limit or records < 2 or part.searches:
-                return [(part, part.size)]
-            return list(self.container.cut(part, index, number, limit))
-
-        # The marks of a large shared index are fetched a file at a time, and it lies with the data.
-        cuts = map_all(cut, range(len(self.parts)), self.files[0].costs.requests)
-        return list(pack(chain.from_iterable(cuts), limit))
-
-    def _by_search(self, limit: int) -> list[list[Part]]:
-        def cut(part: Part) -> list[Part]:
-            is_large = part.size > limit
-            return self.container.cut_by_search(part, self.options, limit) if is_large else [part]
-
-        cuts = map_all(cut, list(self.parts), self.files[0].costs.threads(self.options))
-        return list(pack(((part, part.size) for part in chain.from_iterable(cuts)), limit))
+        return uncut(self.parts, limit)
 
     def _of_parts(self, groups: Sequence[Sequence[Part]]) -> list[Source]:
         """A source for each group. None needs an index or a sample in order to stream."""
