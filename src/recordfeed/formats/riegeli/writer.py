@@ -58,9 +58,7 @@ class ArrayRecordWriter:
         """Write a simple chunk, and padding up to the next block."""
 
         def packed(piece: bytes) -> bytes:
-            return (
-                piece if level is None else varint(len(piece)) + compress_each([piece], level)[0]
-            )
+            return piece if level is None else varint(len(piece)) + compress_each([piece], level)[0]
 
         data = (b"\0" if level is None else b"z") + _sized(packed(sizes)) + packed(values)
         self._output.write(_native.encode_chunk(self._output.tell(), "r", count, len(values), data))
