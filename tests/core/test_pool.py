@@ -1,7 +1,9 @@
+import gc
 import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import pytest
 
@@ -142,3 +144,18 @@ running.wait()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+def test_a_closed_map_lets_go_of_its_function_without_a_collection():
+    def function(item):
+        return item
+
+    held, results = weakref.ref(function), ordered_map(function, range(1000), 2)
+    del function
+    gc.disable()
+    try:
+        next(results)
+        results.close()
+        assert held() is None
+    finally:
+        gc.enable()

@@ -181,7 +181,7 @@ class _Pool(Generic[T, R]):
             slot.put((_END, None))
             return False
         except BaseException as error:
-            slot.put((None, error))
+            slot.put((None, _to_hand_on(error)))
             return False
         # A borrowed thread counts as busy for life, and any other only while it is in `function`.
         mine = set() if self._borrows else {threading.current_thread()}
@@ -190,12 +190,17 @@ class _Pool(Generic[T, R]):
         try:
             outcome = self._function(item), None
         except BaseException as error:
-            outcome = None, error
+            outcome = None, _to_hand_on(error)
         del item  # before the consumer can go on, which counts on that memory being free
         slot.put(outcome)
         del outcome  # or an error's traceback would hold this frame in a cycle
         self.budget.busy -= mine
         return True
+
+
+def _to_hand_on(error: BaseException) -> BaseException:
+    """Nobody collects a cancellation, whose traceback would hold the pools' work in a cycle."""
+    return error.with_traceback(None) if isinstance(error, _Cancelled) else error
 
 
 def _inside(pool: _Pool[Any, Any]) -> bool:
