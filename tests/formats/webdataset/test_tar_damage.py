@@ -13,6 +13,7 @@ from stores import web  # noqa: F401
 from tar_data import archive, member, members_of, put, samples, shard
 
 import recordfeed as rf
+from recordfeed.formats.webdataset.format import _codec_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Skipped")
 
@@ -233,3 +234,10 @@ def test_verify_finds_it_and_repair_saves_the_rest(tmp_path):
     assert (report["ok"], report["records"], report["damage"][0]["start"]) == (False, 6, 8192)
     run("repair", path, out)
     assert list(rf.open(out, strings=["__key__"])) == ROWS[:2] + ROWS[4:]
+
+
+def test_gzip_whose_bytes_sum_to_a_blank_checksum_is_no_tar_header():
+    header = member("a.b", size=2**70)[0].tobuf(tarfile.GNU_FORMAT)
+    packed = gzip.compress(header + bytes(1 << 20))
+    heads = (changed(packed, 4, (1798287000 + n).to_bytes(4, "little")) for n in range(512))
+    assert set(map(_codec_of, heads)) == {"gzip"}

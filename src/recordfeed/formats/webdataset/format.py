@@ -90,8 +90,9 @@ class _SampleLoader(MarkLoader):
 
 
 def _is_tar(head: bytes) -> bool:
-    """Whether it begins with a header whose checksum holds."""
-    return len(head) >= BLOCK and _native.tar_member(head[:BLOCK])[0] in ("", "short")
+    """Whether it begins with a header whose checksum holds. A blank one can do so by chance."""
+    is_stated = len(head) >= BLOCK and bool(head[148:156].strip(b"\0 "))
+    return is_stated and _native.tar_member(head[:BLOCK])[0] in ("", "short")
 
 
 def _codec_of(head: bytes) -> str:
