@@ -29,6 +29,8 @@ QUICK := $(addprefix tests/,native core/test_pool.py core/test_types.py \
 	storage/test_compression.py storage/test_local.py formats/test_damage.py formats/test_index.py \
 	formats/test_schema.py formats/parquet/test_reading.py dataset/test_views.py feed/test_feed.py \
 	feed/test_order.py feed/test_released_order.py feed/test_undecodable.py cli/test_verify.py)
+# This one needs PyTorch.
+QUICK += --deselect tests/feed/test_undecodable.py::test_workers_give_the_same_batches
 
 # A lock holds for one Python on one platform. Any other gets the newest versions.
 LOCKS := .ci/locks/$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))')
