@@ -19,6 +19,7 @@ import recordfeed as rf
 from recordfeed.core.lru import LRU
 from recordfeed.feed import feedable, overruns
 from recordfeed.formats.records import declared, extents
+from recordfeed.formats.records.load import MarkLoader
 from recordfeed.storage import cursors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mix poorly")
@@ -270,3 +271,13 @@ def test_tfds_windows_that_inflate_are_warned_of_once(tmp_path, monkeypatch):
     with warnings.catch_warnings(action="error"):  # an overweight window would warn
         ids, _ = drain(rf.open(tmp_path / "data").feed(50, shuffle=True, window_bytes=50_000))
     assert sorted(ids) == list(range(1600))
+
+
+def test_short_members_are_loaded_by_jobs_that_can_run_side_by_side(tmp_path, monkeypatch):
+    rf.write({"x": [bytes(1_000)] * 20_000}, tmp_path / "a.tfrecord.zst")
+    plan, jobs = MarkLoader._plan, []
+    monkeypatch.setattr(MarkLoader, "_plan", lambda *a: jobs.extend(plan(*a)) or plan(*a))
+    feed = rf.open(tmp_path, threads=2).feed(1_000, shuffle=True)
+    assert sum(len(batch["x"]) for batch in feed) == 20_000
+    assert len(jobs) >= 4
+    assert {len(job) for job in jobs} == {1}

@@ -85,7 +85,11 @@ class MarkLoader(ABC):
         # Each request holds the GIL for a while, so a large load has larger ones.
         share = int(sizes.sum()) // (2 * self._options.workers)
         limit = min(max(share, file.costs.read_bytes), REMOTE.read_bytes)
-        cuts = [*rows[changes((np.cumsum(sizes) - sizes) // limit)].tolist(), len(records)]
+        # Requests that share a member run in turn, so only a long member is cut inside.
+        before, members = np.cumsum(sizes) - sizes, marks.member_of[needed]
+        entered = before[members.searchsorted(members)]
+        places = np.where(before - entered < limit, entered, before)
+        cuts = [*rows[changes(places // limit)].tolist(), len(records)]
         job: list[Request] = []
         for start, stop in pairwise(cuts):
             last, this = marks.member_of[intervals[[start - 1, start]]]
