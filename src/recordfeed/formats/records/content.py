@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Callable
 
 import numpy as np
 
@@ -113,6 +114,18 @@ class Content:
         except BrokenStream as error:
             self.broken = error
         return filled
+
+    def search(self, offset: int, size: int, find: Callable[[Bytes], int | None]) -> int | None:
+        """The next offset at which `find` sees a header of `size` bytes, across any breaks."""
+        while (found := find(self.slide(offset, size))) is None:
+            if not self.ended:
+                offset = self.end - size + 1
+            elif self.resume():
+                offset = self.end
+            else:
+                self.broken = None  # it is part of the damage that is being passed
+                return None
+        return offset + found
 
     def reaches(self, offset: int) -> bool:
         """Whether it is worth taking the memory to read as far as `offset`."""

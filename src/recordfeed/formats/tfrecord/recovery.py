@@ -91,20 +91,12 @@ class Recovery:
 
     def search(self, offset: int) -> int:
         """The next offset with a good header of a frame that fits; or else the data's end."""
-        content = self._content
-        while True:
-            data = content.slide(offset, HEADER)
-            if (found := _native.find_header(data, 0)) is not None:
-                if self.fits(offset + found, stated_length(data[found:])):
-                    return offset + found
-                offset += found + 1
-            elif not content.ended:
-                offset = content.end - HEADER + 1
-            elif content.resume():
-                offset = content.end
-            else:
-                content.broken = None  # it is part of this note
-                return content.end
+        content, find = self._content, lambda data: _native.find_header(data, 0)
+        while (found := content.search(offset, HEADER, find)) is not None:
+            if self.fits(found, stated_length(content.slide(found, HEADER))):
+                return found
+            offset = found + 1
+        return content.end
 
     def _can_afford(self, at: int, nbytes: int) -> bool:
         if self._wasted > _GUESS_BYTES + _GUESS_RATIO * (at - self._part.start):

@@ -207,16 +207,8 @@ class Scanner:
         """The next offset with a good header; or else the data's end."""
         content = self.content
         offset = min(max(offset, content.start), content.end)
-        while True:
-            if (found := _native.find_tar_header(content.slide(offset, BLOCK))) is not None:
-                return offset + found
-            if not content.ended:
-                offset = content.end - BLOCK + 1
-            elif content.resume():
-                offset = content.end
-            else:
-                content.broken = None  # it is part of this note
-                return content.end
+        found = content.search(offset, BLOCK, _native.find_tar_header)
+        return content.end if found is None else found
 
     def _past_run(self, at: int, was_found: bool) -> int:
         """Where the first run of members with one key ends, or more damage begins."""
