@@ -12,7 +12,8 @@ from recordfeed.formats.example.decode import Decoding
 from recordfeed.formats.example.encode import frame_bytes
 from recordfeed.formats.example.schema import ColumnSpec
 from recordfeed.formats.frames import Frames, Piece
-from recordfeed.source.protocol import Decoded, Projection
+from recordfeed.source.block import Decoded
+from recordfeed.source.protocol import Projection
 
 
 def as_piece(payloads: Sequence[bytes]) -> Piece:

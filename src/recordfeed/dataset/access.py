@@ -19,7 +19,8 @@ from recordfeed.core.structs import Path
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import Failure
 from recordfeed.source import stream
-from recordfeed.source.protocol import Block, Decoded, Projection, Reader, Source, length_of
+from recordfeed.source.block import Block, Decoded, Reader
+from recordfeed.source.protocol import Projection, Source, length_of
 from recordfeed.source.undecodable import DecodeLog
 
 Row: TypeAlias = dict[str, Any]

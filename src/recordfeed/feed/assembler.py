@@ -27,7 +27,8 @@ from recordfeed.decoders.run import Failure
 from recordfeed.feed.feedable import Feedable
 from recordfeed.feed.readers import Fetched
 from recordfeed.feed.schedule import Share
-from recordfeed.source.protocol import Block, Source
+from recordfeed.source.block import Block
+from recordfeed.source.protocol import Source
 from recordfeed.source.undecodable import DecodeLog
 
 T = TypeVar("T")

@@ -22,8 +22,9 @@ from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.order import Order, cut_strands, most_tracks
 from recordfeed.feed.readers import EpochPlan, EpochReader, GlobalReader, WindowReader
 from recordfeed.feed.windows import LaneReader
+from recordfeed.source.block import Block, Reader, ReaderOf
 from recordfeed.source.budget import ALONE, OPEN_BYTES, Budget, Scale
-from recordfeed.source.protocol import Block, Layout, Projection, Reader, ReaderOf, Source
+from recordfeed.source.protocol import Layout, Projection, Source
 from recordfeed.storage.codecs import CODECS, Codec, codec_for_head
 from recordfeed.storage.files import costs_of
 

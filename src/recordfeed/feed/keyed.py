@@ -16,7 +16,7 @@ from recordfeed.collate.batches import KEYS
 from recordfeed.core.arrays import Ints
 from recordfeed.core.damage import Place
 from recordfeed.decoders.keys import Keys
-from recordfeed.source.protocol import Block, Decoded
+from recordfeed.source.block import Block, Decoded
 from recordfeed.source.stream import good_rows
 
 KEYS_FIELD = pa.field(KEYS, pa.uint64())

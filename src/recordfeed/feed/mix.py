@@ -31,7 +31,8 @@ from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.readers import EpochPlan, EpochReader, Fetch, Fetched, invert, runs
 from recordfeed.feed.tickets import Rest, tickets
-from recordfeed.source.protocol import Block, Projection, Source
+from recordfeed.source.block import Block
+from recordfeed.source.protocol import Projection, Source
 
 
 class Part(NamedTuple):

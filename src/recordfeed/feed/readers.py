@@ -12,7 +12,8 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.meter import Meter
 from recordfeed.feed.windows import LaneReader
-from recordfeed.source.protocol import Block, Reader, Source
+from recordfeed.source.block import Block, Reader
+from recordfeed.source.protocol import Source
 
 
 class Fetched(NamedTuple):

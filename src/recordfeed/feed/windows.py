@@ -15,8 +15,8 @@ import numpy as np
 from recordfeed.core.arrays import Array, Bools, Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.feed.order import Lane
+from recordfeed.source.block import Block, Reader
 from recordfeed.source.budget import Scale
-from recordfeed.source.protocol import Block, Reader
 
 
 class _Loaded(NamedTuple):

@@ -16,7 +16,7 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bytes, Ints
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.core.errors import CorruptRecordError
-from recordfeed.source.protocol import Block, Decoded, Fault
+from recordfeed.source.block import Block, Decoded, Fault
 
 FRAMING = 16  # a frame's header and footer
 NO_OFFSET = -1  # for a record that has no bytes of its own in its file

@@ -16,7 +16,7 @@ from recordfeed.core.progress import counted
 from recordfeed.formats.example.deep import Parsed
 from recordfeed.formats.format import Advance, Expected, Inventory, ReadFormat
 from recordfeed.formats.frames import Frames
-from recordfeed.source.protocol import Block, Fault
+from recordfeed.source.block import Block, Fault
 from recordfeed.source.stream import projection_of
 from recordfeed.storage.files import File
 from recordfeed.storage.leftovers import LeftOut

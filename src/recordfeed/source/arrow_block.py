@@ -14,7 +14,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import batch_of, gather, take
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error
-from recordfeed.source.protocol import Block, Decoded, Fault
+from recordfeed.source.block import Block, Decoded, Fault
 
 # Gathering from one batch beats gathering from several by about three times for narrow rows, so
 # those are joined up to a size that is still far from the 2 GiB of Arrow's 32-bit offsets. For

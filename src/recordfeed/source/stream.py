@@ -17,7 +17,8 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.pool import ordered_map
 from recordfeed.core.structs import Path, field_names, fields_of, path_of
 from recordfeed.core.types import dense_leaves
-from recordfeed.source.protocol import Block, Decoded, Projection, Source
+from recordfeed.source.block import Block, Decoded
+from recordfeed.source.protocol import Projection, Source
 
 R = TypeVar("R")
 

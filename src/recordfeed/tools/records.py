@@ -18,8 +18,9 @@ from recordfeed.core.damage import Place
 from recordfeed.core.structs import Path
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.image.decoder import Image
+from recordfeed.source.block import Block
 from recordfeed.source.metadata import labels
-from recordfeed.source.protocol import PAYLOAD_SCHEMA, Block, Projection
+from recordfeed.source.protocol import PAYLOAD_SCHEMA, Projection
 from recordfeed.source.stream import batches, field_path, good_rows, settle
 
 # Features by name, or else a payload that is not an Example.

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from recordfeed.core.arrays import Ints
 from recordfeed.core.pool import ordered_map
 from recordfeed.dataset.dataset import Dataset
+from recordfeed.source.block import Block, Decoded
 from recordfeed.source.partitions import pack
-from recordfeed.source.protocol import Block, Decoded
 from recordfeed.tools import sniff
 from recordfeed.tools.running import reading
 from recordfeed.tools.sketches import Commonest, Numbers, Quantiles

@@ -17,7 +17,8 @@ from recordfeed.core.structs import Path
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.fields import by_column
 from recordfeed.formats.detect import open_source
-from recordfeed.source.protocol import Block, Source
+from recordfeed.source.block import Block
+from recordfeed.source.protocol import Source
 from recordfeed.source.stream import good_rows, map_blocks, projection_of
 from recordfeed.tools.images.features import decoders_of
 from recordfeed.tools.running import reading

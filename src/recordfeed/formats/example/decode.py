@@ -18,8 +18,9 @@ from recordfeed.core.types import CastError, cast
 from recordfeed.core.warn import warn
 from recordfeed.formats.example.schema import ColumnSpec, column_of, feature_of
 from recordfeed.formats.frames import Frames
+from recordfeed.source.block import Decoded, Fault
 from recordfeed.source.metadata import INTEGERS_KEY
-from recordfeed.source.protocol import Decoded, Fault, Projection
+from recordfeed.source.protocol import Projection
 
 GIVEN = "Correct the schema, or leave that feature out of it."
 

@@ -23,8 +23,9 @@ from recordfeed.formats.parquet.groups import BUFFER_BYTES, PIECE_BYTES, RowGrou
 from recordfeed.formats.parquet.scan import ReadPlan, Task
 from recordfeed.formats.parquet.sizes import CURSOR_BYTES
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin, joined
+from recordfeed.source.block import Reader
 from recordfeed.source.budget import Budget
-from recordfeed.source.protocol import Layout, Reader
+from recordfeed.source.protocol import Layout
 from recordfeed.storage.cache import Cache, Cached, Uncacheable
 
 _SHORT_BYTES = 512 << 10  # a row group that is far cheaper to decode with its neighbours

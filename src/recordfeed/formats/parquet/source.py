@@ -31,9 +31,10 @@ from recordfeed.formats.parquet.unify import check_covers, partition_value
 from recordfeed.formats.petastorm.store import Store, find_store
 from recordfeed.formats.petastorm.unischema import StoreSchema
 from recordfeed.source.arrow_block import ArrowBlock
+from recordfeed.source.block import Reader
 from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import pack
-from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Reader, Source
+from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Source
 from recordfeed.source.scans.saved import Saved
 from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import File

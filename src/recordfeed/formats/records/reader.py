@@ -14,8 +14,8 @@ from recordfeed.formats.frames import Frames, Payload
 from recordfeed.formats.records.catalog import confirm
 from recordfeed.formats.records.container import Container, Job, Loader, Part
 from recordfeed.formats.records.index import Index
+from recordfeed.source.block import Reader
 from recordfeed.source.budget import Budget
-from recordfeed.source.protocol import Reader
 
 _FEW_RECORDS = 4096
 # Planning takes several numbers a record, which is more than a tiny record does.

@@ -21,7 +21,8 @@ from recordfeed.formats.records.container import Loader, Part
 from recordfeed.formats.records.format import ReadRecordFormat
 from recordfeed.formats.records.index import FileIndex, Index
 from recordfeed.formats.records.indexing import Findings, probe
-from recordfeed.source.protocol import Block, Projection, Reader, Source
+from recordfeed.source.block import Block, Reader
+from recordfeed.source.protocol import Projection, Source
 from recordfeed.storage.files import File
 
 _COLUMN = "data"

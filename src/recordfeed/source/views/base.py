@@ -14,7 +14,8 @@ from recordfeed.core.damage import Place
 from recordfeed.core.errors import Error, SchemaError
 from recordfeed.core.pool import Map
 from recordfeed.decoders.base import Decoder
-from recordfeed.source.protocol import Decoded, Fault, Projection, Source
+from recordfeed.source.block import Decoded, Fault
+from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.scans.scan import Scan
 from recordfeed.source.stream import good_rows
 

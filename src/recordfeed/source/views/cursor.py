@@ -11,7 +11,7 @@ import pyarrow as pa
 from recordfeed.core.arrays import Ints, bounds_of
 from recordfeed.core.arrow import take
 from recordfeed.core.pool import map_all
-from recordfeed.source.protocol import Block, Decoded, Fault, Reader
+from recordfeed.source.block import Block, Decoded, Fault, Reader
 from recordfeed.source.stream import good_rows
 
 

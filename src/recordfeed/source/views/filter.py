@@ -16,7 +16,8 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin
-from recordfeed.source.protocol import Block, Decoded, Projection, Source
+from recordfeed.source.block import Block, Decoded
+from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.scans.scan import Scan, Team
 from recordfeed.source.stream import good_rows, has_null, map_blocks
 from recordfeed.source.views.base import until_unfit

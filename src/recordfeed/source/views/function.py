@@ -21,7 +21,8 @@ from recordfeed.core.options import check_choice
 from recordfeed.core.pool import checkpoint
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.run import SKIP_REMEDY
-from recordfeed.source.protocol import Block, Projection, Source
+from recordfeed.source.block import Block
+from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.stream import has_null, projection_of
 from recordfeed.source.views.base import UnfitRowError, first_unfit
 

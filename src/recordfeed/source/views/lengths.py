@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import nulls_of, unnest
-from recordfeed.source.protocol import Decoded, Fault, Projection, Source
+from recordfeed.source.block import Decoded, Fault
+from recordfeed.source.protocol import Projection, Source
 from recordfeed.source.views.base import UnfitRowError, until_unfit
 from recordfeed.source.views.measure import B, Measure, S
 

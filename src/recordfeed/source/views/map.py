@@ -14,7 +14,8 @@ from recordfeed.core.errors import SchemaError
 from recordfeed.core.keys import digest
 from recordfeed.core.types import CastError, cast
 from recordfeed.decoders.base import Decoder
-from recordfeed.source.protocol import Decoded, Source
+from recordfeed.source.block import Decoded
+from recordfeed.source.protocol import Source
 from recordfeed.source.views.base import until_unfit
 from recordfeed.source.views.columns import Edited
 from recordfeed.source.views.function import UserFunction, head

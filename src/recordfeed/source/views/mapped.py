@@ -12,19 +12,9 @@ import pyarrow as pa
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import batch_of
 from recordfeed.core.damage import Place
+from recordfeed.source.block import Block, Decoded, Fault, Reader, ReaderOf
 from recordfeed.source.budget import ALONE, Budget
-from recordfeed.source.protocol import (
-    NO_HINTS,
-    Block,
-    Decoded,
-    Fault,
-    Hints,
-    Layout,
-    Projection,
-    Reader,
-    ReaderOf,
-    Source,
-)
+from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Source
 from recordfeed.source.views.base import Derived, until_unfit
 
 Function: TypeAlias = Callable[[pa.RecordBatch], Sequence[pa.Array]]

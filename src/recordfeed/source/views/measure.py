@@ -15,7 +15,8 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.keys import digest
 from recordfeed.core.progress import size_text
 from recordfeed.core.warn import warn
-from recordfeed.source.protocol import Block, Decoded, Fault, Layout, Projection, Source
+from recordfeed.source.block import Block, Decoded, Fault
+from recordfeed.source.protocol import Layout, Projection, Source
 from recordfeed.source.scans.errors import error_from_json, error_to_json
 from recordfeed.source.scans.saved import FOOTERS, INDEX, Saved
 from recordfeed.source.scans.scan import Cut, Scan, Team

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from recordfeed.core.keys import digest
-from recordfeed.source.protocol import Decoded, Source
+from recordfeed.source.block import Decoded
+from recordfeed.source.protocol import Source
 from recordfeed.source.stream import has_null, projection_of
 from recordfeed.source.views.base import View
 from recordfeed.source.views.measure import Measure

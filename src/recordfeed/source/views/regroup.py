@@ -23,18 +23,9 @@ from recordfeed.core.damage import Place
 from recordfeed.core.lru import LRU
 from recordfeed.core.pool import map_all
 from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece
+from recordfeed.source.block import Block, Decoded, Fault, Reader
 from recordfeed.source.budget import ALONE, Budget
-from recordfeed.source.protocol import (
-    NO_HINTS,
-    Block,
-    Decoded,
-    Fault,
-    Hints,
-    Projection,
-    Reader,
-    Source,
-    length_of,
-)
+from recordfeed.source.protocol import NO_HINTS, Hints, Projection, Source, length_of
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import Derived, until_unfit
 from recordfeed.source.views.cursor import Cursor

@@ -13,17 +13,9 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.core.lazy import lazy
+from recordfeed.source.block import Block, Reader, ReaderOf
 from recordfeed.source.budget import ALONE, Budget
-from recordfeed.source.protocol import (
-    Block,
-    Hints,
-    Layout,
-    Projection,
-    Reader,
-    ReaderOf,
-    Source,
-    length_of,
-)
+from recordfeed.source.protocol import Hints, Layout, Projection, Source, length_of
 from recordfeed.source.views.base import View
 from recordfeed.source.views.selection import Bits, Selection, Strided, is_selected
 

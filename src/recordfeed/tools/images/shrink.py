@@ -18,8 +18,9 @@ from recordfeed.core.warn import warn
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.decoders.image.decoder import Image
 from recordfeed.decoders.run import Failure, cause_of
+from recordfeed.source.block import Block, Decoded
 from recordfeed.source.metadata import DECLARED_KEY, FEATURE_KEY, declared
-from recordfeed.source.protocol import PAYLOAD_SCHEMA, Block, Decoded
+from recordfeed.source.protocol import PAYLOAD_SCHEMA
 from recordfeed.source.stream import good_rows, map_blocks, settle
 from recordfeed.tools.images.features import decoders_of, pixel_features
 from recordfeed.tools.images.recode import shrunk

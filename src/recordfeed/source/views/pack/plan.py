@@ -21,7 +21,8 @@ from recordfeed.core.arrays import Ints, bounds_of, changes
 from recordfeed.core.arrow import nulls_of, unnest
 from recordfeed.core.keys import digest
 from recordfeed.core.warn import warn
-from recordfeed.source.protocol import Decoded, Layout, Source
+from recordfeed.source.block import Decoded
+from recordfeed.source.protocol import Layout, Source
 from recordfeed.source.stream import good_rows, projection_of
 from recordfeed.source.views.base import UnfitRowError
 from recordfeed.source.views.lengths import Lengths, list_lengths, retest_empty

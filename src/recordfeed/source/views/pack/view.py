@@ -19,7 +19,8 @@ from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.decoders.base import Decoder
 from recordfeed.source.arrow_block import ArrowBlock
-from recordfeed.source.protocol import Decoded, Fault, Layout, Source
+from recordfeed.source.block import Decoded, Fault
+from recordfeed.source.protocol import Layout, Source
 from recordfeed.source.scans.scan import Scan
 from recordfeed.source.stream import good_rows, projection_of
 from recordfeed.source.views.base import UnfitRowError

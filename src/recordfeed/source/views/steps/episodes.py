@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import is_list, nulls_of, unnest
-from recordfeed.source.protocol import Decoded, Source
+from recordfeed.source.block import Decoded
+from recordfeed.source.protocol import Source
 from recordfeed.source.stream import good_rows, has_null
 from recordfeed.source.views.base import UnfitRowError
 from recordfeed.source.views.lengths import Lengths, list_lengths, retest_empty

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from recordfeed.core.arrays import Bools, Ints, bounds_of
 from recordfeed.core.arrow import plain, take, to_numpy
 from recordfeed.core.lazy import lazy
-from recordfeed.source.protocol import Decoded, Layout, Projection, Source, length_of
+from recordfeed.source.block import Decoded
+from recordfeed.source.protocol import Layout, Projection, Source, length_of
 from recordfeed.source.stream import good_rows
 from recordfeed.source.views.base import UnfitRowError
 from recordfeed.source.views.lengths import STALE_KEY, Lengths
