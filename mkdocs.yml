@@ -44,7 +44,6 @@ nav:
       - storage.md
       - formats.md
       - parquet.md
-      - tfds.md
       - damage.md
       - cli.md
       - performance.md

@@ -36,6 +36,12 @@ def test_examples_run(page, tmp_path_factory):
     assert done.returncode == 0, done.stderr.decode()
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_goes_unrun_for_a_mistyped_fence(page):
+    fences = {line.strip() for line in page.read_text().splitlines() if "```" in line}
+    assert fences <= {f"```{language}" for language in ("", "python", "console", "sh", "text")}
+
+
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()))
     return {re.sub(r"[\s-]+", "-", re.sub(r"[^\w\s-]", "", text).lower()) for text in headings}
