@@ -17,6 +17,7 @@ from stores import Gateway, free_port, gcs_bucket, s3_bucket, web  # noqa: F401
 
 import recordfeed as rf
 from recordfeed.cli.main import program
+from recordfeed.compat.hadoop import TFRecordFileInputFormat
 from recordfeed.storage import retry
 from recordfeed.storage.output import Output
 from recordfeed.tools.terminal import run
@@ -64,6 +65,16 @@ def test_default_is_to_wait_two_minutes_and_the_remedy_waits_longer(web, data, w
     waits.clear()
     assert run(program, ["size", url, "--retry-seconds", "200"]) == 0
     assert capsys.readouterr().out == "100\n"
+
+
+def test_the_hadoop_format_names_its_own_way_to_wait_longer(web, data, waits):
+    conf = {"mapreduce.input.fileinputformat.inputdir": web.put("a", data)}
+    web.hook = lambda request: sum(waits) < 150 and request.reply(503)
+    with pytest.raises(OSError, match=r'is a key of "recordfeed\.storage\.options"'):
+        TFRecordFileInputFormat().get_splits(conf)
+    waits.clear()
+    conf["recordfeed.storage.options"] = '{"retry_seconds": 200}'
+    assert [split.length for split in TFRecordFileInputFormat().get_splits(conf)] == [len(data)]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,10 @@ _BLOCK_BYTES = 128 << 20
 # Hadoop lets a split be this much too long rather than leave a sliver.
 _SLOP = 1.1
 _LONGEST_MEMBER = 16 << 20
-_REMEDIES = {"on_damage": 'Here, set "recordfeed.on.damage" to "skip" in the conf.'}
+_REMEDIES = {
+    "on_damage": 'Here, set "recordfeed.on.damage" to "skip" in the conf.',
+    "retry_seconds": 'Here, "retry_seconds" is a key of "recordfeed.storage.options" in the conf.',
+}
 
 
 @dataclass(frozen=True)
