@@ -106,6 +106,15 @@ def test_empty_row_groups_keep_their_number_and_give_no_batch(tmp_path):
     assert [batch.id.tolist() for batch in reader] == [[2]]
 
 
+@pytest.mark.parametrize(
+    "options", [{"schema_fields": ["id", "ve"]}, {"transform_spec": TransformSpec(None, [], ["x"])}]
+)
+def test_a_warning_points_at_the_line_that_made_the_reader(tiny, options):
+    with pytest.warns(UserWarning) as caught:
+        make_batch_reader(tiny, **options)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_a_pattern_that_only_begins_a_name_warns(tiny):
     with pytest.warns(UserWarning, match=r"'ve' selects no field.*Add \.\*.*\['vec'\]"):
         assert list(make_batch_reader(tiny, ["id", "ve"]).schema.fields) == ["id"]

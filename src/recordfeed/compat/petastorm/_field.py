@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from recordfeed.core.errors import DataWarning
+from recordfeed.core.warn import warn
 
 
 class UnischemaField(NamedTuple):
@@ -46,5 +45,4 @@ class ExtraField(UnischemaField):
 
 def warn_unused(names: Sequence[str], reason: str) -> None:
     if names:
-        message = f"The fields {names} {reason}. Leave them out with schema_fields."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(f"The fields {names} {reason}. Leave them out with schema_fields.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -17,8 +16,8 @@ from recordfeed.compat.petastorm import _batching
 from recordfeed.compat.petastorm._batching import Columns
 from recordfeed.compat.petastorm._field import ExtraField, warn_unused
 from recordfeed.core.arrays import objects
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.options import check_count
+from recordfeed.core.warn import warn
 
 __all__ = ["BatchedDataLoader", "DataLoader", "InMemBatchedDataLoader", "decimal_friendly_collate"]
 
@@ -167,8 +166,7 @@ class InMemBatchedDataLoader(_Loader):
             loaded = next(ahead, {})
         count = _batching.length(loaded) if loaded else 0
         if count > rows_capacity and getattr(reader, "num_epochs", 1) is not None:
-            message = f"Only the first {rows_capacity} rows are used. Raise rows_capacity for all."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(f"Only the first {rows_capacity} rows are used. Raise rows_capacity for all.")
         self._count = min(count, rows_capacity)
         convert = transform_fn or torch.as_tensor
         self._tensors = {name: convert(values[: self._count]) for name, values in loaded.items()}

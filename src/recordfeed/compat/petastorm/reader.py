@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import secrets
 import threading
-import warnings
 from collections.abc import Generator, Mapping
 from typing import Any, Self
 
@@ -17,9 +16,9 @@ from recordfeed.compat.petastorm.predicates import PredicateBase
 from recordfeed.compat.petastorm.selectors import RowGroupSelectorBase
 from recordfeed.compat.petastorm.transform import TransformSpec
 from recordfeed.compat.petastorm.unischema import Unischema
-from recordfeed.core.errors import DataWarning
 from recordfeed.core.lazy import lazy
 from recordfeed.core.remedies import restate
+from recordfeed.core.warn import warn
 from recordfeed.dataset.dataset import Dataset
 
 __all__ = ["LOCAL_DISK_CACHE", "NULL_CACHE", "Reader", "make_batch_reader", "make_reader"]
@@ -96,7 +95,7 @@ def make_reader(
     reader = Reader(options.pop("filesystem"), options.pop("dataset_url"), **options)
     if reader._store.source.declared is None:
         message = "This is plain Parquet, which make_batch_reader reads faster than make_reader."
-        warnings.warn(message, stacklevel=2)
+        warn(message, UserWarning)
     return reader
 
 
@@ -163,7 +162,7 @@ class Reader:
         self._store = OpenStore(dataset_path, storage, given.unischema, self.cache)
         self._pipeline = Pipeline(self._store, given)
         if not len(self._pipeline.selection.groups):
-            warnings.warn("No row group is left for this reader.", DataWarning, stacklevel=3)
+            warn("No row group is left for this reader.")
         self.schema = self._pipeline.items.schema
         self.ngram, self.num_epochs = given.ngram, given.num_epochs
         self.batched_output = self.is_batched_reader = given.is_batched_reader

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from recordfeed.compat.petastorm.unischema import Unischema, UnischemaField
+from recordfeed.core.warn import warn
 
 __all__ = ["TransformSpec", "edit_field", "transform_schema"]
 
@@ -53,7 +53,7 @@ def transform_schema(schema: Unischema, transform_spec: TransformSpec) -> Unisch
     edited = [edit[0] for edit in transform_spec.edit_fields]
     known = {*fields, *edited}
     if unknown := [n for n in selected or transform_spec.removed_fields if n not in known]:
-        warnings.warn(f"The TransformSpec names {unknown}, which the schema lacks.", stacklevel=2)
+        warn(f"The TransformSpec names {unknown}, which the schema lacks.", UserWarning)
     for name in (*transform_spec.removed_fields, *edited):
         fields.pop(name, None)
     for edit in transform_spec.edit_fields:  # a UnischemaField will do: both end in `nullable`

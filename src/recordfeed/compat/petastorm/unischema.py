@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections import OrderedDict, namedtuple
 from collections.abc import Iterable, Mapping, MutableMapping
 from decimal import Decimal
@@ -17,6 +16,7 @@ from recordfeed.compat.petastorm import spark_types
 from recordfeed.compat.petastorm._field import ExtraField, UnischemaField
 from recordfeed.compat.petastorm.codecs import ScalarCodec
 from recordfeed.core.arrow import is_binary, is_list
+from recordfeed.core.warn import warn
 
 __all__ = [
     "Unischema",
@@ -169,10 +169,10 @@ def match_unischema_fields(
     for pattern in compiled:
         begun = list(filter(pattern.match, schema.fields))
         if begun and not any(map(pattern.fullmatch, begun)):
-            warnings.warn(
+            warn(
                 f"{pattern.pattern!r} selects no field, since it must match a whole name. "
                 f"Add .* to it to select {begun}.",
-                stacklevel=2,
+                UserWarning,
             )
     return [
         field

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,9 +10,10 @@ from typing import Any
 from recordfeed.compat.petastorm._store import OpenStore, storage_options_for
 from recordfeed.compat.petastorm.etl import _footer
 from recordfeed.compat.petastorm.unischema import Unischema
-from recordfeed.core.errors import DataWarning, Error
+from recordfeed.core.errors import Error
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.core.warn import warn
 from recordfeed.formats.finding.rule import find_files
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.petastorm.store import COUNTS_KEY, INDEX_KEY, SCHEMA_KEY
@@ -110,8 +110,7 @@ def _add_metadata(url: str, schema: Unischema, pickled: bytes, storage: Any) -> 
     keys = dict((columns if old is None else old).metadata or {})
     if INDEX_KEY in keys and json.loads(keys.get(COUNTS_KEY, "null")) != counts:
         del keys[INDEX_KEY]
-        message = "The row groups have changed, so their indexes were dropped. Build them again."
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warn("The row groups have changed, so their indexes were dropped. Build them again.")
     keys |= {SCHEMA_KEY: pickled, COUNTS_KEY: json.dumps(counts).encode()}
     _footer.write(url, columns, keys, storage)
 

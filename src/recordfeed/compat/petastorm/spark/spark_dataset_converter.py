@@ -7,7 +7,6 @@ import datetime
 import os
 import threading
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 from recordfeed.compat.petastorm._store import OpenStore
 from recordfeed.compat.petastorm.reader import Reader, make_batch_reader
 from recordfeed.core.options import check_choice
+from recordfeed.core.warn import warn
 from recordfeed.storage.output import remove
 from recordfeed.storage.urls import is_url, join, locate, redact
 
@@ -188,4 +188,4 @@ def _delete_at_exit(url: str, owner: int) -> None:
         if os.getpid() == owner:
             _handlers[-1](url)
     except OSError as error:
-        warnings.warn(f"The cached copy {redact(url)} was not deleted: {error}", stacklevel=1)
+        warn(f"The cached copy {redact(url)} was not deleted: {error}", UserWarning)
