@@ -107,12 +107,11 @@ class TfRecordReader:
     def _read(self) -> bytes | None:
         try:
             return self._reader.read()
+        except CorruptRecordError as error:
+            message = f"{self._path} offset {error.offset}: the record {error.reason}"
+            raise ReadError(message) from error
         except (Error, OSError) as error:
-            offset = error.offset if isinstance(error, CorruptRecordError) else self._reader.offset
-            reason = (
-                f"the record {error.reason}" if isinstance(error, CorruptRecordError) else error
-            )
-            raise ReadError(f"{self._path} offset {offset}: {reason}") from error
+            raise ReadError(f"{self._path} offset {self._reader.offset}: {error}") from error
 
     def _read_ahead(self) -> bool:
         payloads: list[bytes] = []

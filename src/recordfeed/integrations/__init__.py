@@ -1,1 +1,1 @@
-"""Adapters for PyTorch, TensorFlow, Spark and Ray. Each imports its framework only on use."""
+"""An adapter for each framework. A framework is imported only when its adapter is."""
