@@ -57,6 +57,15 @@ def test_no_window_is_loading_while_workers_are_forked(ds, monkeypatch, is_persi
     assert len(started) == is_persistent
 
 
+def test_repeat_goes_through_the_iter_of_a_subclass(ds):
+    class Ids(DataLoader):
+        def __iter__(self):
+            return (batch["id"].tolist() for batch in super().__iter__())
+
+    batches = Ids(ds.feed(9, shuffle=True)).repeat(2)
+    assert [*batches] == [batch["id"].tolist() for batch in ds.feed(9, shuffle=True).repeat(2)]
+
+
 def test_functions_of_a_view_stay_in_this_process(ds):
     view = ds.rename({"id": "n"}).cast({"n": pa.int32()}).filter(lambda batch: batch["n"] < 20)
     view = view.map(lambda batch: {"id": batch["n"] + os.getpid()})

@@ -31,6 +31,11 @@ from recordfeed.feed.stats import FeedStats, Usage
 Batches: TypeAlias = Generator[Any, None, None]
 Produced: TypeAlias = Generator[tuple[Any, Tally], None, None]
 
+_VALID_DROPPED = (
+    "The feed's transform dropped '_valid' from a batch in which some rows only repeat others, so "
+    "they will count as records. Keep it in what the transform returns, and weigh each row by it."
+)
+
 
 class BaseFeed(Deferrable):
     """The loop and the state. A subclass that `_wraps` a feed makes its batches in another way."""
@@ -38,7 +43,8 @@ class BaseFeed(Deferrable):
     batch_sampler = None
     """Always None. Lightning reads it from any loader that has a sampler."""
 
-    _lookahead: Lookahead | None = None  # left by `repeat` for the iterator that it starts
+    # `repeat` leaves it for the iterator, which it gets from `__iter__`: a subclass may wrap that.
+    _lookahead: Lookahead | None = None
     _looks_ahead = True
     _preparations: Sequence[Callable[[], None]] = ()
 
@@ -84,7 +90,11 @@ class BaseFeed(Deferrable):
         def batches() -> Batches:
             left = math.inf if epochs is None else epochs
             stop = math.inf if until_epoch is None else until_epoch
-            with closing(Lookahead(lambda number: left > 0 and number < stop)) as lookahead:
+
+            def may_start(number: int) -> bool:
+                return self._looks_ahead and left > 0 and number < stop
+
+            with closing(Lookahead(self._position, self._epoch, may_start)) as lookahead:
                 while left and goes_on():
                     left -= 1
                     self._lookahead = lookahead
@@ -191,9 +201,8 @@ class BaseFeed(Deferrable):
         size, tail = self._options.batch_size, self._options.tail_for(rank.world_size)
         return Schedule(self._feedable.total, start.position, start.lanes, size, *rank, tail)
 
-    def _epoch(self, start: Progress, rank: Rank) -> Epoch:
-        schedule = self._schedule(start, rank)
-        return Epoch(start.epoch, schedule, self._assembler, self._options, self._heavy)
+    def _epoch(self, number: int, schedule: Schedule) -> Epoch:
+        return Epoch(number, schedule, self._assembler, self._options, self._heavy)
 
     def _remaining(self) -> Schedule:
         """The steps from the last batch handed out to the end of its epoch."""
@@ -204,15 +213,15 @@ class BaseFeed(Deferrable):
 
     def _iterate(self, produce: Callable[[Epoch], Produced], quiet: bool = False) -> Batches:
         """Hand out an epoch whose batches `produce` makes, on threads or in other processes."""
-        lookahead, self._lookahead = self._lookahead or Lookahead(), None
+        lookahead = self._lookahead or Lookahead(self._position, self._epoch)
+        self._lookahead = None
         refuse_dataloader_worker()
         asked, usage = perf_counter(), self._usage
         position, rank = self._position, self._ranks.find()
         start = position.next_start(rank.world_size)
         schedule = self._schedule(start, rank)
         self._warn_of_costs(schedule)
-        epoch = lookahead.take((position.moves, start, rank)) or self._epoch(start, rank)
-        follows = self._looks_ahead and lookahead.follows(start.epoch + 1)
+        epoch = lookahead.take(start.epoch, schedule)
         moves, interrupted, ours = position.moves, position.current, position.begin(start, schedule)
         try:
             with closing(produce(epoch)) as produced:
@@ -224,11 +233,10 @@ class BaseFeed(Deferrable):
                         )
                     for each in bad:
                         each.report()
-                    if false and not quiet and self._options.transforms:
-                        self._warn_if_unmarked(batch)
-                    if follows and epoch.has_room:
-                        after, follows = position.start_after(start, rank.world_size), False
-                        lookahead.start((moves, after, rank), self._epoch(after, rank))
+                    if false and not quiet and self._options.transforms and not has_valid(batch):
+                        self._warn_once(_VALID_DROPPED)
+                    if epoch.has_room:
+                        lookahead.start_next()
                     position.current = ours
                     ours.steps += 1
                     if type(batch) is Postponed:
@@ -245,18 +253,12 @@ class BaseFeed(Deferrable):
 
     def _warn_of_costs(self, schedule: Schedule) -> None:
         for message in overruns(self._feedable.members, schedule, self._options):
-            if message not in self._told:
-                self._told.add(message)
-                warn(message)
+            self._warn_once(message)
 
-    def _warn_if_unmarked(self, batch: Any) -> None:
-        if not self._usage.was_warned and not has_valid(batch):
-            self._usage.was_warned = True
-            warn(
-                "The feed's transform dropped '_valid' from a batch in which some rows only repeat "
-                "others, so they will count as records. Keep it in what the transform returns, "
-                "and weigh each row by it."
-            )
+    def _warn_once(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            warn(message)
 
 
 def started_ahead(produced: Produced, start: Callable[[Any], Any], count: int) -> Produced:

@@ -59,8 +59,9 @@ class Feed(BaseFeed):
         schema = schema.append(KEYS_FIELD) if collator.is_random else schema
         assembler = Assembler(feedable, schema, meter, decoders if collator.decodes else {})
         super().__init__(assembler, Finisher(collator, options, meter, assembler.skips_undecodable))
-        self._assembler.marks_valid(self._remaining().tail)  # raises now if the name is taken
-        self._warn_of_costs(self._remaining())
+        schedule = self._remaining()
+        assembler.marks_valid(schedule.tail)  # raises now if the name is taken
+        self._warn_of_costs(schedule)
 
     def __copy__(self) -> Feed:
         """A feed that stands where this one does, and moves on its own."""

@@ -2,31 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import replace
 
 from recordfeed.feed.epoch import Epoch
+from recordfeed.feed.position import Position
+from recordfeed.feed.schedule import Schedule
 
 
 class Lookahead:
-    """Holds the next epoch, once that has been started. `follows(number)` says if one will run."""
+    """Gives a loop its epochs, which `make` makes. `may_start(number)` lets one start early."""
 
-    def __init__(self, follows: Callable[[int], bool] = lambda _: False) -> None:
-        self.follows = follows
-        self._held: tuple[Hashable, Epoch] | None = None
+    def __init__(
+        self,
+        position: Position,
+        make: Callable[[int, Schedule], Epoch],
+        may_start: Callable[[int], bool] = lambda _: False,
+    ) -> None:
+        self._position = position
+        self._make = make
+        self._may_start = may_start
+        self._wanted: tuple[int, int, Schedule] | None = None  # the feed's moves, and what to make
+        self._started: Epoch | None = None
 
-    def start(self, key: Hashable, epoch: Epoch) -> None:
-        self._held = key, epoch
-        epoch.load_ahead()
-
-    def take(self, key: Hashable) -> Epoch | None:
-        """The epoch that was started, unless the feed has been moved, or its rank has changed."""
-        if self._held is None or self._held[0] != key:
+    def take(self, number: int, schedule: Schedule) -> Epoch:
+        """The epoch to run. One that has started is no use if the feed or its rank has changed."""
+        moves = self._position.moves
+        if self._wanted != (moves, number, schedule):
             self.close()
-            return None
-        (_, epoch), self._held = self._held, None
+        epoch = self._started or self._make(number, schedule)
+        self._wanted = self._started = None
+        if self._may_start(number + 1):
+            lanes = self._position.start_of(number + 1, schedule.world_size).lanes
+            self._wanted = moves, number + 1, replace(schedule, start=0, lanes=lanes)
         return epoch
 
+    def start_next(self) -> None:
+        """Call while the running epoch has room for the next one's first windows."""
+        if self._wanted and not self._started:
+            self._started = self._make(*self._wanted[1:])
+            self._started.load_ahead()
+
     def close(self) -> None:
-        if self._held:
-            self._held[1].close()
-        self._held = None
+        if self._started:
+            self._started.close()
+        self._wanted = self._started = None

@@ -57,7 +57,7 @@ class Position:
     def __init__(self, lanes: int | None) -> None:
         self._given_lanes = lanes or 0
         self._loaded_lanes = 0
-        self.current = Pass(self._start_of(0))
+        self.current = Pass(self.start_of(0))
         self.moves = 0
 
     @property
@@ -83,15 +83,13 @@ class Position:
 
     def next_start(self, world_size: int) -> Progress:
         """Where an iterator would begin now."""
-        start = self.current.start
-        if self.current.ends_epoch or not start.position:
-            start = self._start_of(start.epoch + self.current.ends_epoch)
-        return start._replace(lanes=start.lanes or world_size)
+        start, is_over = self.current.start, self.current.ends_epoch
+        if start.position and not is_over:
+            return start
+        return self.start_of(start.epoch + is_over, world_size)
 
-    def start_after(self, start: Progress, world_size: int) -> Progress:
-        """Where the epoch after that one begins."""
-        after = self._start_of(start.epoch + 1)
-        return after._replace(lanes=after.lanes or world_size)
+    def start_of(self, epoch: int, world_size: int = 0) -> Progress:
+        return Progress(epoch, 0, self._given_lanes or self._loaded_lanes or world_size)
 
     def begin(self, start: Progress, schedule: Schedule) -> Pass:
         earlier = self.current.earlier if start.epoch == self.epoch else self.current.history()
@@ -101,7 +99,7 @@ class Position:
     def finish(self, finished: Pass) -> None:
         """An iterator has run out. That ends its epoch, unless a later one has begun."""
         if self.epoch <= finished.start.epoch:
-            self.current = Pass(self._start_of(finished.start.epoch + 1), None, finished.history())
+            self.current = Pass(self.start_of(finished.start.epoch + 1), None, finished.history())
 
     def leave(self, left: Pass, interrupted: Pass) -> None:
         """An iterator is closed. If it only peeked, the loop that it interrupted counts again."""
@@ -113,14 +111,11 @@ class Position:
         if epoch == self.epoch:
             self.current.again = self.current.again or self.current.ends_epoch
         else:
-            self._move(self._start_of(epoch))
+            self._move(self.start_of(epoch))
 
     def load(self, saved: Progress) -> None:
         self._loaded_lanes = saved.lanes
-        self._move(saved if saved.position else self._start_of(saved.epoch))
-
-    def _start_of(self, epoch: int) -> Progress:
-        return Progress(epoch, 0, self._given_lanes or self._loaded_lanes)
+        self._move(saved if saved.position else self.start_of(saved.epoch))
 
     def _move(self, start: Progress) -> None:
         self.current = Pass(start)

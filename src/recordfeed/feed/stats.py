@@ -26,7 +26,6 @@ class Usage:
     records: int = 0
     waited: float = 0
     busy: float = 0
-    was_warned: bool = False  # that a transform drops `_valid`
 
     def stats(self, totals: Mapping[str, float]) -> FeedStats:
         return FeedStats(
