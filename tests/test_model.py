@@ -126,7 +126,7 @@ def small_budgets(monkeypatch):
     monkeypatch.setattr(files, "LOCAL", costs)
     monkeypatch.setattr(local.LocalFile, "costs", costs)
     for module in ("feedable", "overruns"):
-        monkeypatch.setattr(f"recordfeed.feed.{module}._TRIFLE_BYTES", TRIFLE_BYTES)
+        monkeypatch.setattr(f"recordfeed.feed.{module}.TRIFLE_BYTES", TRIFLE_BYTES)
     monkeypatch.setattr("recordfeed.formats.records.content._LARGEST_READ", READ_BYTES)
     monkeypatch.setattr("recordfeed.storage.packed._FIRST_CHUNK", 2 * KIB)
 

@@ -35,7 +35,7 @@ def small_budgets(monkeypatch):
     for module, name, nbytes in [
         *((module, "OPEN_BYTES", 2 * MIB) for module in (feedable, overruns)),
         (order, "_OPEN_BYTES", 3 * MIB // 2),
-        (overruns, "_TRIFLE_BYTES", MIB),
+        (overruns, "TRIFLE_BYTES", MIB),
         (feedable, "_OVERWEIGHT_BYTES", 256 * KIB),
         (protocol, "_OVERWEIGHT_BYTES", 0),
         (dictionaries, "_HARMLESS_BYTES", 4 * MIB),
@@ -103,7 +103,7 @@ def test_short_row_groups_are_not_read_again_for_each_small_window(tmp_path):
 def test_too_many_open_row_groups_bring_a_remedy_that_works(
     tmp_path, small_budgets, monkeypatch, sources, window_bytes, lanes
 ):
-    monkeypatch.setattr(overruns, "_TRIFLE_BYTES", 8 * MIB)
+    monkeypatch.setattr(overruns, "TRIFLE_BYTES", 8 * MIB)
     monkeypatch.setattr(overruns, "OPEN_BYTES", 4 * MIB)
     monkeypatch.setattr(feedable, "OPEN_BYTES", 4 * MIB)
     ds = grouped(path := tmp_path / "a", 32)
@@ -183,7 +183,7 @@ def test_ranks_that_share_one_row_group_are_warned(tmp_path, small_budgets):
 
 
 def test_a_global_shuffle_of_row_groups_on_many_ranks_warns(tmp_path, monkeypatch):
-    monkeypatch.setattr(overruns, "_TRIFLE_BYTES", MIB)
+    monkeypatch.setattr(overruns, "TRIFLE_BYTES", MIB)
     ds = grouped(tmp_path / "a", 20)
     with pytest.warns(rf.DataWarning, match="row groups into each machine's cache, which is 4"):
         ds.feed(8, shuffle="global", rank=0, world_size=4)

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error::recordfeed.DataWarning")
 
 @pytest.fixture(autouse=True)
 def small_trifles(monkeypatch):
-    monkeypatch.setattr(overruns, "_TRIFLE_BYTES", 32 * KIB)
+    monkeypatch.setattr(overruns, "TRIFLE_BYTES", 32 * KIB)
     monkeypatch.setattr(overruns, "_INFLATED_TRIFLE_BYTES", 32 * KIB)
 
 
@@ -98,7 +98,7 @@ def test_small_records_that_fit_one_window(tmp_path):
 def test_lanes_in_a_plain_tfds_shard_begin_where_others_have_been(tmp_path, monkeypatch):
     monkeypatch.setattr(content, "_LARGEST_READ", 4 * KIB)
     _, size = tfds(tmp_path / "data", 1)
-    monkeypatch.setattr(overruns, "_TRIFLE_BYTES", 256 * KIB)
+    monkeypatch.setattr(overruns, "TRIFLE_BYTES", 256 * KIB)
     feed = rf.open(tmp_path / "data").feed(96, lanes=12, window_bytes=8 * KIB)
     expected = np.arange(COUNT).reshape(12, -1).T.reshape(-1, 8, 12).transpose(0, 2, 1)
     assert ids(feed) == ids(feed) == expected.ravel().tolist()
@@ -141,7 +141,7 @@ def test_many_lanes_in_one_row_group(tmp_path):
 
 def test_a_jump_in_size_inside_a_row_group(tmp_path, monkeypatch):
     monkeypatch.setattr(feedable, "_OVERWEIGHT_BYTES", 32 * KIB)
-    monkeypatch.setattr(feedable, "_TRIFLE_BYTES", 32 * KIB)
+    monkeypatch.setattr(feedable, "TRIFLE_BYTES", 32 * KIB)
     monkeypatch.setattr(LocalFile, "costs", LocalFile.costs._replace(read_bytes=32 * KIB))
     table = table_of([1] * 8000 + [8 * KIB] * 200)
     pq.write_table(table, path := tmp_path / "a.parquet", use_dictionary=False)

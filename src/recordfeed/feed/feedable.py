@@ -30,7 +30,7 @@ from recordfeed.storage.files import costs_of
 
 # A window may weigh half as much again as planned, and all windows together this much more.
 _OVERWEIGHT_BYTES = 32 << 20
-_TRIFLE_BYTES = 256 << 20  # of reads: no warning is worth less
+TRIFLE_BYTES = 256 << 20  # to read or hold in excess: no warning is worth less
 
 
 class Feedable(Protocol):
@@ -74,15 +74,18 @@ class SingleSource:
         self.fits_window = self.nbytes <= options.window_bytes
         weighted = (strands.nbytes / strands.counts * strands.nbytes).sum()
         self.record_bytes = float(weighted / self.nbytes) if self.total else 1.0
-        self._fingerprint = ""
         self._was_overweight = False
 
     @property
     def members(self) -> list[SingleSource]:
         return [self]
 
+    @property
+    def path(self) -> str:
+        """What a warning calls it."""
+        return self.source.files[0].path
+
     def fingerprint(self) -> str:
-        self._fingerprint = self._fingerprint or self._digest(self.source.layout())
         return self._fingerprint
 
     def released_fingerprints(self) -> Iterable[str]:
@@ -91,6 +94,10 @@ class SingleSource:
         near = (replace(layout, grain=grain) for grain in grains)
         same = (n for n in near if cut_strands(n, self.window_bytes).runs == self.strands.runs)
         return list(dict.fromkeys([*map(self._digest, same), self.fingerprint()]))
+
+    @lazy
+    def _fingerprint(self) -> str:
+        return self._digest(self.source.layout())
 
     def _digest(self, layout: Layout) -> str:
         windowed = self._options.shuffle is True
@@ -161,7 +168,7 @@ class SingleSource:
     def _warn_reread(self, share: int, failures: int) -> None:
         """A load that is given up begins its row group again. No footer foretells that."""
         read = share + failures * int(self.source.layout().nbytes.max())
-        if self.source.columnar and read - 2 * share > _TRIFLE_BYTES:
+        if self.source.columnar and read - 2 * share > TRIFLE_BYTES:
             self._warn_of_sizes(
                 f"row groups are being begun again, and a lane may read {size_text(read)} or more "
                 f"for its share of {size_text(share)}. To read each record once"
@@ -171,7 +178,7 @@ class SingleSource:
         if not self._was_overweight:
             self._was_overweight = True
             warn(
-                f"{self.source.files[0].path}: some records are far larger than the mean, so "
+                f"{self.path}: some records are far larger than the mean, so "
                 f"{effect}, store this data set as uncompressed TFRecord with "
                 'rf.write(ds, "NAME.tfrecord"), and feed that.'
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from recordfeed.core.progress import size_text
-from recordfeed.feed.feedable import SingleSource
+from recordfeed.feed.feedable import TRIFLE_BYTES, SingleSource
 from recordfeed.feed.options import FeedOptions
 from recordfeed.feed.schedule import Schedule
 from recordfeed.source.budget import OPEN_BYTES
@@ -13,21 +13,20 @@ from recordfeed.storage import cursors
 from recordfeed.storage.cache import DEFAULT_BYTES
 from recordfeed.storage.codecs import CODECS
 
-_TRIFLE_BYTES = 256 << 20  # no warning is worth less
-_INFLATED_TRIFLE_BYTES = 4 << 20  # but for bytes that must be inflated, which is slower
+_INFLATED_TRIFLE_BYTES = 4 << 20  # bytes that must be inflated are slower, and worth more
+_TRIFLE_WINDOW_BYTES = 32 << 20
+# To find the break, to tell records from copies, and to look for a next member.
+_DAMAGED_READS = 7
+# With n equal spans read side by side, position and record number correlate at about 1 / n.
+_SPANS_TO_MIX_WELL = 15
+
 _SHORT_SPANS = 'Rewrite the data in short spans with "recordfeed convert", to any codec but zlib.'
 _NEW_ORDER = "That changes the order, so it cannot resume an earlier state."
 _AS_A_WHOLE = "data that fits one window is shuffled as a whole, on every rank."
-# To find the break, to tell records from copies, and to look for a next member.
-_DAMAGED_READS = 7
 _DECOMPRESS = "Decompress the shards, and give them the names that TFDS gave them."
 _INDEXED_FIRST = (
     "The shards must then be indexed and unpacked, so the first epoch reads them about 3 times."
 )
-# With n equal spans read side by side, position and record number correlate at about 1 / n.
-_SPANS_TO_MIX_WELL = 15
-_TRIFLE_WINDOW_BYTES = 32 << 20
-_AS_TFRECORD = 'rewrite the data as TFRecord with "recordfeed convert".'
 
 
 def overruns(
@@ -37,24 +36,24 @@ def overruns(
         for member in members:
             yield from _poor_mix(member, schedule.lanes)
     yield from _open_groups(members, schedule, options)
-    if options.shuffle != "global":
-        yield from _many_lanes(members, schedule)
-        yield from _kept_windows(members, options)
-        # One small source in a mix is no reason to shrink the windows of all.
-        is_whole = options.shuffle is True and all(member.fits_window for member in members)
-        for member in members:
-            yield from _shared_spans(member, schedule, options, is_whole)
-            yield from _shared_lanes(member, schedule, options, is_whole, len(members) > 1)
-            yield from _lanes_in_one_shard(member, schedule)
-            yield from _lanes_in_one_group(member, schedule)
-            yield from _damaged_shards(member, schedule)
-            if options.shuffle:  # any other window is read in parts if it is too large
-                yield from _inflated_windows(member, schedule)
-        yield from _many_streams(members, schedule)
-    else:
+    if options.shuffle == "global":
         for member in members:
             yield from _at_random(member, schedule.world_size)
             yield from _small_at_random(member, schedule.world_size)
+        return
+    yield from _many_lanes(members, schedule)
+    yield from _kept_windows(members, options)
+    # One small source in a mix is no reason to shrink the windows of all.
+    is_whole = options.shuffle is True and all(member.fits_window for member in members)
+    for member in members:
+        yield from _shared_spans(member, schedule, options, is_whole)
+        yield from _shared_lanes(member, schedule, options, is_whole, len(members) > 1)
+        yield from _lanes_in_one_shard(member, schedule)
+        yield from _lanes_in_one_group(member, schedule)
+        yield from _damaged_shards(member, schedule)
+        if options.shuffle:  # any other window is read in parts if it is too large
+            yield from _inflated_windows(member, schedule)
+    yield from _many_streams(members, schedule)
 
 
 def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
@@ -64,7 +63,7 @@ def _poor_mix(member: SingleSource, lanes: int) -> Iterator[str]:
     shares = layout.nbytes[~layout.seekable & (layout.counts > 1)] / member.nbytes
     if (shares**2).sum() * _SPANS_TO_MIX_WELL > 1:
         yield (
-            f"{member.source.files[0].path}: the shuffle will mix poorly, because "
+            f"{member.path}: the shuffle will mix poorly, because "
             f"{shares.max():.0%} of the data lies in one span that can only be read forward (a "
             'compressed stream, or a row group). Rewrite it with "recordfeed convert" to any '
             'codec but zlib, raise window_bytes, or use shuffle="global".'
@@ -78,36 +77,35 @@ def _open_groups(
         each = (m.tracks(schedule.lanes, order, shrink) * m.cursor_bytes for m in members)
         return schedule.lanes_read * sum(each)
 
-    limit = OPEN_BYTES
-    if (needed := need()) <= limit:
+    if (needed := need()) <= OPEN_BYTES:
         return
     least = schedule.lanes_read * sum(member.cursor_bytes for member in members)
     # A row group that cannot stay open is read again for each window that draws on it.
     windows = max(m.tracks(schedule.lanes) * _typical(m) / m.window_bytes for m in members)
-    times = 1 + (1 - max(limit, least) / needed) * (windows - 1)
-    if least > limit:
+    times = 1 + (1 - max(OPEN_BYTES, least) / needed) * (windows - 1)
+    if least > OPEN_BYTES:
         effect = f"It will hold {size_text(least)} or more"
         effect += f", and read the data up to {times:.0f} times an epoch" if times > 2 else ""
-        remedy = f"Select fewer columns, or {_AS_TFRECORD}"
+        remedy = 'Select fewer columns, or rewrite the data as TFRecord with "recordfeed convert".'
     elif times > 2:
         # With windows of nothing, each source has one track, which fits.
-        shrink = next(1 << n for n in range(64) if need(2, 1 << n) <= limit)
+        shrink = next(1 << n for n in range(64) if need(2, 1 << n) <= OPEN_BYTES)
         window = f", window_bytes={options.window_bytes // shrink}" if shrink > 1 else ""
         effect = f"It will read the data up to {times:.0f} times an epoch"
         remedy = f"Pass order=2{window} to draw on fewer at once. {_NEW_ORDER}"
     else:
         return
-    path = max(members, key=lambda m: m.open_bytes(schedule.lanes)).source.files[0].path
+    path = max(members, key=lambda m: m.open_bytes(schedule.lanes)).path
     yield (
         f"{path}: the row groups that this feed reads side by side need {size_text(needed)} to "
-        f"stay open, and its budget for them is {size_text(limit)}. {effect}. {remedy}"
+        f"stay open, and its budget for them is {size_text(OPEN_BYTES)}. {effect}. {remedy}"
     )
 
 
 def _many_lanes(members: Sequence[SingleSource], schedule: Schedule) -> Iterator[str]:
     lanes, read = schedule.lanes, schedule.lanes_read
     each = sum(min(2 * m.window_bytes, m.nbytes // lanes) for m in members if not m.fits_window)
-    if lanes > schedule.world_size and (read - 1) * each > _TRIFLE_BYTES:
+    if lanes > schedule.world_size and (read - 1) * each > TRIFLE_BYTES:
         yield (
             f"This rank reads {read} of {lanes} lanes and holds windows for each, "
             f"{size_text(read * each)} in all. {_one_lane_each(schedule)}"
@@ -137,7 +135,7 @@ def _shared_spans(
     share, in_lanes = member.nbytes // world_size, _in_lanes(member, schedule)
     read = member.nbytes if is_whole else min(in_lanes + longest, member.nbytes)
     excess = read + lead - 2 * share
-    is_large = longest > 0 and excess > _TRIFLE_BYTES
+    is_large = longest > 0 and excess > TRIFLE_BYTES
     if not (is_large or (excess > _INFLATED_TRIFLE_BYTES and member.codec)):
         return
     spans = "that can only be read forward (compressed streams, row groups, or TFDS shards)"
@@ -158,11 +156,11 @@ def _shared_lanes(
     """A rank that takes some of a lane's records reads those around them; in a mix, all."""
     share = member.nbytes // schedule.world_size
     in_lanes = member.nbytes if is_whole else _in_lanes(member, schedule)
-    if in_lanes - 2 * share <= _TRIFLE_BYTES or not member.source.layout().seekable.all():
+    if in_lanes - 2 * share <= TRIFLE_BYTES or not member.source.layout().seekable.all():
         return
     reads = member.total // schedule.world_size // (1 if options.shuffle else schedule.batch_size)
     read = in_lanes if is_mix else min(share + reads * member.source.slack_bytes(), in_lanes)
-    if read - 2 * share > _TRIFLE_BYTES:
+    if read - 2 * share > TRIFLE_BYTES:
         if is_whole:
             cause = f"{_AS_A_WHOLE} Pass {_window_of(share, member, options)}"
         else:
@@ -176,7 +174,7 @@ def _lanes_in_one_shard(member: SingleSource, schedule: Schedule) -> Iterator[st
     lanes = min(schedule.lanes_read, round(_typical(member) / in_lanes))
     if lanes > 3 and lanes * in_lanes > _INFLATED_TRIFLE_BYTES and _lacks_index(member):
         yield (
-            f"{member.source.files[0].path}: about {lanes} of this rank's lanes begin in each "
+            f"{member.path}: about {lanes} of this rank's lanes begin in each "
             f"compressed shard. {_INDEXED_FIRST} {_one_lane_each(schedule)}"
         )
 
@@ -187,7 +185,7 @@ def _lanes_in_one_group(member: SingleSource, schedule: Schedule) -> Iterator[st
         return
     share = member.nbytes // schedule.world_size
     read = _in_lanes(member, schedule) + int(schedule.lanes_read * _typical(member) / 2)
-    if read - 2 * share > _TRIFLE_BYTES:
+    if read - 2 * share > TRIFLE_BYTES:
         cause = f"several lanes begin in each row group. {_one_lane_each(schedule)}"
         yield _too_much(member, read, share, cause)
 
@@ -213,7 +211,7 @@ def _inflated_windows(member: SingleSource, schedule: Schedule) -> Iterator[str]
     held = int(min(stored, member.window_bytes) * (member.compression_ratio or 1))
     if held > 1.5 * member.window_bytes + _INFLATED_TRIFLE_BYTES:
         yield (
-            f"{member.source.files[0].path}: a window of {size_text(member.window_bytes)} will "
+            f"{member.path}: a window of {size_text(member.window_bytes)} will "
             f"hold about {size_text(held)}, because windows over these compressed shards count "
             f"stored bytes. {_DECOMPRESS}"
         )
@@ -239,12 +237,12 @@ def _many_streams(members: Sequence[SingleSource], schedule: Schedule) -> Iterat
     )
     if nbytes > min(map(_cache_bytes, counts)):
         yield (
-            f"{next(iter(counts)).source.files[0].path}: {cause} Their "
+            f"{next(iter(counts)).path}: {cause} Their "
             f"{size_text(nbytes)} do not fit the cache, so each window would inflate them from "
             f"their starts. {_SHORT_SPANS} Or open with a larger cache_bytes=."
         )
     elif member := next(filter(_lacks_index, counts), None):
-        yield f"{member.source.files[0].path}: {cause} {_INDEXED_FIRST} {_DECOMPRESS}"
+        yield f"{member.path}: {cause} {_INDEXED_FIRST} {_DECOMPRESS}"
 
 
 def _at_random(member: SingleSource, world_size: int) -> Iterator[str]:
@@ -266,21 +264,21 @@ def _at_random(member: SingleSource, world_size: int) -> Iterator[str]:
             f"which is {world_size} times a rank's share. Use shuffle=True, or write the data "
             'as uncompressed TFRecord with "recordfeed convert".'
         )
-    if times > 2 and (total > _TRIFLE_BYTES if is_columnar else member.codec):
-        yield f'{member.source.files[0].path}: shuffle="global" {cost}'
+    if times > 2 and (total > TRIFLE_BYTES if is_columnar else member.codec):
+        yield f'{member.path}: shuffle="global" {cost}'
 
 
 def _small_at_random(member: SingleSource, world_size: int) -> Iterator[str]:
     share, slack = member.nbytes // world_size, member.source.slack_bytes()
     read = share + member.total // world_size * slack
-    if read - 2 * share > _TRIFLE_BYTES and not member.codec:
+    if read - 2 * share > TRIFLE_BYTES and not member.codec:
         cause = f'shuffle="global" reads about {size_text(slack)} around each record.'
         yield _too_much(member, read, share, f"{cause} Use shuffle=True.")
 
 
 def _too_much(member: SingleSource, read: int, share: int, cause: str) -> str:
     return (
-        f"{member.source.files[0].path}: a rank may read {size_text(read)} for its share of "
+        f"{member.path}: a rank may read {size_text(read)} for its share of "
         f"{size_text(share)}, because {cause}"
     )
 
