@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from wire import example, frames
 
 from recordfeed.storage.codecs import CODECS
-from recordfeed.storage.compression import BrokenStream, Inflater
+from recordfeed.storage.compression import Inflater
+from recordfeed.storage.packed import BrokenStream
 from recordfeed.storage.stores import stat
 
 PLAIN = frames(*(example({"id": n}) for n in range(40)))

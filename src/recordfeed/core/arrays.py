@@ -37,6 +37,20 @@ def bounds_of(counts: Sequence[int] | Array) -> npt.NDArray[np.int64]:
     return bounds
 
 
+def ranges(starts: Ints, counts: Ints) -> Ints:
+    """`arange(start, start + count)` for each pair, end to end."""
+    bounds = bounds_of(counts)
+    out = np.repeat(starts - bounds[:-1], counts)
+    out += np.arange(bounds[-1])
+    return out
+
+
+def invert(permutation: Ints) -> Ints:
+    inverse = np.empty_like(permutation)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
+
+
 def changes(values: Array) -> Ints:
     """The positions at which a new run of equal values begins."""
     return np.flatnonzero(np.append(True, values[1:] != values[:-1]))

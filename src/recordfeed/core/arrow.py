@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import Array, Bools, Ints, bounds_of, objects
+from recordfeed.core.arrays import Array, Bools, Ints, bounds_of, invert, objects
 
 _OBJECT = np.dtype(object)
 _BYTES = (pa.large_binary(), pa.binary())
@@ -220,11 +220,7 @@ def gather(batches: Sequence[pa.RecordBatch], owners: Ints, rows: Ints) -> pa.Re
     used = np.flatnonzero(counts)
     shares = zip(used.tolist(), np.split(rows[order], np.cumsum(counts[used])[:-1]), strict=True)
     joined = pa.concat_batches([take(batches[owner], share) for owner, share in shares])
-    if (owners[1:] >= owners[:-1]).all():
-        return joined
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return take(joined, places)
+    return joined if (owners[1:] >= owners[:-1]).all() else take(joined, invert(order))
 
 
 def batch_of(arrays: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:

@@ -6,9 +6,10 @@ import functools
 import math
 import os
 import re
-import sys
 from contextlib import suppress
 from pathlib import Path
+
+from recordfeed.core.rank import torch_rank
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
@@ -36,10 +37,8 @@ def _loopback_ranks() -> int:
     """
     if os.environ.get("MASTER_ADDR") != "127.0.0.1" or "LOCAL_RANK" not in os.environ:
         return 0
-    torch = sys.modules.get("torch.distributed")
-    if torch and torch.is_available() and torch.is_initialized():
-        return int(torch.get_world_size())  # forked and spawned ranks get no WORLD_SIZE
-    return _count("WORLD_SIZE")
+    rank = torch_rank()  # forked and spawned ranks get no WORLD_SIZE
+    return rank.world_size if rank else _count("WORLD_SIZE")
 
 
 def _count(*variables: str) -> int:

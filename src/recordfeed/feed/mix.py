@@ -16,7 +16,7 @@ Take quotas of 3 and 2. An epoch then has five *tickets*: 0, 1 and 2 are the fir
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice, product
@@ -25,11 +25,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bools, Ints, bounds_of
+from recordfeed.core.arrays import Bools, Ints, bounds_of, invert
 from recordfeed.core.keys import derive_key, digest
 from recordfeed.feed.feedable import SingleSource
 from recordfeed.feed.options import FeedOptions
-from recordfeed.feed.readers import EpochPlan, EpochReader, Fetch, Fetched, invert, runs
+from recordfeed.feed.readers import EpochPlan, EpochReader, Fetch, Fetched, runs
 from recordfeed.feed.tickets import Rest, tickets
 from recordfeed.source.block import Block
 from recordfeed.source.protocol import Projection, Source
@@ -86,9 +86,9 @@ class _MixReader(EpochReader):
         self._mix = mix
         self._plan = plan
         self._rests = mix.rests(plan)
+        own = plan._replace(needs=lambda _: None)  # a source's positions are not the mix's
         self._streams = [
-            (_SmallStream if member.fits_window else _Stream)(member, plan)
-            for member in mix.members
+            (_SmallStream if member.fits_window else _Stream)(member, own) for member in mix.members
         ]
 
     def read(self, positions: Ints) -> Fetch:
@@ -123,14 +123,9 @@ class _MixReader(EpochReader):
 class _Stream:
     """A source's stream. Each cycle has a reader, until the stream has moved past it."""
 
-    def __init__(
-        self,
-        member: SingleSource,
-        plan: EpochPlan,
-        needs: Callable[[range], Bools | None] = lambda _: None,
-    ) -> None:
+    def __init__(self, member: SingleSource, plan: EpochPlan) -> None:
         self._member = member
-        self._plan = plan._replace(needs=needs)
+        self._plan = plan
         self._open: dict[int, EpochReader] = {}
 
     def read(self, numbers: Ints) -> list[Fetch]:
@@ -151,7 +146,7 @@ class _Stream:
             positions = np.arange(stretch.start, stretch.stop, stretch.step)
             return np.isin(positions, numbers % self._member.total)
 
-        with closing(_Stream(self._member, self._plan, needs)) as apart:
+        with closing(_Stream(self._member, self._plan._replace(needs=needs))) as apart:
             return apart.read(numbers)
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.arrays import Ints, bounds_of, ranges
 from recordfeed.core.keys import derive_key
 from recordfeed.source.protocol import Layout
 
@@ -219,11 +219,3 @@ class Lane:
         records = self._strands.starts[strand] + low - self._places[strand]
         ascending = np.argsort(records)
         return ranges(records[ascending], (high - low)[ascending])
-
-
-def ranges(starts: Ints, counts: Ints) -> Ints:
-    """`arange(start, start + count)` for each pair, end to end."""
-    bounds = bounds_of(counts)
-    out = np.repeat(starts - bounds[:-1], counts)
-    out += np.arange(bounds[-1])
-    return out

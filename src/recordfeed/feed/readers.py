@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bools, Ints
+from recordfeed.core.arrays import Bools, Ints, invert
 from recordfeed.core.meter import Meter
 from recordfeed.feed.windows import LaneReader
 from recordfeed.source.block import Block, Reader
@@ -141,9 +141,3 @@ def runs(values: Ints) -> Iterator[tuple[int, slice]]:
     edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
     for start, stop in pairwise(edges):
         yield int(values[start]), slice(start, stop)
-
-
-def invert(permutation: Ints) -> Ints:
-    inverse = np.empty_like(permutation)
-    inverse[permutation] = np.arange(len(permutation))
-    return inverse

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Ints, bounds_of
-from recordfeed.feed.order import ranges
+from recordfeed.core.arrays import Ints, bounds_of, ranges
 
 
 def tickets(quotas: Ints, lanes: int, lane: int, indexes: Ints, key: int | None) -> Ints:

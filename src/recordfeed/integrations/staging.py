@@ -18,9 +18,9 @@ from recordfeed.dataset.target import Target
 from recordfeed.dataset.write import write_to
 from recordfeed.storage.files import costs_at
 from recordfeed.storage.output import Output, remove
-from recordfeed.storage.patterns import join, list_folder
+from recordfeed.storage.patterns import list_folder
 from recordfeed.storage.publish import publish
-from recordfeed.storage.urls import is_url, redact
+from recordfeed.storage.urls import is_url, join, redact
 
 SUCCESS = "_SUCCESS"
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import cramjam
 
 from recordfeed import _native
+from recordfeed.core.varint import read_varint
 from recordfeed.storage.packed import BadTrailer, BrokenStream, Packed, Stepwise, Whole, cut_short
 
 # For a search: lengths below 128 MiB, and in Snappy a varint and then a literal. A match has a
@@ -65,12 +66,10 @@ class Raw(NamedTuple):
 
 def _varint(head: Any) -> tuple[int, int]:
     """Its value and its length. One that does not end is 0."""
-    value = 0
-    for at, byte in enumerate(head[:5]):
-        value |= (byte & 0x7F) << 7 * at
-        if byte < 0x80:
-            return value, at + 1
-    return 0, 5
+    try:
+        return read_varint(head[:5])
+    except ValueError:
+        return 0, 5
 
 
 def _is_snappy(head: bytes) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import io
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,15 +12,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-from isal.isal_zlib import crc32
 
-from recordfeed.core.lru import LRU
 from recordfeed.core.pool import checkpoint
 from recordfeed.core.warn import warn
+from recordfeed.storage.cache_entry import VERSION, Cached, Draft, check_fits
 
 DEFAULT_BYTES = 32 << 30
-# Of an entry's layout. It is in every name, so releases that share a folder never swap entries.
-_VERSION = 2
 # The subfolders, and by how many days an entry there outlasts others that were used with it:
 # a copy of some data must not push out what took a pass over all of it.
 _KINDS = {
@@ -37,10 +33,7 @@ _KINDS = {
 _EVICT_TO = 0.9
 # An index this small is built again unnoticed.
 _SMALL = 4 << 10
-# An entry ends in a checksum for each stretch this long, so that a part can be checked alone.
-_STRETCH = 256 << 10
 
-_sound: LRU[set[int]] = LRU(1 << 18)  # by the identity of a file: the stretches that have passed
 _failed: set[tuple[Path, int]] = set()
 _warned: dict[Path, object] = {}
 
@@ -55,51 +48,6 @@ def cache_folder() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("recordfeed")
-
-
-class Cached:
-    """An open entry. Its `data` is mapped, outlives an eviction, and holds no descriptor."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.file = pa.memory_map(os.fsencode(path))
-        self.identity = _identity(os.fstat(self.file.fileno()))
-        size = self.file.size()
-        self.stretches = range(max(size - 4, 0) // (_STRETCH + 4) + 1)
-        self.data: pa.Buffer = self.file.read_buffer(max(size - 4 * len(self.stretches), 0))
-
-    def was_altered(self) -> bool:
-        """Whether something has written to the very file that is mapped. recordfeed never does."""
-        with suppress(OSError):
-            now = _identity(os.stat(self.path))
-            return now != self.identity and now[:2] == self.identity[:2]
-        return False
-
-    def is_sound(self, ranges: Iterable[tuple[int, int]] | None) -> bool:
-        """Whether these ranges, or all bytes, are as written. A process checks each only once."""
-        passed = _sound.get(self.identity, lambda: (set(), len(self.stretches)))
-        if len(passed) == len(self.stretches):
-            return True
-        fd, size = self.file.fileno(), self.data.size
-        wanted = {self.stretches[-1]}  # which fails if the file was cut
-        for start, stop in [(0, size)] if ranges is None else ranges:
-            wanted.update(self.stretches[start // _STRETCH : -(-stop // _STRETCH)])
-        for stretch in sorted(wanted - passed):
-            if _checksum(fd, size, stretch) != os.pread(fd, 4, size + 4 * stretch):
-                return False
-            passed.add(stretch)
-        return True
-
-
-def _checksum(fd: int, size: int, stretch: int) -> bytes:
-    """It reads, since mapped pages count as memory. The seed keeps zeros from passing."""
-    checkpoint()
-    start = stretch * _STRETCH
-    return crc32(os.pread(fd, min(_STRETCH, size - start), start), stretch + 1).to_bytes(4)
-
-
-def _identity(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Cache:
@@ -147,14 +95,14 @@ class Cache:
         if (entry := self.get(key, ranges)) or (path, self.limit_bytes) in _failed:
             return entry
         try:
-            _check_size(size_hint, self.limit_bytes)
+            check_fits(size_hint, self.limit_bytes)
             for folder in (self._work, path.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             with self._locked(path.name):
                 if not (entry := self.get(key)):
                     self._sweep(path.name)
                     name = f"{path.name}.{os.urandom(6).hex()}.part"
-                    with _Draft(self._work / name, self.limit_bytes) as draft:
+                    with Draft(self._work / name, self.limit_bytes) as draft:
                         draft.fill(fill)
                         entry = self._publish(draft.path, path)
                 # Whoever still waits on this lock finds the entry, so the lock's file can go.
@@ -185,7 +133,7 @@ class Cache:
             warn(f"{message} {self._remedy}")
 
     def _path(self, key: str) -> Path:
-        text = f"{_VERSION}|{key}".encode(errors="surrogateescape")
+        text = f"{VERSION}|{key}".encode(errors="surrogateescape")
         return self._folder / self._kind / hashlib.blake2b(text, digest_size=16).hexdigest()
 
     def _used(self, entry: Cached) -> Cached:
@@ -225,7 +173,7 @@ class Cache:
             log.seek(0)
             log.write(b"%020d" % (total + size))
             entry = Cached(draft.replace(path))
-            _sound.put(entry.identity, set(entry.stretches), len(entry.stretches))
+            entry.trust()
             return self._used(entry)
 
     def _evict(self, incoming: int) -> int:
@@ -261,42 +209,3 @@ class Cache:
                     with self._locked(name, wait=False) as free:
                         if free:
                             draft.unlink()
-
-
-class _Draft(io.BufferedWriter):
-    """An entry being written. A `fill` may reword a failed write, so that is noted."""
-
-    def __init__(self, path: Path, limit: int) -> None:
-        super().__init__(io.FileIO(path, "x+"))
-        self.path = path
-        self.failure: OSError | None = None
-        self.is_fill_to_blame = False
-        self._limit = limit
-
-    def fill(self, fill: Callable[[BinaryIO], object]) -> None:
-        try:
-            fill(self)
-        except OSError:
-            self.is_fill_to_blame = not self.failure
-            raise
-        self.flush()
-        fd, size = self.fileno(), self.tell()
-        self.write(b"".join(_checksum(fd, size, n) for n in range(size // _STRETCH + 1)))
-        self.close()
-
-    def write(self, data: Any) -> int:
-        try:
-            _check_size(self.tell() + memoryview(data).nbytes, self._limit)
-            return super().write(data)
-        except OSError as error:
-            self.failure = error
-            raise
-
-    def __exit__(self, *error: object) -> None:
-        self.raw.close()  # without a flush, whose failure would hide the first
-        self.path.unlink(missing_ok=True)
-
-
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise OSError(f"one entry is over the limit of {limit} bytes")

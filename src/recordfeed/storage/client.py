@@ -64,7 +64,7 @@ class Client:
         import fsspec
 
         scheme = scheme_of(self.url)
-        options = {name: value for name, value in self.options.items() if name != "retry_seconds"}
+        options = self._store_options()
         options = self._configured({**options.pop(scheme, {}), **options})
         # A cached listing would hide new shards and replaced objects. Threads share an async file
         # system, so it must keep none; of the others, some refuse this option or break on it.
@@ -177,6 +177,9 @@ class Client:
     def _server(self) -> str:
         """The part of the URL that says, with the options, who answers."""
         return "/".join(self.url.split("/")[:3])
+
+    def _store_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name != "retry_seconds"}
 
     def _configured(self, options: dict[str, Any]) -> dict[str, Any]:
         """The user's options, with our defaults."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from recordfeed.core.options import check_choice
 from recordfeed.storage import blocks, deflate, streams, zstd
 from recordfeed.storage.cursors import CURSOR_BYTES
-from recordfeed.storage.packed import Packed, Whole
+from recordfeed.storage.packed import Packed, Whole, nearly
 from recordfeed.storage.urls import PathLike, split_query
 
 
@@ -81,8 +81,7 @@ _ROWS = (
     Codec(
         name="gzip",
         suffixes=(".gz", ".gzip"),
-        # Two of its three bytes will do: the members after a damaged one can still be read.
-        sniff=lambda head: sum(map(int.__eq__, head, b"\x1f\x8b\x08")) >= 2,
+        sniff=partial(nearly, magic=b"\x1f\x8b\x08"),
         magic=deflate.GZIP_MAGIC,
         probe=32,
         peek=partial(deflate.peek, 31),
@@ -128,7 +127,7 @@ _ROWS = (
     Codec(
         name="xz",
         suffixes=(".xz", ".lzma"),  # Beam writes it under both
-        sniff=streams.nearly(b"\xfd7zXZ\0"),
+        sniff=partial(nearly, magic=b"\xfd7zXZ\0"),
         magic=streams.XZ_MAGIC,
         probe=32,
         peek=partial(streams.peek, streams.XZ_MAGIC),

@@ -14,16 +14,6 @@ from recordfeed.storage.codecs import CODECS, Decompressor
 from recordfeed.storage.files import Buffer, File
 from recordfeed.storage.packed import CHUNK, BadTrailer, BrokenStream, Packed
 
-__all__ = [
-    "Break",
-    "BrokenStream",
-    "Inflater",
-    "Member",
-    "first_break",
-    "first_bytes",
-    "sampled_ratio",
-]
-
 # A decompressor returns fresh bytes from each call. This much stays in the allocator's heap and
 # in the core's cache, and still makes the turns at the GIL rare.
 _STEP = 1 << 20

@@ -29,7 +29,7 @@ class HttpClient(Client):
     def connect(self) -> tuple[Any, str]:
         import fsspec
 
-        options = {name: value for name, value in self.options.items() if name != "retry_seconds"}
+        options = self._store_options()
         # Requoting the target of a redirect would break its signature.
         session = {"requote_redirect_url": False, **proxy_settings()}
         options["client_kwargs"] = {**session, **(options.get("client_kwargs") or {})}

@@ -174,6 +174,11 @@ class Stepwise(ABC):
         return junk(self._codec, self._start)
 
 
+def nearly(head: bytes, magic: bytes) -> bool:
+    """One wrong byte will do: the members after a damaged one can still be read."""
+    return sum(map(int.__eq__, head, magic)) >= len(magic) - 1
+
+
 def cut_short(codec: str, packed: int) -> BrokenStream:
     return BrokenStream(f"the {codec} data is cut short", packed, is_cut=True)
 

@@ -21,8 +21,6 @@ from recordfeed.storage.shards import range_names, shard_names, shard_pattern
 from recordfeed.storage.stores import stat, store_for
 from recordfeed.storage.urls import PathLike, is_http, is_url, join, locate, redact, split_query
 
-__all__ = ["Listing", "find_file", "join", "list_all", "list_files", "list_folder"]
-
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _ABSENT = (FileNotFoundError, NotADirectoryError)

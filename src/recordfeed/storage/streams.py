@@ -5,10 +5,9 @@ from __future__ import annotations
 import bz2
 import lzma
 import re
-from collections.abc import Callable
 from typing import Any
 
-from recordfeed.storage.packed import MOST_WINDOW, Packed, Stepwise
+from recordfeed.storage.packed import MOST_WINDOW, Packed, Stepwise, nearly
 
 # After its level comes the mark of a block, or that of the stream's end.
 BZIP2_MAGIC = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")
@@ -22,13 +21,8 @@ _XZ_HEADER = 12
 _XZ_ENGINE = 1 << 20
 
 
-def nearly(magic: bytes) -> Callable[[bytes], bool]:
-    """One wrong byte will do: the streams after a damaged one can still be read."""
-    return lambda head: sum(map(int.__eq__, head, magic)) >= len(magic) - 1
-
-
 def sniff_bzip2(head: bytes) -> bool:
-    return bool(BZIP2_MAGIC.match(head)) or nearly(b"BZh1AY&SY")(head[:3] + head[4:])
+    return bool(BZIP2_MAGIC.match(head)) or nearly(head[:3] + head[4:], b"BZh1AY&SY")
 
 
 def peek(magic: re.Pattern[bytes], head: bytes, limit: int) -> bytes | None:

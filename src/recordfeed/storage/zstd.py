@@ -17,9 +17,10 @@ import zstandard
 
 from recordfeed import _native
 from recordfeed.core.arrays import Bytes, Ints, bounds_of
-from recordfeed.storage.packed import MOST_WINDOW, BadTrailer, Packed, Stepwise, Whole
+from recordfeed.storage.packed import MOST_WINDOW, BadTrailer, Packed, Stepwise, Whole, nearly
 
-MAGIC = re.compile(rb"\x28\xb5\x2f\xfd")
+_MAGIC_BYTES = b"\x28\xb5\x2f\xfd"
+MAGIC = re.compile(re.escape(_MAGIC_BYTES))
 _SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 _HEADER = 18  # at most
 _BLOCK = 128 << 10
@@ -31,8 +32,7 @@ MOST_RATIO = 1 << 15
 
 
 def sniff(head: bytes) -> bool:
-    # Three of its four bytes will do: the frames after a damaged one can still be read.
-    return sum(map(int.__eq__, head, b"\x28\xb5\x2f\xfd")) >= 3 or bool(_SKIPPABLE.match(head))
+    return nearly(head, _MAGIC_BYTES) or bool(_SKIPPABLE.match(head))
 
 
 def peek(head: bytes, limit: int) -> bytes | None:
@@ -94,7 +94,7 @@ class Frame(Stepwise):
         if self._unpack_at_once():
             return
         if not (frame := _parameters(head)):
-            is_cut = len(head) < _HEADER and b"\x28\xb5\x2f\xfd".startswith(head[:4])
+            is_cut = len(head) < _HEADER and _MAGIC_BYTES.startswith(head[:4])
             raise self._cut() if is_cut else self._junk()
         if frame.dict_id:
             raise self._broken("needs a dictionary, which recordfeed does not take")

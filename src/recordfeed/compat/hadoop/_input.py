@@ -21,7 +21,8 @@ from recordfeed.formats.records.source import RecordSource
 from recordfeed.formats.tfrecord.format import TFRecord
 from recordfeed.formats.tfrecord.sniff import codec_of_file
 from recordfeed.source.stream import payloads
-from recordfeed.storage.compression import BrokenStream, Inflater
+from recordfeed.storage.compression import Inflater
+from recordfeed.storage.packed import BrokenStream
 from recordfeed.storage.stores import stat
 
 _BLOCK_BYTES = 128 << 20

@@ -10,8 +10,8 @@ from recordfeed.dataset.write import Writer
 from recordfeed.integrations.staging import SUCCESS
 from recordfeed.storage.codecs import CODECS
 from recordfeed.storage.output import Output
-from recordfeed.storage.patterns import join, list_folder
-from recordfeed.storage.urls import redact
+from recordfeed.storage.patterns import list_folder
+from recordfeed.storage.urls import join, redact
 
 _SUFFIXES = {name: row.suffix for name, row in CODECS.items()} | {"none": "", "zlib": ".deflate"}
 

@@ -26,7 +26,8 @@ from recordfeed.source.arrow_block import ArrowBlock, ArrowPiece, Origin, joined
 from recordfeed.source.block import Reader
 from recordfeed.source.budget import Budget
 from recordfeed.source.protocol import Layout
-from recordfeed.storage.cache import Cache, Cached, Uncacheable
+from recordfeed.storage.cache import Cache, Uncacheable
+from recordfeed.storage.cache_entry import Cached
 
 _SHORT_BYTES = 512 << 10  # a row group that is far cheaper to decode with its neighbours
 _CURSOR_PIECE_BYTES = 2 << 20

@@ -21,7 +21,8 @@ from recordfeed.formats.records.indexing import probe, version_of
 from recordfeed.source.scans.saved import INDEX, Saved
 from recordfeed.source.scans.scan import Team, unshared
 from recordfeed.storage.ahead import fetched_once
-from recordfeed.storage.cache import Cache, Cached
+from recordfeed.storage.cache import Cache
+from recordfeed.storage.cache_entry import Cached
 from recordfeed.storage.files import File
 from recordfeed.storage.stores import stat
 

@@ -11,8 +11,9 @@ from recordfeed import _native
 from recordfeed.core.arrays import Bytes
 from recordfeed.core.pool import checkpoint
 from recordfeed.formats.records.container import Part
-from recordfeed.storage.compression import BrokenStream, Inflater, Member
+from recordfeed.storage.compression import Inflater, Member
 from recordfeed.storage.files import ByteStream
+from recordfeed.storage.packed import BrokenStream
 
 # Reads start small, so that a look at the first record is cheap, and grow to a size that keeps
 # Python's share of the time low while a chunk still fits the processor's cache.

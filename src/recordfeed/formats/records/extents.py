@@ -24,9 +24,10 @@ from recordfeed.core.progress import size_text
 from recordfeed.formats.records.index import Entry
 from recordfeed.formats.records.marks import Marks
 from recordfeed.storage.cache import Cache
-from recordfeed.storage.compression import BrokenStream, Inflater
+from recordfeed.storage.compression import Inflater
 from recordfeed.storage.cursors import Cursors
 from recordfeed.storage.files import File
+from recordfeed.storage.packed import BrokenStream
 
 # Random access inflates at most this much to reach a record, and else unpacks the file.
 _NEAR = 4 << 20

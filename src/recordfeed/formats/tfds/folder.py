@@ -12,8 +12,8 @@ from typing import Any
 from recordfeed.core.errors import FormatError
 from recordfeed.core.options import ReadOptions
 from recordfeed.storage.files import File
-from recordfeed.storage.patterns import find_file, join, list_folder
-from recordfeed.storage.urls import is_http, locate, redact, split_query
+from recordfeed.storage.patterns import find_file, list_folder
+from recordfeed.storage.urls import is_http, join, locate, redact, split_query
 
 INFO = "dataset_info.json"
 

@@ -19,8 +19,9 @@ from recordfeed.formats.tfrecord.header import (
     stated_length,
 )
 from recordfeed.storage.codecs import CODECS, codecs_for_head
-from recordfeed.storage.compression import BrokenStream, Inflater, first_bytes
+from recordfeed.storage.compression import Inflater, first_bytes
 from recordfeed.storage.files import HEAD_BYTES, File
+from recordfeed.storage.packed import BrokenStream
 
 # How far to look for records behind a damaged start: a few blocks of any writer.
 _LOOK = 1 << 20
