@@ -183,6 +183,16 @@ def test_records_may_go_to_standard_output(shards):
     assert result.stdout == frames(*shards)
 
 
+@every_writer
+def test_a_json_report_stays_out_of_data_on_standard_output(name, shards):
+    seed = ["--seed", "0"] if name == "sample" else []
+    facts = ok(*line(name, "data"), *seed, "--json").json
+    arguments = map(str, line(name, "data", out="/dev/stdout"))
+    piped = subprocess.run([*PROGRAM, *arguments, *seed, "--json"], capture_output=True, check=True)
+    assert piped.stdout == Path("out").read_bytes()
+    assert json.loads(piped.stderr).keys() == facts.keys()
+
+
 def test_size_loads_nothing_heavy(shards):
     code = "import sys, recordfeed.cli.main as m; m.main(['size', 'data']); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -19,8 +19,8 @@ import recordfeed as rf
 from recordfeed.core.options import ReadOptions
 from recordfeed.dataset.target import Target
 from recordfeed.tools.convert import Job, convert
+from recordfeed.tools.decoding import decode_all
 from recordfeed.tools.images.shrink import Shrink
-from recordfeed.tools.values import decode_all
 
 ROWS, COLUMNS = np.mgrid[:40, :60]
 PHOTO = np.stack([ROWS * 6, COLUMNS * 4, ROWS + COLUMNS * 3], axis=2).astype(np.uint8)

@@ -6,7 +6,7 @@ import wire
 from feed_data import ids, payload
 
 import recordfeed as rf
-from recordfeed.tools.size import index as write_index
+from recordfeed.tools.index import index as write_index
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordfeed.DataWarning")
 

@@ -222,7 +222,7 @@ def test_payload_that_is_no_example_among_examples_is_damage(put):
 
 
 def test_header_hit_after_indexing_costs_that_record_alone(put, tmp_path):
-    from recordfeed.tools.size import index as write_index
+    from recordfeed.tools.index import index as write_index
 
     payloads = [example({"id": i}) for i in range(100, 120)] * 10
     size = len(payloads[0]) + 16

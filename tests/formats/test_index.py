@@ -16,7 +16,7 @@ from index_fuzz import check_index, mutated_indexes
 import recordfeed as rf
 from recordfeed.formats.records import catalog, index
 from recordfeed.formats.tfrecord.format import TFRecord
-from recordfeed.tools.size import index as write_index
+from recordfeed.tools.index import index as write_index
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "index-v1"
 

@@ -11,7 +11,7 @@ import recordfeed as rf
 from recordfeed.formats.records import catalog, indexing, source
 from recordfeed.integrations.spark import TFRecordDataSource
 from recordfeed.source import partitions
-from recordfeed.tools.size import index as write_index
+from recordfeed.tools.index import index as write_index
 
 
 def reader_of(path, **options):

@@ -17,6 +17,8 @@ from recordfeed.cli.printing import (
     say_done,
     say_json,
     say_left_out,
+    written_json,
+    wrote_line,
 )
 from recordfeed.core.errors import DataWarning
 from recordfeed.core.pool import Map
@@ -28,7 +30,7 @@ from recordfeed.tools.terminal import BAD_DATA
 
 if TYPE_CHECKING:
     from recordfeed.formats.verify import Report
-    from recordfeed.tools.values import Values
+    from recordfeed.tools.decoding import Values
 
 
 @options.command
@@ -46,7 +48,7 @@ def verify(reading: Reading, deep: bool, decode: bool, run: Map | None, as_json:
     Example:
       recordfeed verify 'data/train-*' --index data/train.rfindex
     """
-    from recordfeed.tools.values import decode_all
+    from recordfeed.tools.decoding import decode_all
     from recordfeed.tools.verify import verify
 
     _insist_on_checksums(reading)
@@ -59,7 +61,7 @@ def verify(reading: Reading, deep: bool, decode: bool, run: Map | None, as_json:
         report = replace(report, problems=report.problems + values.problems)
     is_ok = report.ok and not (values and values.failed)
     if as_json:
-        say_json(_report_json(report) | {"ok": is_ok} | (_values_json(values) if values else {}))
+        say_json({"ok": is_ok} | _report_json(report) | (_values_json(values) if values else {}))
     else:
         _say_report(report, values)
     if not is_ok:
@@ -73,7 +75,6 @@ def _insist_on_checksums(reading: Reading) -> None:
 
 def _report_json(report: Report) -> dict[str, Any]:
     return {
-        "ok": report.ok,
         "checksums": report.format.has_checksums,
         "records": report.records,
         "damage": [vars(note) for note in report.damage],
@@ -150,17 +151,13 @@ def repair(reading: Reading, target: Target, as_json: bool) -> None:
     _insist_on_checksums(reading)
     written, log = repair(reading.source, target, reading.options)
     damage = log.notes
-    if as_json:
-        notes = [vars(note) for note in damage]
-        return say_json({"records": written.count, "paths": written.paths, "damage": notes})
-    for note in damage:
-        say_done(damage_line(note), target.path)
     skipped = size_text(sum(note.end - note.start for note in damage))
     if log.understates:
         skipped += " and all that the unreadable compressed bytes held,"
     lost = f"Left out {skipped} in {counted(len(damage), 'damaged place')}."
-    wrote = f"Wrote {counted(written.count, 'record')} to {redact(target.path)}."
-    say_done(f"{wrote} {lost if damage else 'Nothing was lost.'}", target.path)
+    summary = f"{wrote_line(written, target.path)} {lost if damage else 'Nothing was lost.'}"
+    facts = written_json(written) | {"damage": [vars(note) for note in damage]}
+    say_done(target.path, [*map(damage_line, damage), summary], facts, as_json)
 
 
 @options.command
@@ -188,8 +185,7 @@ def index(
       recordfeed index 'gs://bucket/train-*' --out gs://bucket/train.rfindex
       recordfeed index 'data/train-*' --format dali --out data/indexes
     """
-    from recordfeed.tools.dali import write_text_indexes
-    from recordfeed.tools.size import index
+    from recordfeed.tools.index import index, write_text_indexes
 
     if kind != "dali":
         reading = replace(reading, options=replace(reading.options, format=kind))
@@ -202,12 +198,11 @@ def index(
         raise click.UsageError("--format dali needs --out: a file, or a folder for several.")
     path = out and redact(out)
     whole = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
-    if as_json:
-        say_json(found._asdict() | {"index": path})
-    elif not (format := READ[dataset._source.stored_as]).has_index:
-        say(f"{whole}. {format.title} needs no index: its footers stand in.")
+    if (format := READ[dataset._source.stored_as]).has_index:
+        line = f"Indexed {whole}." + (f" Wrote {path}." if path else "")
     else:
-        say_done(f"Indexed {whole}." + (f" Wrote {path}." if path else ""), out or "")
+        line = f"{whole}. {format.title} needs no index: its footers stand in."
+    say_done(out, [line], found._asdict() | {"index": path}, as_json)
 
 
 COMMANDS = [verify, repair, index]

@@ -15,7 +15,7 @@ from recordfeed.cli.options import Reading
 from recordfeed.cli.printing import left_out_json, say, say_json, say_left_out, say_table, tree
 from recordfeed.collate.json import json_lines
 from recordfeed.core.progress import counted
-from recordfeed.tools.text import percent, shortened
+from recordfeed.tools.text import number, percent, shortened
 
 if TYPE_CHECKING:
     from recordfeed.tools.describe import Column
@@ -63,8 +63,8 @@ def head(reading: Reading, count: int, as_json: bool) -> None:
     if as_json:
         return _json_lines(reading, count)
     width = shutil.get_terminal_size((120, 24)).columns
-    for number, record in enumerate(first_records(reading.open(), count)):
-        sys.stdout.write(brief(record, number, width))
+    for at, record in enumerate(first_records(reading.open(), count)):
+        sys.stdout.write(brief(record, at, width))
 
 
 @options.command
@@ -84,8 +84,8 @@ def pp(reading: Reading, count: int | None, full: bool, as_json: bool) -> None:
 
     if as_json:
         return _json_lines(reading, count)
-    for number, record in enumerate(first_records(reading.open(), count)):
-        sys.stdout.write(pretty(record, number, full))
+    for at, record in enumerate(first_records(reading.open(), count)):
+        sys.stdout.write(pretty(record, at, full))
 
 
 def _json_lines(reading: Reading, count: int | None) -> None:
@@ -159,7 +159,6 @@ def stats(reading: Reading, as_json: bool) -> None:
 
 def _stats_rows(feature: FeatureStats, column: Column, records: int) -> Iterator[list[str]]:
     from recordfeed.tools.report import facts, places, repeated_values
-    from recordfeed.tools.text import number
 
     summary = "; ".join(f"{name} {value}" for name, value in facts(feature))
     yield [feature.name, column.text, percent(feature.present, records), summary]

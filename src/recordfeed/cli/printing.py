@@ -26,16 +26,19 @@ def say_json(value: Any) -> None:
     print(json_line(value))
 
 
-def say_done(line: str, out: str) -> None:
+def say_done(out: str | None, lines: Sequence[str], facts: Any, as_json: bool) -> None:
     """Report on writing `out`; on standard error if the data itself went to standard output."""
-    print(printable(line), file=sys.stderr if out in ("/dev/stdout", "/dev/fd/1") else sys.stdout)
+    stream = sys.stderr if out in ("/dev/stdout", "/dev/fd/1") else sys.stdout
+    for line in [json_line(facts)] if as_json else map(printable, lines):
+        print(line, file=stream)
 
 
-def say_written(written: Written, out: str, as_json: bool) -> None:
-    if as_json:
-        say_json({"records": written.count, "paths": written.paths})
-    else:
-        say_done(f"Wrote {counted(written.count, 'record')} to {redact(out)}.", out)
+def wrote_line(written: Written, out: str) -> str:
+    return f"Wrote {counted(written.count, 'record')} to {redact(out)}."
+
+
+def written_json(written: Written) -> dict[str, Any]:
+    return {"records": written.count, "paths": written.paths}
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:

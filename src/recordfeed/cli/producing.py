@@ -6,7 +6,7 @@ import click
 
 from recordfeed.cli import options
 from recordfeed.cli.options import Reading
-from recordfeed.cli.printing import say_done, say_json, say_written
+from recordfeed.cli.printing import say_done, written_json, wrote_line
 from recordfeed.core.pool import Map
 from recordfeed.core.progress import size_text
 from recordfeed.dataset.target import Target
@@ -83,7 +83,7 @@ def convert(
         dataset = dataset.pack(pack, length, bos=bos, eos=eos)
     shrink = Shrink.of(dataset, image_side, image_quality or _IMAGE_QUALITY) if image_side else None
     written = convert(Job(dataset, target, shuffle, seed, shrink=shrink), run)
-    say_written(written, target.path, as_json)
+    say_done(target.path, [wrote_line(written, target.path)], written_json(written), as_json)
 
 
 @options.command
@@ -105,7 +105,7 @@ def sample(reading: Reading, target: Target, count: int, seed: int | None, as_js
     written = sample(reading.open(one_split=True), count, target, seed)
     if written.count < count:
         warn(f"Not enough examples to sample from. Found {written.count} but requested {count}.")
-    say_written(written, target.path, as_json)
+    say_done(target.path, [wrote_line(written, target.path)], written_json(written), as_json)
 
 
 @options.command
@@ -120,7 +120,7 @@ def sample(reading: Reading, target: Target, count: int, seed: int | None, as_js
     help="How many records to show. Default: 12.",
 )
 @click.option(
-    "--seed", type=click.IntRange(0), metavar="N", default=0, help="Another gives others."
+    "--seed", type=click.IntRange(0), metavar="N", default=0, help="Picks the records. Default: 0."
 )
 @options.columns
 def view(reading: Reading, out: str, count: int, seed: int, as_json: bool) -> None:
@@ -139,10 +139,8 @@ def view(reading: Reading, out: str, count: int, seed: int, as_json: bool) -> No
     refuse_to_overwrite(dataset._source, [out])
     with Output(out, reading.options.storage_options) as page:
         page.write(view(dataset, count, seed).encode())
-    if as_json:
-        say_json({"path": page.path, "bytes": page.tell()})
-    else:
-        say_done(f"Wrote {page.path} ({size_text(page.tell())}).", out)
+    line = f"Wrote {page.path} ({size_text(page.tell())})."
+    say_done(out, [line], {"path": page.path, "bytes": page.tell()}, as_json)
 
 
 COMMANDS = [convert, sample, view]

@@ -24,7 +24,13 @@ _SHUFFLES: dict[str, Any] = {"windows": True, "global": "global", "off": False}
 @click.option(
     "--shuffle", type=click.Choice(list(_SHUFFLES)), default="windows", help="Default: windows."
 )
-@click.option("--order", type=click.IntRange(1, 2), default=1, help="Its version. Default: 1.")
+@click.option(
+    "--order",
+    type=click.IntRange(1, 2),
+    metavar="N",
+    default=1,
+    help="The shuffle's version, 1 or 2. Default: 1.",
+)
 @click.option(
     "--seconds", type=click.FloatRange(0), metavar="S", default=5, help="How long. Default: 5."
 )

@@ -25,7 +25,7 @@ from recordfeed.storage.publish import publish
 from recordfeed.storage.urls import anchored, beside, hidden_name, redact
 from recordfeed.tools.images.shrink import Shrink
 from recordfeed.tools.overwrite import refuse_to_overwrite
-from recordfeed.tools.running import reading
+from recordfeed.tools.progress import pass_progress
 from recordfeed.tools.shuffle import shuffled
 
 # A shard that begins or ends inside a partition reads that partition twice, so they are small.
@@ -99,7 +99,7 @@ def _warn_unshrunk(sentence: str) -> None:
 def _tracked(
     source: Source, batches: Iterable[pa.RecordBatch]
 ) -> Generator[pa.RecordBatch, None, None]:
-    with reading("Copying", source) as advance:
+    with pass_progress("Copying", source) as advance:
         for batch in batches:
             yield batch
             advance(len(batch), batch.nbytes)

@@ -10,17 +10,17 @@ from recordfeed.core.progress import size_text
 from recordfeed.core.varint import read_varint
 from recordfeed.tools import sniff
 from recordfeed.tools.preview import preview
+from recordfeed.tools.wire import FIXED32, FIXED64, VARINT, wire_fields
 
 _MAX_DEPTH = 12
 # A message with this many well-formed fields is taken for one, unread to its end.
 _MAX_FIELDS = 10_000
 _REPEATS_SHOWN = 3
-_FIXED = {1: struct.Struct("<d"), 5: struct.Struct("<f")}
 
 _Field = tuple[int, "int | float | memoryview"]
 
 
-def outline(payload: bytes, width: int = 100, lines: int | None = None) -> list[str]:
+def outline(payload: bytes, width: int, lines: int | None) -> list[str]:
     """Lines that show `payload`. With `lines`, at most so many, and repeated fields are cut.
 
     Nothing on the wire says whether bytes are a string or a message, so that much is a guess.
@@ -74,28 +74,20 @@ def _fields(data: memoryview) -> list[_Field] | None:
     kind = sniff.kind_of(start)
     if kind not in ("text", "binary") or (kind == "text" and start.decode().isprintable()):
         return None
-    fields: list[_Field] = []
-    position = 0
     try:
-        while position < len(data) and len(fields) < _MAX_FIELDS:
-            tag, position = read_varint(data, position)
-            value, position = _value(data, position, tag & 7)
-            if not 0 < tag >> 3 < 1 << 29:
-                return None
-            fields.append((tag >> 3, value))
-    except (ValueError, struct.error):
+        found = islice(wire_fields(data), _MAX_FIELDS)
+        fields = [(number, _value(wire_type, value)) for number, wire_type, value, _ in found]
+    except ValueError:
         return None
-    return fields
+    return fields if all(0 < number < 1 << 29 for number, _ in fields) else None
 
 
-def _value(data: memoryview, position: int, wire_type: int) -> tuple[int | float | memoryview, int]:
-    if wire_type in _FIXED:
-        layout = _FIXED[wire_type]
-        (real,) = layout.unpack_from(data, position)
-        return real if wire_type == 1 else float(f"{real:.7g}"), position + layout.size
-    value, position = read_varint(data, position)
-    if wire_type == 0:
-        return value - (value >> 63 << 64), position
-    if wire_type != 2 or value > len(data) - position:
-        raise ValueError
-    return data[position : position + value], position + value
+def _value(wire_type: int, stored: memoryview) -> int | float | memoryview:
+    if wire_type == VARINT:
+        value, _ = read_varint(stored)
+        return value - (value >> 63 << 64)
+    if wire_type == FIXED64:
+        return float(*struct.unpack("<d", stored))
+    if wire_type == FIXED32:
+        return float(f"{struct.unpack('<f', stored)[0]:.7g}")
+    return stored

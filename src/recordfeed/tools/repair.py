@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions
@@ -16,7 +15,9 @@ from recordfeed.storage.urls import redact
 from recordfeed.tools.convert import Job, convert
 
 
-def repair(source: Any, target: Target, options: ReadOptions) -> tuple[Written, DamageLog]:
+def repair(
+    source: str | list[str], target: Target, options: ReadOptions
+) -> tuple[Written, DamageLog]:
     """Copy the records that pass their checksums, unchanged, and say what was lost.
 
     Of Parquet it copies the rows that can still be read. A format that cannot be written is

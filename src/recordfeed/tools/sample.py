@@ -26,7 +26,7 @@ def choose(dataset: Dataset, count: int, seed: int | None) -> Ints:
     return ranks + np.searchsorted(damaged - np.arange(len(damaged)), ranks, "right")
 
 
-def sample(dataset: Dataset, count: int, target: Target, seed: int | None = None) -> Written:
+def sample(dataset: Dataset, count: int, target: Target, seed: int | None) -> Written:
     """Write `count` records, or all if there are fewer, in a random order.
 
     They are chosen by number from the index, so memory does not grow with their size, and only

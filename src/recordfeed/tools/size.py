@@ -1,4 +1,4 @@
-"""Counting records, and building the index that makes it quick."""
+"""Counting the records that reading would give."""
 
 from __future__ import annotations
 
@@ -7,10 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.pool import Map
 from recordfeed.dataset.dataset import Dataset
-from recordfeed.formats.registry import READ
-from recordfeed.tools.overwrite import refuse_to_overwrite
 
 
 class Size(NamedTuple):
@@ -24,20 +21,6 @@ def size(dataset: Dataset) -> Size:
     files = dataset._source.files
     records = len(dataset) - len(damaged_numbers(dataset))
     return Size(records, len(files), sum(file.size for file in files))
-
-
-def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> Size:
-    """Put the index in the cache, and at `out` if given. Damage raises first, unless skipped."""
-    if out is not None:
-        refuse_to_overwrite(dataset._source, [out])
-    source, format = dataset._source, READ[dataset._source.stored_as]
-    if format.has_index:  # of the files themselves: declared counts do not allow random access
-        source = format.open(source.files, source.options, source.damage)
-    format.build_index(source, run)
-    found = size(Dataset(source))
-    if out is not None:
-        format.save_index(source, out)
-    return found
 
 
 def damaged_numbers(dataset: Dataset) -> Ints:

@@ -18,7 +18,7 @@ from recordfeed.dataset.dataset import Dataset
 from recordfeed.source.block import Block, Decoded
 from recordfeed.source.partitions import pack
 from recordfeed.tools import sniff
-from recordfeed.tools.running import reading
+from recordfeed.tools.progress import pass_progress
 from recordfeed.tools.sketches import Commonest, Numbers, Quantiles
 
 # Longer values are images and documents: they seldom repeat, and would be dear to hold.
@@ -122,7 +122,7 @@ def stats(dataset: Dataset) -> Stats:
     threads = min(source.options.workers, _MOST_THREADS)
     tasks = pack(((block, block.nbytes + len(block)) for block in source.stream(projection)), limit)
     results = ordered_map(_summarise, tasks, threads, threads)
-    with reading("Reading", source) as advance, closing(results):
+    with pass_progress("Reading", source) as advance, closing(results):
         for decoded, size, found in results:
             for fault in decoded.faults:
                 source.damage.report(fault.error)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from recordfeed.core.varint import read_varint, varint
+from recordfeed.core.varint import varint
+from recordfeed.tools.wire import DELIMITED, wire_fields
 
 Change: TypeAlias = Callable[[bytes], bytes]
-
-_FIXED_BYTES = {1: 8, 5: 4}  # by wire type
-_VARINT, _DELIMITED = 0, 2
 
 
 def spliced(payload: bytes, changes: Mapping[str, Change]) -> bytes:
@@ -18,7 +16,8 @@ def spliced(payload: bytes, changes: Mapping[str, Change]) -> bytes:
 
     def entry(depth: int) -> Change:
         def change(message: bytes) -> bytes:
-            names = [value for number, _, value in _fields(message) if number == 1 and value]
+            fields = wire_fields(message)
+            names = [value for n, kind, value, _ in fields if (n, kind) == (1, DELIMITED) and value]
             of_value = changes.get(names[-1].decode(errors="replace") if names else "")
             return _changed(message, {2: _below(depth, of_value)}) if of_value else message
 
@@ -35,27 +34,7 @@ def _below(depth: int, change: Change) -> Change:
 
 def _changed(message: bytes, changes: Mapping[int, Change]) -> bytes:
     parts = []
-    for number, whole, value in _fields(message):
-        new = changes[number](value) if value is not None and number in changes else value
-        if new is None or new == value:
-            parts.append(whole)
-        else:
-            parts += [varint(number << 3 | _DELIMITED), varint(len(new)), new]
+    for number, kind, value, whole in wire_fields(message):
+        new = changes[number](value) if kind == DELIMITED and number in changes else value
+        parts += [whole] if new == value else [varint(number << 3 | kind), varint(len(new)), new]
     return b"".join(parts)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes | None]]:
-    """Each field's number, all of its bytes and, if it is delimited, its value."""
-    at = 0
-    while (start := at) < len(message):
-        tag, at = read_varint(message, at)
-        value, kind = None, tag & 7
-        if kind in (_VARINT, _DELIMITED):
-            size, at = read_varint(message, at)
-            if kind == _DELIMITED:
-                value, at = message[at : at + size], at + size
-        else:
-            at += _FIXED_BYTES.get(kind, len(message))
-        if at > len(message):
-            raise ValueError("a field runs past the end of its message")
-        yield tag >> 3, message[start:at], value

@@ -21,7 +21,7 @@ _MAX_PANELS = 500
 _MAX_FILES = 200
 
 
-def view(dataset: Dataset, count: int = 12, seed: int | None = 0) -> str:
+def view(dataset: Dataset, count: int, seed: int) -> str:
     """A page with statistics of all the records, and `count` of them chosen at random."""
     source, description, summary = dataset._source, describe(dataset), stats(dataset)
     chosen = records_at(dataset, choose(dataset, count, seed))

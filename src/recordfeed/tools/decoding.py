@@ -21,7 +21,7 @@ from recordfeed.source.block import Block
 from recordfeed.source.protocol import Source
 from recordfeed.source.stream import good_rows, map_blocks, projection_of
 from recordfeed.tools.images.features import decoders_of
-from recordfeed.tools.running import reading
+from recordfeed.tools.progress import pass_progress
 
 _TASK_ROWS = 16
 _PARTITION_BYTES = 64 << 20
@@ -52,12 +52,11 @@ def decode_all(sources: str | Sequence[str], options: ReadOptions, run: Map | No
         if not (decoders := decoders_of(source, source.schema(exact=True))):
             return found
         if run:
-            for values in run(
-                partial(_decode, decoders), source.partitions(_PARTITION_BYTES, True)
-            ):
+            parts = source.partitions(_PARTITION_BYTES, exact=True)
+            for values in run(partial(_decode, decoders), parts):
                 found.add(values)
         else:
-            with reading("Decoding", source) as advance:
+            with pass_progress("Decoding", source) as advance:
                 _decode(decoders, source, advance, found)
     except (Error, OSError) as error:
         found.problems.append(f"Not every value was decoded. {error}")

@@ -10,7 +10,7 @@ from recordfeed.source.protocol import Source
 
 
 @contextmanager
-def reading(description: str, source: Source) -> Iterator[Callable[[int, int], None]]:
+def pass_progress(description: str, source: Source) -> Iterator[Callable[[int, int], None]]:
     """A bar for one pass over `source`, and a function to tell it of (records, bytes) read."""
     total, length = sum(file.size for file in source.files), source.hints.length()
     with progress(description, total) as advance:

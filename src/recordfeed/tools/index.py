@@ -1,4 +1,4 @@
-"""Writing the text indexes that DALI and the `tfrecord` package read."""
+"""Building the index ahead of need, and the text indexes of DALI and the `tfrecord` package."""
 
 from __future__ import annotations
 
@@ -14,7 +14,21 @@ from recordfeed.formats.registry import READ
 from recordfeed.storage.files import File
 from recordfeed.storage.urls import anchored, join, locate
 from recordfeed.tools.overwrite import refuse_to_overwrite
-from recordfeed.tools.size import Size
+from recordfeed.tools.size import Size, size
+
+
+def index(dataset: Dataset, out: str | None = None, run: Map | None = None) -> Size:
+    """Put the index in the cache, and at `out` if given. Damage raises first, unless skipped."""
+    if out is not None:
+        refuse_to_overwrite(dataset._source, [out])
+    source, format = dataset._source, READ[dataset._source.stored_as]
+    if format.has_index:  # of the files themselves: declared counts do not allow random access
+        source = format.open(source.files, source.options, source.damage)
+    format.build_index(source, run)
+    found = size(Dataset(source))
+    if out is not None:
+        format.save_index(source, out)
+    return found
 
 
 def write_text_indexes(dataset: Dataset, out: str, run: Map | None = None) -> Size:
