@@ -338,9 +338,10 @@ def test_a_batch_can_be_stopped():
         (lambda: rf.Image(dtype="float32", std=0), "above 0"),
         (lambda: rf.Image(size=(8, 8), palette="indices"), 'resample="nearest"'),
         (lambda: rf.Image(channels=3, palette="indices"), "one channel"),
+        (lambda: rf.Image(dtype="torch.float32"), 'such as "float32".*output="torch"'),
         (lambda: rf.Image(random_key=7), "a name"),
         (lambda: rf.RandomCrop(scale=(1, 0.5)), "in order"),
-        (lambda: rf.RandomCrop(scale=(224, 224)), "share of the area"),
+        (lambda: rf.RandomCrop(scale=(224, 224)), "share of the area.* size in pixels"),
         (lambda: rf.RandomCrop(ratio=(0, 1)), "positive"),
         (lambda: rf.CenterCrop(224), "size in pixels"),
     ],
@@ -348,3 +349,8 @@ def test_a_batch_can_be_stopped():
 def test_a_wrong_option_is_refused_with_its_remedy(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_mean_for_pixels_up_to_255_is_warned_of():
+    with pytest.warns(rf.DataWarning, match="divide both by 255"):
+        rf.Image(dtype="float32", mean=(123.7, 116.3, 103.5), std=(58.4, 57.1, 57.4))

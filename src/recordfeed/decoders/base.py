@@ -126,7 +126,7 @@ class Decoder(ABC):
     def _declare(
         self, dtype: npt.DTypeLike | None, shape: Sequence[int | None] | None, stack: bool | None
     ) -> None:
-        self.dtype = None if dtype is None else np.dtype(dtype)
+        self.dtype = None if dtype is None else checked_dtype(dtype)
         self.shape = None if shape is None else tuple(map(checked_axis, shape))
         self.stack = None not in (self.shape or ()) if stack is None else stack
 
@@ -195,6 +195,16 @@ def as_decoder(decoder: Decoder | Callable[[bytes], Any]) -> Decoder:
     if not callable(decoder):
         raise TypeError(f"A decoder is a callable of bytes, such as rf.Image(), not {decoder!r}.")
     return Apply(decoder)
+
+
+def checked_dtype(dtype: npt.DTypeLike) -> np.dtype[Any]:
+    try:
+        return np.dtype(dtype)
+    except TypeError:
+        raise TypeError(
+            f'dtype must be a NumPy type or its name, such as "float32", not {dtype!r}. '
+            'For tensors, give the feed output="torch".'
+        ) from None
 
 
 def checked_axis(size: Any) -> int | None:

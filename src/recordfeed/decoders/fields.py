@@ -45,7 +45,7 @@ def by_column(decoders: Mapping[Path, Decoder]) -> dict[str, Decoder]:
     """One decoder for each column, from those of columns and of their fields."""
     found: dict[str, dict[Path, Decoder]] = {}
     for path, decoder in decoders.items():
-        for outer in (path[:size] for size in range(1, len(path)) if path[:size] in decoders):
+        if outer := next((path[:n] for n in range(1, len(path)) if path[:n] in decoders), None):
             raise ValueError(
                 f"decode= names both {'/'.join(outer)!r} and its field {'/'.join(path)!r}. "
                 "Leave one out."

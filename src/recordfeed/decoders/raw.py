@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Array, as_bytes
 from recordfeed.core.arrow import packed_values
-from recordfeed.decoders.base import Decoder, checked_axis
+from recordfeed.decoders.base import Decoder, checked_axis, checked_dtype
 
 
 class RawArray(Decoder):
@@ -37,7 +37,7 @@ class RawArray(Decoder):
         *,
         stack: bool = True,
     ) -> None:
-        stored = np.dtype(dtype)
+        stored = checked_dtype(dtype)
         if stored.hasobject or not stored.itemsize:
             raise ValueError(f"RawArray needs a dtype of fixed size, not {stored}.")
         self._stored = stored.newbyteorder("<") if stored.byteorder == "=" else stored

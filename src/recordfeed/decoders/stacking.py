@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from recordfeed import _native
 from recordfeed.core.arrays import Array
 from recordfeed.core.errors import DecodeError
 
@@ -54,8 +55,6 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < _RECYCLE_BYTES or dtype.hasobject:
         return np.empty(shape, dtype) if dtype.kind not in "SU" else np.zeros(shape, dtype)
-    from recordfeed import _native
-
     return _native.allocate(nbytes).view(dtype).reshape(shape)
 
 

@@ -9,12 +9,17 @@ from typing import Any
 
 import numpy as np
 
+_SIZE = "Give the size in pixels to rf.Image(size=)."
+
 
 @dataclass(frozen=True, kw_only=True)
 class RandomCrop:
     """A random box, drawn as torchvision's RandomResizedCrop draws it.
 
-    If ten tries do not fit the image, it is the largest centred box whose ratio is in range.
+        rf.Image(size=(224, 224), crop=rf.RandomCrop(scale=(0.5, 1)))
+
+    It takes no size in pixels: the box is resized to the `size` of its `rf.Image`. If ten tries do
+    not fit the image, it is the largest centred box whose ratio is in range.
 
     Attributes:
         scale: The least and the most of the image's area that the box takes.
@@ -25,14 +30,13 @@ class RandomCrop:
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
 
     def __post_init__(self) -> None:
-        for name in ("scale", "ratio"):
-            ends = getattr(self, name)
-            is_pair = np.shape(ends) == (2,) and all(map(is_number, ends))
-            if not (is_pair and 0 <= ends[0] <= ends[1] and ends[name == "scale"] > 0):
-                raise ValueError(f"{name} must be two positive numbers in order, not {ends!r}.")
-            object.__setattr__(self, name, tuple(map(float, ends)))
-        if self.scale[0] > 1:
-            raise ValueError(f"scale is a share of the area, from 0 to 1, not {self.scale!r}.")
+        scale, ratio = _checked_range("scale", self.scale), _checked_range("ratio", self.ratio)
+        if scale[0] > 1:
+            raise ValueError(f"scale is a share of the area, from 0 to 1, not {scale}. {_SIZE}")
+        if ratio[0] == 0:
+            raise ValueError(f"ratio must be two positive numbers, not {ratio}.")
+        object.__setattr__(self, "scale", scale)
+        object.__setattr__(self, "ratio", ratio)
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,15 @@ class CenterCrop:
     def __post_init__(self) -> None:
         if not (is_number(self.fraction) and 0 < self.fraction <= 1):
             raise ValueError(
-                f"CenterCrop takes a fraction above 0 and at most 1, not {self.fraction!r}. "
-                "Give the size in pixels to rf.Image(size=)."
+                f"CenterCrop takes a fraction above 0 and at most 1, not {self.fraction!r}. {_SIZE}"
             )
+
+
+def _checked_range(name: str, ends: Any) -> tuple[float, float]:
+    is_pair = np.shape(ends) == (2,) and all(map(is_number, ends))
+    if not (is_pair and 0 <= ends[0] <= ends[1] and ends[1] > 0):
+        raise ValueError(f"{name} must be two positive numbers in order, not {ends!r}.")
+    return float(ends[0]), float(ends[1])
 
 
 def is_number(value: Any) -> bool:

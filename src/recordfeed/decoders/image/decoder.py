@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import MAX_DECODED_BYTES, Array, as_bytes
 from recordfeed.core.options import check_choice, check_count
+from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.decoders.image.boxes import CropBoxes
 from recordfeed.decoders.image.crops import CenterCrop, RandomCrop, is_number
@@ -22,13 +23,14 @@ _DTYPES = (None, "uint8", "uint16", "float16", "float32", "float64")
 
 
 class Image(Decoder):
-    """PNG, JPEG, WebP, GIF, BMP, TIFF, AVIF or JPEG 2000, as RGB pixels. Needs the `images` extra.
+    """PNG, JPEG, WebP, GIF, BMP, TIFF, AVIF, JPEG 2000 or PPM as pixels. Needs the `images` extra.
 
         train = rf.Image(size=(224, 224), channels=3, crop=rf.RandomCrop(), flip=0.5)
         rf.open(path, decode={"image": train})
 
     With no options an image comes as stored: (height, width) if grey, else (height, width,
-    channels), with 16 bits kept. EXIF orientation is not applied.
+    channels) in RGB order, with 16 bits kept. Its format is told from its content. EXIF
+    orientation is not applied.
 
     Args:
         channels: Convert to grey (1), grey and alpha (2), RGB (3) or RGBA (4), on their own axis.
@@ -43,7 +45,8 @@ class Image(Decoder):
         crop: The box to take before resizing: `rf.RandomCrop()` or `rf.CenterCrop(fraction)`.
         flip: The probability of swapping left and right.
         layout: "CHW" puts the channel axis first.
-        mean: Subtracted from float pixels: one number, or one for each channel.
+        mean: Subtracted from the pixels once a float `dtype` has brought them to [0, 1]. It is one
+            number, or one for each channel.
         std: Divides them next.
         resample: "bilinear" is antialiased. "nearest" invents no values, and so suits labels.
         palette: "indices" gives a palette image's numbers in place of their colours.
@@ -192,6 +195,11 @@ def _checked_statistics(
         found.append(tuple(map(float, numbers)))
     if min(found[1]) <= 0:
         raise ValueError(f"std must be above 0, not {std!r}.")
+    if min(found[0]) > 1:  # not an error, since an image of floats may hold any values
+        warn(
+            f"mean={mean!r} is above 1, but pixels of 8 or 16 bits are scaled to between 0 and 1 "
+            "before it is subtracted. If mean and std are for 0 to 255, divide both by 255."
+        )
     return channels, found[0], found[1]
 
 

@@ -57,7 +57,7 @@ class Recipe:
     def decode(self, data: bytes, key: int) -> Array:
         if self.size and (header := read_header(data)) and header.is_plain_jpeg:
             channels = self.channels or header.pixel_bytes or 0
-            if self._is_native(channels, np.uint8 if self.dtype != np.uint16 else np.uint16):
+            if self.dtype != np.uint16 and self._is_native(channels, np.uint8):
                 out = self._empty(self.size, channels)
                 offsets, keys = np.array([0, len(data)]), np.array([key], np.uint64)
                 if not self.plan(self.size, channels).decode(data, offsets, keys, out, checkpoint):
