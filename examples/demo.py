@@ -29,7 +29,7 @@ def write_sample(folder: str, count: int = 400_000) -> str:
 
 
 def read(ds: rf.Dataset) -> None:
-    print(ds, ds.schema.to_string(show_schema_metadata=False), sep="\n")
+    print(ds, f"Columns: {', '.join(ds.schema.names)}", sep="\n")
     start = time.perf_counter()
     count = sum(batch.num_rows for batch in ds.batches(1024))
     seconds = time.perf_counter() - start
@@ -39,8 +39,9 @@ def read(ds: rf.Dataset) -> None:
 
 def stop_and_resume(ds: rf.Dataset) -> None:
     def feed(batch_size: int, rank: int = 0, world_size: int = 1) -> rf.Feed:
-        seat = {"rank": rank, "world_size": world_size}
-        return ds.feed(batch_size, shuffle=True, seed=0, tail="keep", output="arrow", **seat)
+        return ds.feed(
+            batch_size, shuffle=True, rank=rank, world_size=world_size, tail="keep", output="arrow"
+        )
 
     first = feed(BATCH)
     steps = min(len(first) // 2, 500)

@@ -22,6 +22,7 @@ import recordfeed as rf
 EPOCHS, SIZE = 4, (32, 32)
 TENSOR = {
     "size": SIZE,
+    "channels": 3,
     "layout": "CHW",
     "dtype": "float32",
     "mean": (0.485, 0.456, 0.406),

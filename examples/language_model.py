@@ -43,7 +43,8 @@ def write_data(folder):
 
 
 def tokenize_text(tokenizer, batch):
-    tokens = tokenizer(list(batch["content"]))["input_ids"]
+    # verbose=False: a document may be longer than the model's context, since pack() cuts it.
+    tokens = tokenizer(list(batch["content"]), verbose=False)["input_ids"]
     return {"input_ids": tokens, "loss_mask": [[True] * len(each) for each in tokens]}
 
 
@@ -102,11 +103,8 @@ def main(folder, steps, chat):
         GPT2Config(n_positions=LENGTH, n_embd=16, n_layer=1, n_head=2, **dropout)
     )
     optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
-    parts, checkpoint, done = (
-        {"model": model, "optimizer": optimizer, "feed": feed},
-        folder / "checkpoint.pt",
-        0,
-    )
+    parts = {"model": model, "optimizer": optimizer, "feed": feed}
+    checkpoint, done = folder / "checkpoint.pt", 0
     if checkpoint.exists():
         done, states = torch.load(checkpoint)
         for name, state in states.items():
