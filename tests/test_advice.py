@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.feather
@@ -542,6 +543,23 @@ def test_ranks_that_share_a_stream_get_short_spans():
     assert sorted(n for feed in feeds for n in fed(feed)) == list(range(600))
 
 
+def test_a_tokenizer_is_given_a_list_of_text():
+    def tokenize(texts):
+        if type(texts) is not list or type(texts[0]) is not str:
+            raise ValueError("Text input must be a list of str.")
+        return {"ids": [list(text.encode()) for text in texts]}
+
+    def hint(ds, function):
+        return told(lambda: ds.map(function)[0]).partition("list of str.")[2]
+
+    rf.write({"text": ["a", "bc"], "n": [1, 2]}, "in")
+    text = rf.open("in", strings=["text"])
+    assert "['text'] are bytes" in hint(rf.open("in"), lambda batch: tokenize(batch["text"]))
+    assert hint(text, lambda batch: tokenize(batch["text"])).endswith("if it needs a list.")
+    assert hint(text.select(["n"]), lambda batch: tokenize(batch["n"])) == ""
+    assert text.map(lambda batch: tokenize(list(batch["text"])))[1]["ids"].tolist() == [98, 99]
+
+
 # Writing.
 
 
@@ -551,6 +569,16 @@ def test_every_ending_that_is_offered_is_written(name):
     for ending in re.findall(r"\.\w+", offered):
         assert rf.write(TABLE, out := str(Path(name).with_suffix(ending))).count == len(IDS)
         assert ending == ".jsonl" or ids(rf.open(out)) == IDS
+
+
+@pytest.mark.parametrize("out", ["out.tfrecord", "out.parquet"])
+@pytest.mark.parametrize("load", [Path, lambda path: PIL.Image.open(path).convert("RGB")])
+def test_an_image_is_stored_as_the_bytes_of_its_file(load, out):
+    PIL.Image.new("RGB", (1, 1), (1, 2, 3)).save("a.png")
+    for data in [{"image": load("a.png")}], {"image": [load("a.png")]}:
+        read = quote(r"(Path\.\w+)\(\)", told(lambda data=data: rf.write(data, out)))
+    rf.write([{"image": eval(read)(Path("a.png"))}], out)
+    assert rf.open(out, decode={"image": rf.Image()})[0]["image"].tolist() == [[[1, 2, 3]]]
 
 
 def test_the_output_takes_its_own_flags():

@@ -60,6 +60,13 @@ def test_labels_and_boundaries():
         packed_inputs({"tokens": batch["input_ids"]})
 
 
+def test_sources_that_are_packed_to_two_lengths_are_refused(tmp_path):
+    rf.write({"input_ids": [[1, 2, 3], [4, 5]]}, path := tmp_path / "two.parquet")
+    mixed = rf.mix([rf.open(path).pack("input_ids", length) for length in (2, 4)])
+    with pytest.raises(rf.SchemaError, match="every source to the same length"):
+        packed_inputs(next(iter(mixed.feed(4))))
+
+
 def test_feed_trainer_hands_the_boundaries_to_the_model(packed, tmp_path):
     model, seen = tiny(), []
     model.register_forward_pre_hook(lambda _, __, given: seen.append(given), with_kwargs=True)

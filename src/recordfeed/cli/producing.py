@@ -64,7 +64,7 @@ def convert(
     Examples:
       recordfeed convert 'data/train-*' train.parquet
       recordfeed convert all.tfrecord.gz train@16.tfrecord.gz --shuffle --seed 0
-      recordfeed convert 'photos/*' small@64.tfrecord --image-side 256
+      recordfeed convert 'imagenet/train-*' small@64.tfrecord --image-side 256
       recordfeed convert 'tokens/*' packed@16.tfrecord --pack input_ids --length 4096 --eos 2
     """
     from recordfeed.tools.convert import Job, convert

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed.collate.ragged import Ragged
-from recordfeed.core.arrays import Array, as_bytes, as_ndarray, bounds_of
+from recordfeed.core.arrays import Array, as_bytes, as_ndarray, bounds_of, refuse_file
 from recordfeed.core.arrow import fixed_lists
 from recordfeed.core.errors import SchemaError
 
@@ -51,6 +51,8 @@ def from_values(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
             raise pa.ArrowInvalid("dates and datetimes are mixed")  # Arrow would drop the times
         return array
     except (*_REFUSALS, UnicodeError) as error:
+        for value in values:
+            refuse_file(name, value)
         raise SchemaError(
             f"The values of {name!r} do not fit one Arrow type ({error}). "
             "Give them one type, or pass a pyarrow array."

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+
+from recordfeed.core.errors import SchemaError
 
 Array: TypeAlias = npt.NDArray[Any]
 Ints: TypeAlias = npt.NDArray[np.int64]
@@ -98,3 +101,12 @@ def as_bytes(value: Any) -> bytes:
             f"{array.shape}. Pass each of its strings by itself."
         )
     return item.encode() if isinstance(item, str) else bytes(item)
+
+
+def refuse_file(name: str, value: Any) -> None:
+    """No format stores a path or a Pillow image, so the remedy is the same for all."""
+    if isinstance(value, os.PathLike) or hasattr(value, "getpixel"):
+        raise SchemaError(
+            f"{name!r} holds a {type(value).__name__}, which cannot be stored. Store the file's "
+            "bytes, from Path.read_bytes(), or its name as a str. rf.Image decodes such bytes."
+        ) from None

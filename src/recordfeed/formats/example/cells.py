@@ -11,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import as_bytes, as_ndarray
+from recordfeed.core.arrays import as_bytes, as_ndarray, refuse_file
 from recordfeed.core.errors import SchemaError
 from recordfeed.formats.example.rules import (
     EMPTY,
@@ -63,6 +63,7 @@ def to_cell(name: str, value: Any, log: FeatureLog) -> Converted:
         return _from_list(name, value.to_pylist(), log)
     if hasattr(value, "__array__") or isinstance(value, array):
         return _from_array(name, as_ndarray(value), log)
+    refuse_file(name, value)
     remedy = "Convert it to one of those"
     if isinstance(value, Mapping):
         remedy = f'Give each of its values a key of its own, such as "{name}/x"'

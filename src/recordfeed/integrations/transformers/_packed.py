@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from recordfeed.collate.batches import VALID
+from recordfeed.collate.ragged import Ragged
 from recordfeed.core.errors import SchemaError
 from recordfeed.source.views.pack.options import POSITIONS, SEGMENT_IDS
 
@@ -31,6 +32,11 @@ def packed_inputs(batch: Mapping[str, Any]) -> dict[str, Any]:
                 f"packed_inputs() needs {name!r}, and the batch has {list(batch)}. rename() the "
                 'tokens to "input_ids", and then pack() them.'
             )
+    if isinstance(batch["input_ids"], Ragged):
+        raise SchemaError(
+            "packed_inputs() needs rows of one length, and 'input_ids' is of variable length. "
+            "In a mix, pack() every source to the same length."
+        )
     tokens, positions = (torch.as_tensor(batch[name]).long() for name in ("input_ids", POSITIONS))
     is_padding = torch.as_tensor(batch[SEGMENT_IDS]) == 0
     is_ignored = positions == 0  # nothing in its own document predicts a first token

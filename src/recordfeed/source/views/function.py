@@ -15,6 +15,7 @@ import pyarrow as pa
 from recordfeed.collate.batches import Collator
 from recordfeed.collate.columns import Rule
 from recordfeed.collate.options import CollateOptions
+from recordfeed.core.arrow import is_binary
 from recordfeed.core.damage import Place
 from recordfeed.core.errors import DecodeError, Error, SchemaError
 from recordfeed.core.options import check_choice
@@ -135,11 +136,24 @@ class UserFunction:
             result = self.function(given)
         except Exception as error:
             problem = f"makes {self} raise {type(error).__name__}: {error}"
+            if isinstance(error, TypeError | ValueError) and (hint := self._text_hint(batch)):
+                problem = f"{problem.rstrip('.')}. {hint}"
             raise UnfitRowError(0, problem, Error) from error
         try:
             return finish(result, len(batch))
         except SchemaError as error:
             raise UnfitRowError(0, f"is the first for which {self} {error}") from None
+
+    def _text_hint(self, batch: pa.RecordBatch) -> str:
+        """Tokenizers take only a list of `str`, and do not say what they were given instead."""
+        names = self.columns or batch.schema.names
+        texts = [n for n in names if n not in self.decoders and is_binary(batch[n].type)]
+        if self.input == "arrow" or not texts:
+            return ""
+        hint = "It gets each column as a NumPy array, so call list() on one if it needs a list."
+        if raw := [name for name in texts if batch[name].type in (pa.binary(), pa.large_binary())]:
+            hint += f" The values of {raw} are bytes, unless rf.open names them in strings=."
+        return hint
 
     def _given(self, batch: pa.RecordBatch) -> Any:
         if self.input == "arrow":
