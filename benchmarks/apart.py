@@ -7,6 +7,7 @@ than a turn. It is frozen between its turns, so it takes no CPU time and reads n
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,26 +15,31 @@ from pathlib import Path
 _REPORT_SECONDS = 0.01
 
 
+def command(script, *arguments, python=sys.executable):
+    """What makes a script's `harness.run` call its `serve` with these arguments, as strings."""
+    return [python, script, "--serve", *arguments]
+
+
 def serve(counts):
     """In a contender's process: run an endless stream. Its first batch is not timed."""
     next(counts)
     os.killpg(0, signal.SIGSTOP)
     pipe, total = int(os.environ["BENCH_PIPE"]), 0
-    reported, cpu = time.perf_counter(), time.process_time()
+    reported = time.perf_counter()
     for count in counts:
         total += count
         if time.perf_counter() - reported > _REPORT_SECONDS:
-            os.write(pipe, f"{total} {time.process_time() - cpu}\n".encode())
+            os.write(pipe, f"{total}\n".encode())
             reported, total = time.perf_counter(), 0
 
 
 class Contender:
     """Call it for its stream. It has a process group, so that its workers freeze with it."""
 
-    def __init__(self, command):
+    def __init__(self, arguments):
         ours, theirs = os.pipe()
         self._process = subprocess.Popen(
-            list(map(str, command)),
+            list(map(str, arguments)),
             stdin=subprocess.DEVNULL,
             env={**os.environ, "BENCH_PIPE": str(theirs)},
             pass_fds=[theirs],
@@ -41,22 +47,14 @@ class Contender:
         )
         os.close(theirs)
         self._reports = os.fdopen(ours)
-        self._count = self._cpu_seconds = 0
 
     def __call__(self):
         os.killpg(self._process.pid, signal.SIGCONT)
         try:
-            for line in self._reports:
-                count, seconds = line.split()
-                self._count, self._cpu_seconds = self._count + int(count), float(seconds)
-                yield int(count)
+            yield from map(int, self._reports)
             raise RuntimeError(f"{self._process.args} ended.")
         finally:
             os.killpg(self._process.pid, signal.SIGSTOP)
-
-    @property
-    def per_cpu_second(self):
-        return self._count / self._cpu_seconds
 
     @property
     def peak_megabytes(self):
@@ -81,8 +79,8 @@ def started(commands):
     """A contender for each named command, which must call `serve`."""
     with ExitStack() as stack:
         contenders = {}
-        for name, command in commands.items():
-            contenders[name] = Contender(command)
+        for name, arguments in commands.items():
+            contenders[name] = Contender(arguments)
             stack.callback(contenders[name].close)
         for contender in contenders.values():
             contender.wait_until_ready()

@@ -3,11 +3,6 @@
 python benchmarks/codec_feed.py [speed] [memory]
 """
 
-import sys
-import tempfile
-import warnings
-from pathlib import Path
-
 import harness
 import workloads
 
@@ -33,18 +28,14 @@ def path(name, codec):
     return workloads.folder(f"{name}-{codec}", write) / "data"
 
 
-def sizes(batches):
-    return (len(next(iter(batch.values()))) for batch in batches)
-
-
 def ours(name, codec):
     ds = rf.open(path(name, codec))
-    return lambda: sizes(ds.feed(BATCH, shuffle=True).repeat())
+    return lambda: harness.sizes(ds.feed(BATCH, shuffle=True).repeat())
 
 
 def tf_data(name):
-    batches = workloads.tf_dataset(name, gzip=True, shuffle=10_000).repeat()
-    return lambda: sizes(batches.as_numpy_iterator())
+    batches = workloads.tf_dataset(name, gzip=True, shuffle=10_000, repeat=True)
+    return lambda: harness.sizes(batches.as_numpy_iterator())
 
 
 def speed():
@@ -63,15 +54,11 @@ def speed():
 
 def memory():
     def peak(codec, copies):
-        with tempfile.TemporaryDirectory() as folder:
-            for number in range(copies):
-                Path(folder, f"{number}.tfrecord").symlink_to(path("tabular", codec))
-            with warnings.catch_warnings(action="ignore"):  # that the files are links to one
-                len(rf.open(folder))
+        with workloads.linked([path("tabular", codec)], copies) as folder:
+            len(rf.open(paths := workloads.files(folder)))  # makes the index
             _, megabytes = harness.peak_memory(
-                "import warnings, recordfeed as rf\n"
-                "warnings.filterwarnings('ignore', 'Both')\n"
-                f"feed = rf.open({folder!r}).feed({BATCH}, shuffle=True, window_bytes=64 << 20)\n"
+                "import recordfeed as rf\n"
+                f"feed = rf.open({paths!r}).feed({BATCH}, shuffle=True, window_bytes=64 << 20)\n"
                 f"for batch in feed.repeat({10 // copies}): pass"
             )
         return f"{megabytes:.0f}"
@@ -84,7 +71,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, memory)}
-    print(harness.machine())
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    harness.run(speed, memory)

@@ -1,11 +1,13 @@
-"""The drop-ins and the writer, beside what they replace. Our checksums are always on."""
+"""The drop-ins and the writer, beside what they replace. Our checksums are always on.
+
+python benchmarks/dropins.py [reading] [writing]
+"""
 
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from multiprocessing import get_context
-from pathlib import Path
 
 import harness
 import workloads
@@ -14,116 +16,110 @@ import recordfeed as rf
 import recordfeed.compat.tensorflow as compat
 from recordfeed.compat.torch_xla import TfRecordReader
 
-EXAMPLES = 5_000
-LISTS = {"int": "int64_list", "float": "float_list", "bytes": "bytes_list"}
+SCHEMA = workloads.SCHEMAS["tabular"]
+SECONDS = harness.SECONDS / 2
+TITLE = "Records a second, on the tabular workload"
+HEADER = "Job", "Compared with", "recordfeed", "The other", "Ratio"
 
 
-def row_of(job, peer, rates, target):
-    ours, theirs = rates.values()
-    texts = map(harness.rate_text, (ours, theirs))
-    return job, peer, *texts, f"{ours / theirs:.1f}x", f"{target}x" if target else ""
+def compare(jobs, peer, theirs):
+    """A row for each of our streams."""
+    *own, other = harness.steady(jobs | {None: theirs}, seconds=SECONDS).values()
+    return [
+        (job, peer, *map(harness.rate_text, (rate, other)), f"{rate / other:.1f}x")
+        for job, rate in zip(jobs, own, strict=True)
+    ]
 
 
 def counted(items):
-    """In runs, so that the clock is not read for each item."""
-    items = iter(items)
-    return iter(lambda: len(list(islice(items, 100))), 0)
+    """A stream of pass after pass over `items()`, in runs, so that the clock is seldom read."""
 
+    def one_pass():
+        each = iter(items())
+        return iter(lambda: sum(1 for _ in islice(each, 100)), 0)
 
-def compare(job, peer, ours, theirs, target=None):
-    """Each side gives one pass, as counts."""
-    streams = {"ours": harness.endless(ours), "theirs": harness.endless(theirs)}
-    return row_of(job, peer, harness.steady(streams, seconds=harness.SECONDS / 3), target)
+    return harness.endless(one_pass)
 
 
 def read_examples(path):
     import tfrecord
 
     return compare(
-        "`read_example`",
+        {"`read_example`": counted(lambda: iter(TfRecordReader(path).read_example, None))},
         "`tfrecord` (no checksums)",
-        lambda: counted(iter(TfRecordReader(path).read_example, None)),
-        lambda: counted(tfrecord.tfrecord_loader(path, None)),
-        target=5,
+        counted(lambda: tfrecord.tfrecord_loader(path, None)),
     )
 
 
-def reading():
+def parser(module, payloads):
+    kinds = {"int": module.int64, "float": module.float32}
+    spec = {name: module.io.FixedLenFeature([], kinds[kind]) for name, (kind, _) in SCHEMA.items()}
+    return harness.endless(lambda: [len(module.io.parse_example(payloads, spec)["label"])])
+
+
+def reading_rows():
     import tensorflow as tf
 
     path = workloads.path("tabular")
     # The `tfrecord` package cannot share a process with TensorFlow.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        yield pool.submit(read_examples, path).result()
-    for job, records, target in (
-        ("`records()`", lambda: rf.open(path).records(), 4),
-        ("`tf_record_iterator`", lambda: compat.tf_record_iterator(path), None),
-    ):
-        yield compare(
-            job,
-            "`tf_record_iterator`",
-            lambda records=records: counted(records()),
-            lambda: counted(tf.compat.v1.io.tf_record_iterator(path)),
-            target,
-        )
+        yield from pool.submit(read_examples, path).result()
+    iterators = {
+        "`records()`": counted(rf.open(path).records),
+        "`tf_record_iterator`": counted(partial(compat.tf_record_iterator, path)),
+    }
+    theirs = counted(partial(tf.compat.v1.io.tf_record_iterator, path))
+    yield from compare(iterators, "`tf_record_iterator`", theirs)
+    payloads = list(islice(rf.open(path).records(), 1024))
+    ours, theirs = parser(compat, payloads), parser(tf, payloads)
+    yield from compare({"`parse_example`": ours}, "`tf.io.parse_example`", theirs)
 
 
-def parsing():
-    import tensorflow as tf
-
-    payloads = list(islice(rf.open(workloads.path("tabular")).records(), 1024))
-
-    def parse_with(module):
-        kinds = {"int": module.int64, "float": module.float32}
-        features = {
-            name: module.io.FixedLenFeature([], kinds[kind])
-            for name, (kind, _) in workloads.SCHEMAS["tabular"].items()
-        }
-        return lambda: [len(module.io.parse_example(payloads, features)["label"])]
-
-    yield compare("`parse_example`", "`tf.io.parse_example`", parse_with(compat), parse_with(tf))
+def write_tables(table, path):
+    with rf.Writer(path) as writer:
+        while True:
+            writer.write(table)
+            yield len(table)
 
 
-def write_examples(rows, path, options):
+def write_dicts(rows, path):
+    with rf.Writer(path) as writer:
+        yield from counted(lambda: map(writer.write, cycle(rows)))()
+
+
+def write_examples(rows, path):
     """TensorFlow's quickest way: fill each Example in place, from rows that are Python already."""
     import tensorflow as tf
 
-    lists = {name: LISTS[kind] for name, (kind, _) in workloads.SCHEMAS["tabular"].items()}
-    with tf.io.TFRecordWriter(str(path), options) as writer:
-        for row in rows:
-            example = tf.train.Example()
-            features = example.features.feature
-            for name, value in row.items():
-                getattr(features[name], lists[name]).value.append(value)
-            writer.write(example.SerializeToString())
-    return len(rows)
+    lists = {name: workloads.LISTS[kind] for name, (kind, _) in SCHEMA.items()}
+
+    def write(row):
+        example = tf.train.Example()
+        features = example.features.feature
+        for name, value in row.items():
+            getattr(features[name], lists[name]).value.append(value)
+        writer.write(example.SerializeToString())
+
+    with tf.io.TFRecordWriter(path) as writer:
+        yield from counted(lambda: map(write, cycle(rows)))()
 
 
-def writing(folder):
-    table = rf.open(workloads.path("tabular"), schema=workloads.arrow_schema("tabular")).to_arrow()
-    rows = table[:EXAMPLES].to_pylist()
-    for job, data, name, options, target in (
-        ("Write a table", table, "ours.tfrecord", "", 10),
-        ("Write a table, gzip", table, "ours.tfrecord.gz", "GZIP", None),
-        ("Write dicts", rows, "ours.tfrecord", "", None),
-    ):
+def reading():
+    harness.table(TITLE, HEADER, reading_rows())
+
+
+def writing():
+    dataset = rf.open(workloads.path("tabular"), schema=workloads.arrow_schema("tabular"))
+    table = dataset[:50_000].to_arrow()
+    rows = table[:5_000].to_pylist()
+    with tempfile.TemporaryDirectory() as folder:
         jobs = {
-            "ours": lambda data=data, name=name: rf.write(data, folder / name).count,
-            "theirs": partial(write_examples, rows, folder / "theirs", options),
+            "Write a table": partial(write_tables, table, f"{folder}/tables.tfrecord"),
+            "Write dicts": partial(write_dicts, rows, f"{folder}/dicts.tfrecord"),
         }
-        yield row_of(job, "Examples and `TFRecordWriter`", harness.rates(jobs), target)
-
-
-def main():
-    print(harness.machine())
-    with tempfile.TemporaryDirectory() as name:
-        jobs = (reading(), parsing(), writing(Path(name)))
-        harness.table(
-            "Records a second, on the tabular workload",
-            ["Job", "Peer", "recordfeed", "Peer's rate", "Ratio", "Target"],
-            (row for job in jobs for row in job),
-        )
+        theirs = partial(write_examples, rows, f"{folder}/examples.tfrecord")
+        harness.table(TITLE, HEADER, compare(jobs, "Examples and `TFRecordWriter`", theirs))
 
 
 if __name__ == "__main__":
-    main()
+    harness.run(reading, writing)

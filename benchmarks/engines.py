@@ -1,12 +1,15 @@
 """Ray against its own reader, Spark on one and two cores, and planning over 100,000 files.
 
-python benchmarks/engines.py [ray] [spark] [planning]
+The engines run whole jobs, so each job's start is timed too, but not the engine's.
+
+    python benchmarks/engines.py [planning] [spark] [ray]
 """
 
 import os
+import runpy
 import statistics
-import sys
 import tempfile
+from functools import wraps
 from pathlib import Path
 
 import apart
@@ -22,16 +25,27 @@ FILES, FILE_BYTES, RANKS = 100_000, 10**9, 1024
 
 def engines():
     """The tests' way to start each engine on loopback. This script has that module's name."""
-    import runpy
-
     return runpy.run_path(str(harness.ROOT / "tests/engines.py"))
 
 
-def on_ray(folder):
+def in_scratch(part):
+    """Gives a part a temporary folder, which also holds its indexes."""
+
+    @wraps(part)
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["RECORDFEED_CACHE"] = f"{folder}/cache"
+            part(folder)
+
+    return run
+
+
+@in_scratch
+def ray(folder):
     path, total = workloads.path("tabular"), workloads.SIZES["tabular"][0]
     rf.write(rf.open(path)[:PEER_RECORDS], f"{folder}/peer/part@2.tfrecord")  # one for each core
     with engines()["local_ray"](folder):
-        import ray
+        from ray.data import read_tfrecords
 
         from recordfeed.integrations.ray import read
 
@@ -40,7 +54,7 @@ def on_ray(folder):
             return sum(len(batch) for batch in batches if batch.num_columns == 40)
 
         def theirs():
-            return drain(ray.data.read_tfrecords(f"{folder}/peer", override_num_blocks=2))
+            return drain(read_tfrecords(f"{folder}/peer", override_num_blocks=2))
 
         # The first round starts the workers and imports TensorFlow there.
         assert (theirs(), drain(read(path))) == (PEER_RECORDS, total)
@@ -50,14 +64,15 @@ def on_ray(folder):
     harness.table("Ray, tabular, records a second", header, [row])
 
 
-def on_spark(folder):
+@in_scratch
+def spark(folder):
     """Each side has a process of its own, held to that many cores, the JVM's own threads too."""
     source, path = Path(workloads.path("tabular")), Path(folder, "large.tfrecord")
     with path.open("wb") as file:
         for _ in range(4):
             file.write(source.read_bytes())
     total = len(rf.open(path))
-    commands = {cores: [sys.executable, __file__, "_spark", path, cores] for cores in (1, 2)}
+    commands = {cores: apart.command(__file__, path, cores) for cores in (1, 2)}
     with apart.started(commands) as sides:
         jobs = {cores: lambda side=side: next(side()) for cores, side in sides.items()}
         rates = list(harness.rates(jobs, total).values())
@@ -70,9 +85,9 @@ def serve_spark(path, cores):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
     from recordfeed.integrations.spark import register
 
-    spark = engines()["start_spark"](f"local[{cores}]")
-    register(spark)
-    df = spark.read.load(path, "tfrecord")
+    session = engines()["start_spark"](f"local[{cores}]")
+    register(session)
+    df = session.read.load(path, "tfrecord")
 
     def jobs():
         yield (total := df.count())  # this also warms the JVM up
@@ -132,7 +147,8 @@ assert len(order.lane(500).window_at(0).records) > 0
 """
 
 
-def on_planning(folder):
+@in_scratch
+def planning(folder):
     make_files(folder)
     code = PLAN.format(folder=folder, ranks=RANKS, files=FILES)
     rounds = [harness.peak_memory(code) for _ in range(harness.ROUNDS)]
@@ -141,16 +157,5 @@ def on_planning(folder):
     harness.table(title, ["Seconds", "Peak MB"], [[f"{seconds:.1f}", f"{megabytes:.0f}"]])
 
 
-FIGURES = {"planning": on_planning, "spark": on_spark, "ray": on_ray}
-
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["_spark"]:
-        serve_spark(*sys.argv[2:])
-        sys.exit()
-    if unknown := set(sys.argv[1:]) - set(FIGURES):
-        sys.exit(f"There is no figure {min(unknown)!r}. Choose from {', '.join(FIGURES)}.")
-    print(harness.machine())
-    for name in sys.argv[1:] or FIGURES:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["RECORDFEED_CACHE"] = f"{scratch}/cache"
-            FIGURES[name](scratch)
+    harness.run(planning, spark, ray, serve=serve_spark)

@@ -5,22 +5,17 @@ python benchmarks/feed.py [speed] [start] [memory] [ranks]
 
 import os
 import statistics
-import sys
-import tempfile
 import time
 import warnings
-from pathlib import Path
+from contextlib import contextmanager
 
 import harness
 import workloads
+from harness import sizes
 
 import recordfeed as rf
 
 NAMES = ["tabular", "text", "tokens", "images"]
-
-
-def sizes(batches):
-    return (len(next(iter(batch.values()))) for batch in batches)
 
 
 def ours(name, gzip, shuffle=True, **options):
@@ -81,26 +76,24 @@ def start():
     )
 
 
-def three_gigabytes(name, folder):
-    """Links to one file: the feed sees distinct shards, and the disk holds no more."""
+@contextmanager
+def three_gigabytes(name):
     source = workloads.path(name)
-    for number in range(-(-3 * 10**9 // os.path.getsize(source))):
-        os.symlink(source, Path(folder, f"{number}.tfrecord"))
-    return sum(path.stat().st_size for path in Path(folder).iterdir())
+    with workloads.linked([source], -(-3 * 10**9 // os.path.getsize(source))) as folder:
+        yield workloads.files(folder)
 
 
 def memory():
     def row(name):
-        with tempfile.TemporaryDirectory() as folder:
-            size = three_gigabytes(name, folder)
-            len(rf.open(folder))
+        with three_gigabytes(name) as paths:
+            len(rf.open(paths))  # makes the index
             _, megabytes = harness.peak_memory(
                 "import recordfeed as rf\n"
-                f"feed = rf.open({folder!r}).feed({workloads.batch_size(name)}, shuffle=True,"
+                f"feed = rf.open({paths!r}).feed({workloads.batch_size(name)}, shuffle=True,"
                 " window_bytes=128 << 20)\n"
                 "for batch in feed.repeat(3): pass"
             )
-        return name, f"{size / 1e9:.1f}", f"{megabytes:.0f}"
+            return name, f"{sum(map(os.path.getsize, paths)) / 1e9:.1f}", f"{megabytes:.0f}"
 
     harness.table(
         "Three shuffled epochs with a 128 MiB window",
@@ -109,20 +102,16 @@ def memory():
     )
 
 
-def bytes_read():
-    return int(Path("/proc/self/io").read_text().split()[1])
-
-
 def ranks():
     def row(name):
-        with tempfile.TemporaryDirectory() as folder:
-            share = three_gigabytes(name, folder) / 8
-            dataset, ratios = rf.open(folder), []
+        with three_gigabytes(name) as paths:
+            share = sum(map(os.path.getsize, paths)) / 8
+            dataset, ratios = rf.open(paths), []
             for rank in range(8):
                 feed = dataset.feed(256, shuffle=True, rank=rank, world_size=8)
-                before = bytes_read()
+                before = harness.bytes_read()
                 sum(sizes(feed))
-                ratios.append((bytes_read() - before) / share)
+                ratios.append((harness.bytes_read() - before) / share)
         return name, f"{min(ratios):.3f}", f"{max(ratios):.3f}"
 
     harness.table(
@@ -133,7 +122,4 @@ def ranks():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, start, memory, ranks)}
-    print(harness.machine())
-    for chosen in sys.argv[1:] or parts:
-        parts[chosen]()
+    harness.run(speed, start, memory, ranks)

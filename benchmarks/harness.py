@@ -11,12 +11,13 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 ROOT = Path(__file__).resolve().parents[1]
+CORES = len(os.sched_getaffinity(0))
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 SECONDS = float(os.environ.get("BENCH_SECONDS", 1.5))
 
@@ -61,6 +62,10 @@ def endless(one_pass: Callable[[], Iterable[int]]) -> Stream:
     return lambda: (count for _ in itertools.count() for count in one_pass())
 
 
+def sizes(batches: Iterable[Mapping[str, Sized]]) -> Iterator[int]:
+    return (len(next(iter(batch.values()))) for batch in batches)
+
+
 def gil_share(start: Stream, seconds: float = 2 * SECONDS) -> float:
     """The share of a stream's CPU time in which the running thread holds the GIL.
 
@@ -102,12 +107,17 @@ def rates(
     return {name: statistics.median(values) for name, values in found.items()}
 
 
-def peak_memory(code: str, python: str = sys.executable) -> tuple[float, float]:
+def peak_memory(code: str) -> tuple[float, float]:
     """Run `code` in a fresh process. Returns its seconds, and its peak resident megabytes."""
     report = "\nprint(*[l.split()[1] for l in open('/proc/self/status') if 'VmHWM' in l])"
     start = time.perf_counter()
-    output = subprocess.check_output([python, "-c", code + report], cwd=ROOT / "benchmarks")
+    output = subprocess.check_output([sys.executable, "-c", code + report], cwd=ROOT / "benchmarks")
     return time.perf_counter() - start, int(output.split()[-1]) * 1024 / 1e6
+
+
+def bytes_read() -> int:
+    """By this process so far, from the page cache too."""
+    return int(Path("/proc/self/io").read_text().split()[1])
 
 
 def rate_text(rate: float) -> str:
@@ -126,5 +136,16 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
 def machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     model = next((line.split(": ")[1] for line in lines if "model name" in line), "")
-    cores = len(os.sched_getaffinity(0))
-    return f"{cores} cores of {model or platform.machine()}, Python {platform.python_version()}"
+    return f"{CORES} cores of {model or platform.machine()}, Python {platform.python_version()}"
+
+
+def run(*parts: Callable[[], None], serve: Callable[..., None] | None = None) -> None:
+    """Run the parts that the command line names, or all. `serve` answers an `apart.command`."""
+    named, chosen = {part.__name__: part for part in parts}, sys.argv[1:]
+    if serve and chosen[:1] == ["--serve"]:
+        return serve(*chosen[1:])
+    if unknown := set(chosen) - set(named):
+        sys.exit(f"There is no part {min(unknown)!r}. Choose from {', '.join(named)}.")
+    print(machine(), flush=True)
+    for name in chosen or named:
+        named[name]()

@@ -4,25 +4,27 @@ The files model ImageNet's training set. Every contender draws torchvision's box
 part, and gives endless batches of 64 with their labels. Each runs in a process of its own,
 over endless epochs. Ours has shuffle=True unless it says otherwise; the others, a buffer of 1,000.
 DALI runs on the CPU, from the environment .venv-dali.
+
+    python benchmarks/images.py [speed] [costs]
 """
 
 import io
-import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from importlib.metadata import distribution
+from itertools import starmap
 from pathlib import Path
 
 import apart
 import harness
 import numpy as np
+import workloads
+from harness import CORES
 
 PHOTOS, COPIES, SHARDS, SIDE, BATCH, BUFFER = 1_000, 4, 8, 224, 64, 1_000
 IMAGE, LABEL = "image/encoded", "image/class/label"
-CORES, ROUNDS = len(os.sched_getaffinity(0)), min(harness.ROUNDS, 3)
-DALI = os.environ.get("BENCH_DALI", harness.ROOT / ".venv-dali/bin/python")
+DALI = harness.ROOT / ".venv-dali/bin/python"
 
 
 def jpegs():
@@ -65,19 +67,27 @@ def write(images: list[bytes], folder: Path) -> None:
         path.with_suffix(".idx").write_text("".join(f"{at} {size}\n" for at, size in lines))
 
 
-def shrink(original: Path, folder: Path) -> None:
+def original() -> Path:
+    return workloads.folder("imagenet", lambda folder: write(list(jpegs()), folder))
+
+
+def shrink(folder: Path) -> None:
     import recordfeed as rf
 
     with tempfile.TemporaryDirectory() as scratch:
         large, small = f"{scratch}/large.tfrecord", f"{scratch}/small.tfrecord"
-        rf.write(list({row[LABEL]: row for row in rf.open(files(original))}.values()), large)
+        rf.write(list({row[LABEL]: row for row in rf.open(files(original()))}.values()), large)
         command = "-m", "recordfeed", "convert", large, small, "--image-side", "256"
         subprocess.run([sys.executable, *command], check=True, stdout=subprocess.DEVNULL)
         write([row[IMAGE] for row in rf.open(small)], folder)
 
 
-def files(folder, suffix="tfrecord"):
-    return sorted(map(str, Path(folder).glob(f"*.{suffix}")))
+def shrunk() -> Path:
+    return workloads.folder("imagenet-256", shrink)
+
+
+def files(folder):
+    return workloads.files(folder, ".tfrecord")
 
 
 def ours(folder, as_floats=False, shuffle=True, **options):
@@ -127,7 +137,7 @@ def dali(folder, antialias):
     def graph():
         row = fn.readers.tfrecord(
             path=files(folder),
-            index_path=files(folder, "idx"),
+            index_path=workloads.files(folder, ".idx"),
             features={
                 IMAGE: tfrecord.FixedLenFeature((), tfrecord.string, ""),
                 LABEL: tfrecord.FixedLenFeature([1], tfrecord.int64, -1),
@@ -148,22 +158,20 @@ def dali(folder, antialias):
         yield np.asarray(images.as_tensor()), labels.as_array()
 
 
-GLOBAL, SHRUNK = 'recordfeed, shuffle="global"', "recordfeed, after --image-side 256"
-LEADERS = {"recordfeed": "Lead", GLOBAL: 'With "global"', SHRUNK: "After shrinking"}
 CONTENDERS = {
-    "recordfeed": (ours, "original", {}),
-    GLOBAL: (ours, "original", {"shuffle": "global"}),
-    "recordfeed, as normalised float32 CHW": (ours, "original", {"as_floats": True}),
-    SHRUNK: (ours, "shrunk", {}),
-    "tf.data, not antialiased": (tf_data, "original", {"antialias": False}),
-    "tf.data": (tf_data, "original", {"antialias": True}),
-    "DALI, not antialiased": (dali, "original", {"antialias": False}),
-    "DALI": (dali, "original", {"antialias": True}),
+    "recordfeed": (ours, original, {}),
+    "recordfeed, as normalised float32": (ours, original, {"as_floats": True}),
+    'recordfeed, `shuffle="global"`': (ours, original, {"shuffle": "global"}),
+    "recordfeed, after `convert --image-side 256`": (ours, shrunk, {}),
+    "tf.data": (tf_data, original, {"antialias": True}),
+    "tf.data, not antialiased": (tf_data, original, {"antialias": False}),
+    "DALI on the CPU": (dali, original, {"antialias": True}),
+    "DALI on the CPU, not antialiased": (dali, original, {"antialias": False}),
 }
 SHUFFLES = {
-    "shuffle=True": {},
-    "shuffle=True, in windows of 128 MiB": {"window_bytes": 128 << 20},
-    'shuffle="global"': {"shuffle": "global"},
+    "`shuffle=True`": {},
+    "`shuffle=True, window_bytes=128 << 20`": {"window_bytes": 128 << 20},
+    '`shuffle="global"`': {"shuffle": "global"},
 }
 
 
@@ -178,51 +186,43 @@ def serve(name: str, folder: str) -> None:
     apart.serve(counts(reader(folder, **options)))
 
 
-def speeds(folders: dict[str, Path]):
+def speed_rows():
     commands = {
-        name: [DALI if reader is dali else sys.executable, __file__, name, folders[data]]
+        name: apart.command(
+            __file__, name, data(), python=DALI if reader is dali else sys.executable
+        )
         for name, (reader, data, _) in CONTENDERS.items()
     }
     with apart.started(commands) as contenders:
-        rates = harness.steady(contenders, seconds=2 * harness.SECONDS, rounds=ROUNDS)
+        rates = harness.steady(contenders, seconds=1.5 * harness.SECONDS)
         for name, rate in rates.items():
-            own = contenders[name]
-            costs = (f"{each:,.0f}" for each in (rate, own.per_cpu_second, own.peak_megabytes))
-            yield name, *costs, *(f"{rates[leader] / rate:.2f}x" for leader in LEADERS)
+            lead = "" if name.startswith("recordfeed") else f"{rates['recordfeed'] / rate:.1f}x"
+            yield name, f"{rate:,.0f}", lead, f"{contenders[name].peak_megabytes:,.0f}"
 
 
-def peak(folder: Path, copies: int, options: dict) -> str:
-    """Over two epochs of one copy, which is more than three of the default windows."""
-    with tempfile.TemporaryDirectory() as many:
-        for number, path in enumerate(files(folder) * copies):
-            os.symlink(path, f"{many}/{number}.tfrecord")
-        steps, batches = 2 * PHOTOS * COPIES // BATCH, f"images.ours({many!r}, **{options!r})"
-        code = f"import images\nfor _ in zip(range({steps}), {batches}): pass"
-        return f"{harness.peak_memory(code)[1]:.0f} MB"
-
-
-def costs(folder: Path):
-    for name, options in SHUFFLES.items():
-        share = harness.gil_share(lambda options=options: counts(ours(folder, **options)))
-        yield name, f"{share:.1%}", peak(folder, 1, options), peak(folder, 10, options)
-
-
-def main() -> None:
-    import workloads
-
+def speed() -> None:
     from recordfeed import _native
 
-    print(f"{harness.machine()}, {_native.jpeg_library() or 'with no cropped decode'}")
-    original = workloads.folder("imagenet", lambda folder: write(list(jpegs()), folder))
-    folders = {
-        "original": original,
-        "shrunk": workloads.folder("imagenet-256", partial(shrink, original)),
-    }
-    header = "Reader", "A second", "A CPU second", "Peak MB", *LEADERS.values()
-    harness.table("Images, antialiased unless it says otherwise", header, speeds(folders))
-    header = "Order", "Time with the GIL held", "Peak memory", "On ten times the data"
-    harness.table("What recordfeed's shuffles cost", header, costs(original))
+    header = "Reader", "Images a second", "recordfeed's lead", "Peak MB"
+    harness.table(f"With {_native.jpeg_library() or 'no cropped decode'}", header, speed_rows())
+
+
+def peak(copies: int, options: dict) -> str:
+    """Over two epochs of one copy, which is more than three of the default windows."""
+    with workloads.linked(files(original()), copies) as many:
+        steps, batches = 2 * PHOTOS * COPIES // BATCH, f"images.ours({many!r}, **{options!r})"
+        code = f"import images\nfor _ in zip(range({steps}), {batches}): pass"
+        return f"{harness.peak_memory(code)[1]:.0f}"
+
+
+def costs() -> None:
+    def row(name, options):
+        share = harness.gil_share(lambda: counts(ours(original(), **options)))
+        return name, f"{share:.1%}", peak(1, options), peak(10, options)
+
+    header = "Shuffle", "GIL held", "Peak MB", "On ten times the data"
+    harness.table("What recordfeed's shuffles cost", header, starmap(row, SHUFFLES.items()))
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:]) if sys.argv[1:] else main()
+    harness.run(speed, costs, serve=serve)

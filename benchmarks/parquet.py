@@ -1,6 +1,8 @@
 """`batches()` against pyarrow's own scanner, both verifying page checksums.
 
 Both keep footers from one epoch to the next, so the last row opens the files anew for each.
+
+    python benchmarks/parquet.py [scan] [feed]
 """
 
 from functools import partial
@@ -38,7 +40,7 @@ CASES = {
     "tabular, tiny files": (tabular, 1000, 200, 1000, 8192),
     "images": (images, 1000, 4, 150, 64),
 }
-SECONDS = harness.SECONDS / 4
+SECONDS = harness.SECONDS / 2
 
 
 def folder_of(name):
@@ -74,35 +76,35 @@ def epochs(opener, folder, batch_size, reopen):
 def measure(name, reopen=False):
     _, rows, files, _, batch_size = CASES[name]
     streams = {f: partial(epochs, f, folder_of(name), batch_size, reopen) for f in (ours, scanner)}
-    own, peer = harness.steady(streams, rows * files, SECONDS * (1 + 2 * reopen)).values()
-    share = harness.gil_share(streams[ours], 3 * SECONDS)
+    own, peer = harness.steady(streams, rows * files, SECONDS).values()
+    share = harness.gil_share(streams[ours], 2 * SECONDS)
     label = f"{name}, opened for each epoch" if reopen else name
     return label, *map(harness.rate_text, (own, peer)), f"{own / peer:.2f}", f"{share:.0%}"
 
 
-def feeds():
-    dataset = rf.open(folder_of("tabular"))
-    numbers = dataset.select(name for name in dataset.schema.names if "text" not in name)
-    cases = {
-        "tabular, the numbers": (numbers, 1024),
-        "tabular, with `str` objects": (dataset, 1024),
-    }
-    cases["tabular, the numbers, batches of 8,192"] = numbers, 8192
-
-    def stream(data, size):
-        return (len(batch["int_0"]) for batch in data.feed(size, shuffle=True).repeat())
-
-    streams = {name: partial(stream, *case) for name, case in cases.items()}
-    for name, rate in harness.steady(streams, seconds=3 * SECONDS).items():
-        yield name, harness.rate_text(rate), f"{harness.gil_share(streams[name], 4 * SECONDS):.0%}"
-
-
-def scans():
+def scan_rows():
     yield from map(measure, CASES)
     yield measure("tabular, tiny files", reopen=True)
 
 
+def scan():
+    header = ["Data", "recordfeed", "pyarrow", "Ratio", "GIL held"]
+    harness.table("Rows a second", header, scan_rows())
+
+
+def feed():
+    def stream(dataset):
+        return lambda: harness.sizes(dataset.feed(1024, shuffle=True).repeat())
+
+    whole = rf.open(folder_of("tabular"))
+    numbers = whole.select(name for name in whole.schema.names if "text" not in name)
+    streams = {"the numbers": stream(numbers), "with `str` objects": stream(whole)}
+    rows = (
+        (name, harness.rate_text(rate), f"{harness.gil_share(streams[name]):.0%}")
+        for name, rate in harness.steady(streams).items()
+    )
+    harness.table("A shuffled feed of tabular", ["Columns", "Rows a second", "GIL held"], rows)
+
+
 if __name__ == "__main__":
-    title = f"Parquet, rows a second ({harness.machine()})"
-    harness.table(title, ["Data", "recordfeed", "pyarrow", "Ratio", "Under the GIL"], scans())
-    harness.table("A shuffled feed", ["Data", "Rows a second", "Under the GIL"], feeds())
+    harness.run(scan, feed)

@@ -2,8 +2,6 @@
 
 Each side runs the same program in its own environment, over endless epochs with every field
 decoded. The original uses whichever of its pools is fastest in a trial.
-
-    python benchmarks/petastorm_reader.py [STORE]
 """
 
 import importlib
@@ -19,14 +17,12 @@ from petastorm_stores import BENCH_ROWS
 
 ORIGINAL = harness.ROOT / ".venv-petastorm" / "bin" / "python"
 OURS = "recordfeed.compat.petastorm"
-CORES = len(os.sched_getaffinity(0))
-POOLS = [("thread", CORES), ("dummy", 1), ("process", CORES)]
+POOLS = [("thread", harness.CORES), ("dummy", 1), ("process", harness.CORES)]
 USES = {
     "rows": "make_reader",
     "tensors": "make_petastorm_dataset, row by row",
     "batches": "make_petastorm_dataset(...).batch(256)",
 }
-TARGETS = {"rows": 5, "tensors": 3, "batches": 3}
 SECONDS = harness.SECONDS * 2 / 3
 
 
@@ -43,14 +39,16 @@ def serve(package, url, use, pool, workers):
 
 def compare(url, use):
     os.environ["PYTHONWARNINGS"] = "ignore"  # the original warns for each row group
-    commands = {p: [ORIGINAL, __file__, "--serve", "petastorm", url, use, *p] for p in POOLS}
-    commands[OURS] = [sys.executable, __file__, "--serve", OURS, url, use, "thread", 10]
+    commands = {
+        p: apart.command(__file__, "petastorm", url, use, *p, python=ORIGINAL) for p in POOLS
+    }
+    commands[OURS] = apart.command(__file__, OURS, url, use, "thread", 10)
     with apart.started(commands) as contenders:
         trial = harness.steady({pool: contenders[pool] for pool in POOLS}, 0, SECONDS, rounds=1)
         best = max(trial, key=trial.get)
         theirs, ours = harness.steady({n: contenders[n] for n in (best, OURS)}, 0, SECONDS).values()
     rates = f"{harness.rate_text(theirs)} ({best[0]}, {best[1]})", harness.rate_text(ours)
-    return USES[use], *rates, f"{ours / theirs:.1f}x", f"{TARGETS[use]}x"
+    return USES[use], *rates, f"{ours / theirs:.1f}x"
 
 
 def write_store(folder):
@@ -58,17 +56,14 @@ def write_store(folder):
     subprocess.run([ORIGINAL, script, folder, "bench"], check=True, stdout=sys.stderr)
 
 
-def main(store=None):
-    store = store or workloads.folder("petastorm", write_store) / "bench"
+def speed():
+    store = workloads.folder("petastorm", write_store) / "bench"
     harness.table(
-        f"Petastorm store of {BENCH_ROWS:,} rows, in rows a second ({harness.machine()})",
-        ["Use", "Petastorm (best pool, workers)", "recordfeed", "Ratio", "Target"],
-        (compare(f"file://{Path(store).absolute()}", use) for use in USES),
+        f"Rows a second, from a store of {BENCH_ROWS:,}",
+        ["Use", "Petastorm (best pool, workers)", "recordfeed", "Ratio"],
+        (compare(f"file://{store.absolute()}", use) for use in USES),
     )
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--serve"]:
-        serve(*sys.argv[2:])
-    else:
-        main(*sys.argv[1:])
+    harness.run(speed, serve=serve)

@@ -17,7 +17,7 @@ from stores import WebServer
 ROWS, COLUMNS = 400_000, 40
 LAYOUTS = (1, 4, 64)
 # Each file is named this many times, so that one iterator lasts for a whole turn.
-PASSES = 4
+PASSES = 16
 
 
 def serve(path, pipe):
@@ -53,7 +53,7 @@ def measure(table, shards):
     return layout, harness.rate_text(near), harness.rate_text(far), f"{far / near:.0%}"
 
 
-def main():
+def speed():
     values = np.random.default_rng(0).integers(0, 1 << 20, (COLUMNS, ROWS))
     table = pa.table({f"feature_{i}": column for i, column in enumerate(values)})
     header = ("files", "records/s", "with 50 ms", "kept")
@@ -61,4 +61,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    harness.run(speed)

@@ -2,15 +2,15 @@
 
 TFDS is used in two ways: as its guides show, which shuffles decoded frames, and tuned as the
 large robot-learning code bases do it, which decodes after the shuffle. Each contender runs in a
-process of its own, over endless epochs. Name "jpeg" or "png" to run only that.
+process of its own, over endless epochs.
 
-The JPEG frames are also cropped and resized, with one random box for each window. Ours are
+The frames are also cropped and resized, with one random box for each window. Ours are
 antialiased, and TensorFlow's are not.
+
+    python benchmarks/rlds.py [cropped] [whole]
 """
 
 import json
-import sys
-from functools import partial
 from pathlib import Path
 
 import apart
@@ -19,22 +19,22 @@ import numpy as np
 import workloads
 
 BYTES = 1_100_000_000
-SHARDS, STEPS, SIDE = 16, 40, {"jpeg": 256, "png": 128}
+SHARDS, STEPS, SIDE = 16, 40, 256
 LENGTH, BATCH, BUFFER = 2, 64, 10_000
 CROPPED, SCALE, RATIO = (224, 224), (0.8, 1.0), (0.9, 1.1)
 
 
-def generate(folder: Path, codec: str) -> None:
-    """Episodes like those of Bridge: a camera frame, a state, an action and an instruction."""
+def generate(folder: Path) -> None:
+    """Episodes like those of Bridge: a JPEG frame, a state, an action and an instruction."""
     import imagecodecs
 
     import recordfeed as rf
 
-    rng, side = np.random.default_rng(0), SIDE[codec]
-    encode = imagecodecs.png_encode if codec == "png" else lambda a: imagecodecs.jpeg8_encode(a, 95)
-    y, x = np.mgrid[:side, :side, :1][:2] / side
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:SIDE, :SIDE, :1][:2] / SIDE
     scenes = (np.sin(rng.uniform(2, 30, 3) * x + rng.uniform(2, 30, 3) * y) for _ in range(1000))
-    frames = [encode((128 + 90 * s + rng.normal(0, 2, s.shape)).astype(np.uint8)) for s in scenes]
+    pixels = ((128 + 90 * s + rng.normal(0, 2, s.shape)).astype(np.uint8) for s in scenes)
+    frames = [imagecodecs.jpeg8_encode(each, 95) for each in pixels]
     episodes = BYTES // (SHARDS * STEPS * sum(map(len, frames)) // len(frames)) + 1
     for shard in range(SHARDS):
         with rf.Writer(folder / f"robot-train.tfrecord-{shard:05}-of-{SHARDS:05}") as writer:
@@ -49,14 +49,14 @@ def generate(folder: Path, codec: str) -> None:
                     "is_last": np.arange(STEPS) == STEPS - 1,
                 }
                 writer.write({f"steps/{name}": values for name, values in step.items()})
-    describe(folder, codec, episodes)
+    describe(folder, episodes)
 
 
-def describe(folder: Path, codec: str, episodes: int) -> None:
+def describe(folder: Path, episodes: int) -> None:
     tfds = import_tfds()
-    f, side = tfds.features, SIDE[codec]
+    f = tfds.features
     vector = f.Tensor(shape=(7,), dtype=np.float32)
-    observation = {"image": f.Image(shape=(side, side, 3), encoding_format=codec), "state": vector}
+    observation = {"image": f.Image(shape=(SIDE, SIDE, 3), encoding_format="jpeg"), "state": vector}
     step = {
         "observation": observation,
         "action": vector,
@@ -89,7 +89,7 @@ def ours_cropped(folder: str):
 
     image = rf.Image(size=CROPPED, channels=3, crop=rf.RandomCrop(scale=SCALE, ratio=RATIO))
     episodes = rf.open(folder, decode={"steps/observation/image": image})
-    return episodes.steps(LENGTH).feed(BATCH, shuffle=True)
+    return episodes.steps(LENGTH).feed(BATCH, shuffle=True).repeat()
 
 
 def plain(folder: str):
@@ -125,7 +125,7 @@ def tuned_cropped(folder: str):
 
     def crop(images):
         area, ratio = tf.random.uniform([], *SCALE), tf.exp(tf.random.uniform([], *np.log(RATIO)))
-        sides = tf.minimum(tf.sqrt([area / ratio, area * ratio]), 1) * SIDE["jpeg"]
+        sides = tf.minimum(tf.sqrt([area / ratio, area * ratio]), 1) * SIDE
         box = tf.image.random_crop(images, tf.concat([[LENGTH], tf.cast(sides, tf.int32), [3]], 0))
         return tf.cast(tf.image.resize(box, CROPPED), tf.uint8)
 
@@ -141,43 +141,38 @@ def cut(steps):
     return tf.data.Dataset.from_tensor_slices(windows)
 
 
-CONTENDERS = {"recordfeed": ours, "TFDS": plain, "TFDS, tuned": tuned}
-CROPPERS = {"recordfeed, cropping": ours_cropped, "TFDS, tuned, cropping": tuned_cropped}
+JOBS = {
+    "Cropped and resized": {"recordfeed": ours_cropped, "TFDS, tuned": tuned_cropped},
+    "Whole frames": {"recordfeed": ours, "TFDS, tuned": tuned, "TFDS": plain},
+}
 
 
-def serve(name: str, folder: str) -> None:
-    batches = iter((CONTENDERS | CROPPERS)[name](folder))
+def serve(job: str, name: str, folder: str) -> None:
+    batches = iter(JOBS[job][name](folder))
     assert next(batches)["observation"]["image"].shape[:2] == (BATCH, LENGTH)
     apart.serve(len(batch["action"]) for batch in batches)
 
 
-def compare(folder: Path, names: list[str]):
-    """The first of `names` is ours."""
-    commands = {name: [sys.executable, __file__, "--serve", name, folder] for name in names}
+def compare(job: str) -> None:
+    folder = workloads.folder("rlds-jpeg", generate)
+    commands = {name: apart.command(__file__, job, name, folder) for name in JOBS[job]}
     with apart.started(commands) as contenders:
         rates = harness.steady(contenders)
-        ours = rates[names[0]], contenders[names[0]].peak_megabytes
-        for name, contender in contenders.items():
-            memory = contender.peak_megabytes
-            texts = map(harness.rate_text, (rates[name], contender.per_cpu_second))
-            ratios = f"{ours[0] / rates[name]:.2f}x", f"{ours[1] / memory:.2f}x"
-            yield name, *texts, round(memory), *ratios
+        peaks = {name: f"{each.peak_megabytes:,.0f}" for name, each in contenders.items()}
+    rows = [
+        (name, harness.rate_text(rate), f"{rates['recordfeed'] / rate:.2f}x", peaks[name])
+        for name, rate in rates.items()
+    ]
+    harness.table(job, ["Reader", "Windows a second", "recordfeed's lead", "Peak MB"], rows)
 
 
-def main(codecs) -> None:
-    print(harness.machine())
-    for codec in codecs:
-        folder = workloads.folder(f"rlds-{codec}", partial(generate, codec=codec))
-        title = f"Windows of {LENGTH} steps, {SIDE[codec]}-pixel {codec}, batches of {BATCH}"
-        header = "Reader", "Windows/s", "Per CPU second", "Peak MB", "Our speed", "Our memory"
-        harness.table(title, header, compare(folder, [*CONTENDERS]))
-        if codec == "jpeg":
-            title = f"The same, cropped and resized to {CROPPED[0]}"
-            harness.table(title, header, compare(folder, [*CROPPERS]))
+def cropped() -> None:
+    compare("Cropped and resized")
+
+
+def whole() -> None:
+    compare("Whole frames")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--serve"]:
-        serve(*sys.argv[2:])
-    else:
-        main(sys.argv[1:] or SIDE)
+    harness.run(cropped, whole, serve=serve)

@@ -1,48 +1,46 @@
-"""`verify` beside merely reading the same bytes, and how soon `recordfeed size` ends."""
+"""`verify` beside merely reading the same bytes, and how soon `recordfeed size` ends.
+
+python benchmarks/verify.py [speed] [start]
+"""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import workloads
-from harness import machine, rates, table
+from harness import CORES, SECONDS, endless, rates, run, steady, table
 
 import recordfeed as rf
 from recordfeed.core.options import ReadOptions
 from recordfeed.tools.verify import verify
 
-COPIES = 4
+COPIES = 2 * CORES
 
 
-def bare_read(paths: list[str]) -> int:
+def bare_read(path: str) -> int:
     buffer, total = bytearray(1 << 20), 0
-    for path in paths:
-        with open(path, "rb", buffering=0) as file:
-            while count := file.readinto(buffer):
-                total += count
+    with open(path, "rb", buffering=0) as file:
+        while count := file.readinto(buffer):
+            total += count
     return total
 
 
-def verified(paths: list[str], records: int, deep: bool) -> int:
-    report = verify(paths, ReadOptions(), deep)
-    assert report.ok and report.records == records
-    return sum(file.size for file in report.files)
+def speed_row(name: str) -> list[str]:
+    """Both sides go over the same files again and again, on every core."""
+    paths = [workloads.path(name)] * COPIES
 
+    def verified() -> Iterator[int]:
+        report = verify(paths, ReadOptions())
+        assert report.ok and report.records == workloads.SIZES[name][0] * COPIES
+        yield sum(file.size for file in report.files)
 
-def verify_row(name: str, files: int) -> list[object]:
-    paths, records = [workloads.path(name)] * files, workloads.SIZES[name][0] * files
-    found = rates(
-        {
-            "read": lambda: bare_read(paths),
-            "verify": lambda: verified(paths, records, deep=False),
-            "deep": lambda: verified(paths, records, deep=True),
-        },
-        expected=Path(paths[0]).stat().st_size * files,
-    )
-    speeds = (f"{rate / 1e9:.2f}" for rate in found.values())
-    return [name, files, *speeds, f"{found['verify'] / found['read']:.0%}"]
+    with ThreadPoolExecutor(CORES) as pool:
+        passes = {"verify": verified, "read": lambda: [sum(pool.map(bare_read, paths))]}
+        own, bare = steady({k: endless(v) for k, v in passes.items()}, seconds=SECONDS / 3).values()
+    return [name, f"{own / 1e9:.1f}", f"{bare / 1e9:.1f}", f"{own / bare:.0%}"]
 
 
 def start_rows() -> Iterator[list[str]]:
@@ -57,23 +55,19 @@ def start_rows() -> Iterator[list[str]]:
             rf.write({"id": list(range(1000))}, path)  # a new file each time, so no index helps
             return ran("-m", "recordfeed", "size", path)
 
-        found = rates(
-            {"recordfeed size": size, "import pyarrow": lambda: ran("-c", "import pyarrow")}
-        )
-    found |= rates({"import tensorflow": lambda: ran("-c", "import tensorflow")}, rounds=1)
+        importing = partial(ran, "-c", "import tensorflow")
+        found = rates({"recordfeed size": size, "import tensorflow": importing})
     return ([name, f"{1 / rate:.2f}"] for name, rate in found.items())
 
 
-def main(parts: list[str]) -> None:
-    print(machine())
-    if "verify" in parts:
-        header = ["workload", "files", "bare read", "verify", "verify --deep", "verify to read"]
-        names = ("tabular", "text", "tokens", "images")
-        rows = (verify_row(name, files) for name in names for files in (1, COPIES))
-        table("GB a second, on plain files in the page cache", header, rows)
-    if "start" in parts:
-        table("A whole process", ["command", "seconds"], start_rows())
+def speed() -> None:
+    rows = map(speed_row, ("tabular", "text", "tokens", "images"))
+    table("GB a second, from the page cache", ["workload", "verify", "only reading", "ratio"], rows)
+
+
+def start() -> None:
+    table("A whole process", ["command", "seconds"], start_rows())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["verify", "start"])
+    run(speed, start)

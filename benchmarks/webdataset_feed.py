@@ -1,25 +1,29 @@
-"""A shuffled, decoded feed from WebDataset shards, against the webdataset library."""
+"""A shuffled, decoded feed from WebDataset shards, against the webdataset library.
+
+The library has a worker process for each core.
+
+    python benchmarks/webdataset_feed.py [speed] [memory]
+"""
 
 import io
 import json
-import os
 import warnings
 from functools import partial
 
+import apart
+import harness
 import numpy as np
 import PIL.Image
-import webdataset
-from harness import endless, machine, peak_memory, rate_text, steady, table
-from workloads import DATA
+import workloads
 
 import recordfeed as rf
 
 SHARDS, SIDE = 8, 224
-# name -> (samples in a shard, batch size, suffix)
+# label -> (content, samples in a shard, batch size, suffix)
 WORKLOADS = {
-    "small": (6_000, 256, "tar"),
-    "small, gzip": (6_000, 256, "tar.gz"),
-    "images": (250, 32, "tar"),
+    "small samples": ("small", 6_000, 256, "tar"),
+    "small samples, gzip": ("small", 6_000, 256, "tar.gz"),
+    "images, resized": ("images", 250, 32, "tar"),
 }
 
 
@@ -35,32 +39,33 @@ def photograph(rng):
     return out.getvalue()
 
 
-def shards(name):
+def shards(label):
     """Written once, by the library's own writer."""
-    count, _, suffix = WORKLOADS[name]
-    folder = DATA / "webdataset"
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{name.split(',')[0]}-{n}.{suffix}" for n in range(SHARDS)]
-    if not paths[-1].exists():
+    content, count, _, suffix = WORKLOADS[label]
+
+    def write(folder):
+        import webdataset
+
         rng = np.random.default_rng(0)
-        if name == "images":
+        if content == "images":
             kinds = [{"jpg": photograph(rng)} for _ in range(50)]
         else:
-            words = [rng.bytes(rng.integers(1, 5)).hex() for _ in range(2_000)]
+            words = np.array([rng.bytes(rng.integers(1, 5)).hex() for _ in range(2_000)])
             texts = (" ".join(rng.choice(words, rng.integers(5, 40))) for _ in range(2_000))
             kinds = [{"txt": text, "json": {"score": rng.random(), "lang": "en"}} for text in texts]
-        for number, path in enumerate(paths):
-            with webdataset.TarWriter(str(unfinished := path.with_name(f"_{path.name}"))) as writer:
+        for number in range(SHARDS):
+            with webdataset.TarWriter(f"{folder}/{number}.{suffix}") as writer:
                 for n in range(number * count, (number + 1) * count):
                     writer.write({"__key__": f"{n:08d}", "cls": n % 1000, **kinds[n % len(kinds)]})
-            unfinished.rename(path)
-    return list(map(str, paths))
+
+    return workloads.files(workloads.folder(f"webdataset-{content}.{suffix}", write))
 
 
-def ours(name, paths):
-    own = {"jpg": rf.Image(size=(SIDE, SIDE), channels=3)} if name == "images" else {}
-    feed = rf.open(paths, decode={"*": "auto", **own}).feed(WORKLOADS[name][1], shuffle=True)
-    return (len(batch["cls"]) for batch in feed.repeat())
+def ours(label, paths):
+    content, _, batch, _ = WORKLOADS[label]
+    own = {"jpg": rf.Image(size=(SIDE, SIDE), channels=3)} if content == "images" else {}
+    feed = rf.open(paths, decode={"*": "auto", **own}).feed(batch, shuffle=True)
+    return harness.sizes(feed.repeat())
 
 
 def resized(data):
@@ -79,39 +84,43 @@ def collated(samples):
     return batch | {"json": [json.loads(sample["json"]) for sample in samples]}
 
 
-def theirs(name, paths, workers):
-    data = webdataset.WebDataset(paths, shardshuffle=SHARDS).repeat().shuffle(1000, initial=100)
-    data = data.batched(WORKLOADS[name][1], collation_fn=collated)
-    if workers:
-        data = webdataset.WebLoader(data, batch_size=None, num_workers=workers)
-    return endless(lambda: (len(batch["cls"]) for batch in data))()
+def serve(label):
+    import webdataset
+
+    data = webdataset.WebDataset(shards(label), shardshuffle=SHARDS).repeat().shuffle(1000)
+    data = data.batched(WORKLOADS[label][2], collation_fn=collated)
+    loader = webdataset.WebLoader(data, batch_size=None, num_workers=harness.CORES)
+    apart.serve(harness.sizes(loader))
 
 
-def speeds():
-    cores = len(os.sched_getaffinity(0))
-    for name, (count, _, _) in WORKLOADS.items():
-        paths = shards(name)
-        contenders = {n: partial(theirs, name, paths, n) for n in (0, cores)}
-        found = steady({"ours": partial(ours, name, paths), **contenders}, count * SHARDS)
-        yield (
-            name,
-            *map(rate_text, found.values()),
-            f"{found['ours'] / max(found[0], found[cores]):.1f}x",
-        )
+def speed():
+    def row(label):
+        feed, epoch = partial(ours, label, shards(label)), WORKLOADS[label][1] * SHARDS
+        with apart.started({"webdataset": apart.command(__file__, label)}) as library:
+            own, peer = harness.steady({"ours": feed, **library}, epoch).values()
+        return label, *map(harness.rate_text, (own, peer)), f"{own / peer:.1f}x"
+
+    warnings.filterwarnings("ignore", ".*mix poorly")  # so few gzip shards do, in any reader
+    header = ["Workload", "recordfeed", "webdataset", "Ratio"]
+    harness.table("Samples a second, shuffled and decoded", header, map(row, WORKLOADS))
 
 
 def memory():
-    """The same shards many times over, with a window that even one copy fills."""
-    for name in "small", "images":
-        code = (
-            "import recordfeed as rf\n"
-            "for _ in rf.open({!r}).feed(64, shuffle=True, window_bytes=32 << 20): pass"
-        )
-        yield name, *(f"{peak_memory(code.format(shards(name) * n))[1]:.0f}" for n in (1, 10))
+    def peak(label, copies):
+        with workloads.linked(shards(label), copies) as folder:
+            _, megabytes = harness.peak_memory(
+                "import recordfeed as rf\n"
+                f"ds = rf.open({workloads.files(folder)!r})\n"
+                "for _ in ds.feed(64, shuffle=True, window_bytes=32 << 20): pass"
+            )
+        return f"{megabytes:.0f}"
+
+    harness.table(
+        "Peak megabytes over a shuffled epoch with a 32 MiB window",
+        ["Workload", "The data", "Ten times it"],
+        ((each, peak(each, 1), peak(each, 10)) for each in ("small samples", "images, resized")),
+    )
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".*mix poorly")  # so few gzip shards do, in any reader
-    header = ["Workload", "recordfeed", "webdataset", "with a worker a core", "Ratio"]
-    table(f"Samples a second, shuffled and decoded, on {machine()}", header, speeds())
-    table("Peak megabytes over an epoch", ["Workload", "The data", "Ten times it"], memory())
+    harness.run(speed, memory, serve=serve)

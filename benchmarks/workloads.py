@@ -1,13 +1,23 @@
-"""Five TFRecord workloads, written by TensorFlow itself, and the schema of each."""
+"""Five TFRecord workloads, written by TensorFlow itself, and the schema of each.
+
+The peers import this in their own environments, so each function imports what it alone needs.
+"""
 
 import os
+import runpy
 import shutil
+import tempfile
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 DATA = Path(os.environ.get("RECORDFEED_BENCH_DATA", Path.home() / ".cache/recordfeed-workloads"))
+
+# The field of an Example's feature that holds each kind of value.
+LISTS = {"int": "int64_list", "float": "float_list", "bytes": "bytes_list"}
 
 # name -> (records in the file, distinct records among them)
 SIZES = {
@@ -86,8 +96,7 @@ def _serialize(row, schema):
 
     example = tf.train.Example()
     for key, values in row.items():
-        kind = {"int": "int64_list", "float": "float_list", "bytes": "bytes_list"}[schema[key][0]]
-        getattr(example.features.feature[key], kind).value.extend(values)
+        getattr(example.features.feature[key], LISTS[schema[key][0]]).value.extend(values)
     return example.SerializeToString()
 
 
@@ -131,11 +140,34 @@ def folder(name, write):
     return target
 
 
+def files(folder, suffix=""):
+    return sorted(map(str, Path(folder).glob(f"*{suffix}")))
+
+
+@contextmanager
+def linked(paths, copies):
+    """A folder with so many links to each file: a reader sees more data, and the disk no more."""
+    with tempfile.TemporaryDirectory() as folder:
+        for copy in range(copies):
+            for each in map(Path, paths):
+                Path(folder, f"{copy}-{each.name}").symlink_to(each)
+        yield folder
+
+
+@cache
+def example_class():
+    """The `tfrecord` package has it without TensorFlow, but importing that would bring PyTorch."""
+    module = Path(find_spec("tfrecord").origin).with_name("example_pb2.py")
+    return runpy.run_path(str(module))["Example"]
+
+
 def batch_size(name):
     return 64 if name == "images" else 1024
 
 
 def arrow_schema(name):
+    import pyarrow as pa
+
     kinds = {"int": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
     return pa.schema(
         (key, kinds[kind] if length == 1 else pa.list_(kinds[kind], length))
