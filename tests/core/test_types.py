@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import recordfeed as rf
+from recordfeed.core.arrow import dtype_of
 from recordfeed.core.types import CastError, cast, common_field
 
 GRID = pa.fixed_shape_tensor(pa.float32(), [2, 2])
@@ -83,3 +85,49 @@ def test_text_is_the_same_in_every_format(tmp_path, value, is_text):
     rows = [rf.open(tmp_path / name, strings="auto")[0] for name in ("a.tfrecord", "a.parquet")]
     rows.append(json.loads((tmp_path / "a.jsonl").read_text()))
     assert {isinstance(v, str) for row in rows for v in (row["x"], row["list"][0])} == {is_text}
+
+
+class Tagged(pa.ExtensionType):
+    """As pyarrow's manual defines one, which leaves it unhashable."""
+
+    def __init__(self):
+        super().__init__(pa.int64(), "test.tagged")
+
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type, serialized):
+        return cls()
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [
+        (pa.bool_(), "?"),
+        (pa.uint16(), "u2"),
+        (pa.float16(), "f2"),
+        (pa.date32(), "M8[D]"),
+        (pa.date64(), "M8[ms]"),
+        (pa.timestamp("ns", "UTC"), "M8[ns]"),
+        (pa.duration("us"), "m8[us]"),
+        (pa.time32("ms"), "m8[ms]"),
+        (pa.time64("ns"), "m8[ns]"),
+        (pa.decimal128(5), "O"),
+        (Tagged(), "O"),
+    ],
+)
+def test_each_type_has_its_dtype(kind, dtype):
+    assert dtype_of(kind) == np.dtype(dtype)
+
+
+@pytest.mark.parametrize("shuffle", [False, True, "global"])
+def test_an_extension_type_defined_in_python_is_fed_as_its_storage(tmp_path, request, shuffle):
+    pa.register_extension_type(Tagged())
+    request.addfinalizer(lambda: pa.unregister_extension_type("test.tagged"))
+    ids = pa.ExtensionArray.from_storage(Tagged(), pa.array([0, 1, 2, 3]))
+    table = pa.table({"id": ids, "listed": pa.FixedSizeListArray.from_arrays(ids, 1)})
+    pq.write_table(table, tmp_path / "a.parquet")
+    (batch,) = rf.open(tmp_path / "a.parquet").feed(4, shuffle=shuffle)
+    assert (batch["id"].dtype, sorted(batch["id"])) == (np.int64, [0, 1, 2, 3])
+    assert batch["listed"].tolist() == [[n] for n in batch["id"]]

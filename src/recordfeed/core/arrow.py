@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -34,22 +33,12 @@ def leaf_type(kind: pa.DataType) -> pa.DataType:
     return leaf_type(kind.value_type) if is_list(kind) or pa.types.is_dictionary(kind) else kind
 
 
-@functools.lru_cache(maxsize=256)
 def dtype_of(kind: pa.DataType) -> np.dtype[Any]:
     """The dtype that holds this type exactly; object if NumPy has none."""
-    types = pa.types
-    if types.is_boolean(kind):
-        return np.dtype(bool)
-    if types.is_integer(kind) or types.is_floating(kind):
-        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
-        return np.dtype(f"{letter}{kind.byte_width}")
-    if types.is_timestamp(kind):
-        return np.dtype(f"M8[{kind.unit}]")
-    if types.is_date(kind):
-        return np.dtype("M8[D]" if types.is_date32(kind) else "M8[ms]")
-    if types.is_duration(kind) or types.is_time(kind):
-        return np.dtype(f"m8[{kind.unit}]")
-    return _OBJECT
+    # By id, since an extension type that is defined in Python need not be hashable.
+    if code := _WITH_UNITS.get(kind.id):
+        return np.dtype(f"{code}[{kind.unit}]")
+    return _DTYPES.get(kind.id, _OBJECT)
 
 
 def gatherable(field: pa.Field, wide_indices: bool = False) -> pa.Field:
@@ -277,6 +266,11 @@ def _ids(*kinds: pa.DataType) -> frozenset[int]:
     return frozenset(kind.id for kind in kinds)
 
 
+_NUMBERS = map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in _NUMBERS}
+_DTYPES |= {pa.date32().id: np.dtype("M8[D]"), pa.date64().id: np.dtype("M8[ms]")}
+_WITH_UNITS = dict.fromkeys(_ids(pa.duration("s"), pa.time32("s"), pa.time64("us")), "m8")
+_WITH_UNITS[pa.timestamp("s").id] = "M8"
 _LARGE = _ids(pa.large_binary(), pa.large_string(), pa.large_list(pa.null()))
 _VIEWS = _ids(pa.list_view(pa.null()), pa.large_list_view(pa.null()))
 _LISTS = _VIEWS | _ids(pa.list_(pa.null()), pa.large_list(pa.null()), pa.list_(pa.null(), 1))
