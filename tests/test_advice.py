@@ -251,7 +251,7 @@ def test_a_file_is_made_fit_for_a_text_index(make, command, out):
 )
 def test_another_format_is_converted_by_the_snippet(make):
     exec(quote(r"in Python with: (.*)", run("size", make()).err), {})
-    assert ids(rf.open("out.tfrecord")) == IDS
+    assert ids(rf.open("out.parquet")) == IDS
 
 
 def test_a_wrong_option_is_left_out():

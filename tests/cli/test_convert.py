@@ -70,7 +70,7 @@ def test_csv_gets_a_line_of_python_that_converts_it():
     result = run("convert", "in.csv", "out.tfrecord")
     assert result.status == 1
     exec(result.err[result.err.index("import ") :])
-    assert ids("out.tfrecord") == [1, 2]
+    assert list(rf.open("out.parquet")) == [{"id": 1, "word": "one"}, {"id": 2, "word": "two"}]
 
 
 def test_damage_leaves_the_older_output_and_no_litter(shards):

@@ -110,7 +110,7 @@ def test_the_line_that_a_format_error_offers_works(text):
     with pytest.raises(rf.FormatError) as caught:
         len(rf.open(put("it's.txt", text.encode())))
     exec(str(caught.value).partition("with: ")[2])
-    assert list(rf.open("out.tfrecord")) == [{"a": 1, "b": 2}]
+    assert list(rf.open("out.parquet")) == [{"a": 1, "b": 2}]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

@@ -252,7 +252,7 @@ def test_what_save_to_disk_writes_is_named_with_a_remedy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     datasets.Dataset.from_dict({"id": [4, 5]}).save_to_disk("saved")
     exec(run("size", "saved").err.partition("an Arrow stream")[2].partition("with: ")[2], {})
-    assert ids(rf.open("out.tfrecord")) == [4, 5]
+    assert ids(rf.open("out.parquet")) == [4, 5]
 
 
 @pytest.mark.parametrize("command", sorted(EVERY_COMMAND.keys() - {"index"}))

@@ -40,7 +40,7 @@ def mix(
     """Data sets with the same columns, to be fed in proportion to `weights`.
 
     Each data set gives exactly its part, spread evenly, and goes through all of its records
-    before it repeats any.
+    before it repeats any. A mix can only be fed, so `map`, `pack` and `prepare` each data set.
 
         mixed = rf.mix({"web": web, "code": code}, {"web": 0.8, "code": 0.2}, size=1_000_000)
         feed = mixed.feed(256, shuffle=True)

@@ -54,7 +54,8 @@ def open(
         decode: For each column, what turns its bytes into arrays in rows and feeds. None keeps
             the bytes where the data's own metadata would have them decoded. "auto" adds the
             decoders that Hugging Face's metadata or WebDataset's suffixes imply, and
-            `{"*": "auto", "jpg": mine}` combines those with your own.
+            `{"*": "auto", "jpg": mine}` combines those with your own. Images in plain
+            TFRecord or Parquet files must be named.
         split: A split of a TFDS folder, such as "train[:90%]"; or of other data, the files that
             are named after it, such as "train" or "train+test". The default is all files, or a
             TFDS folder's only split.

@@ -18,9 +18,10 @@ class Guess(NamedTuple):
 
 
 def _convert(module: str, call: str) -> str:
+    """To Parquet, since TFRecord would turn text into bytes and round every float."""
     return (
         "Convert it in Python with: "
-        f'import recordfeed as rf, {module}; rf.write({module}.{call}, "out.tfrecord")'
+        f'import recordfeed as rf, {module}; rf.write({module}.{call}, "out.parquet")'
     )
 
 
