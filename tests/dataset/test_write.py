@@ -347,3 +347,31 @@ def test_json_lines_are_gzipped_by_name(tmp_path):
     rf.write([{"a": np.arange(2), "b": None}, b"\xff"], tmp_path / "a.jsonl.gz")
     expected = b'{"a": [0, 1], "b": null}\n{"record": {"base64": "/w=="}}\n'
     assert gzip.decompress((tmp_path / "a.jsonl.gz").read_bytes()) == expected
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.parquet"])
+@pytest.mark.parametrize("offsets", [[0, 4, 2, 5], [0, 9, 5], [0, 3, 9], [-1, 5]])
+def test_a_ragged_with_unsound_offsets_is_refused(tmp_path, name, offsets):
+    with pytest.raises(rf.SchemaError, match="offsets of 'ids' must rise"):
+        rf.write({"ids": rf.Ragged(np.arange(5), np.array(offsets))}, tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_ragged_may_leave_out_values_at_both_ends(tmp_path):
+    rf.write({"ids": rf.Ragged(np.arange(5), np.array([1, 3, 3, 4]))}, tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet")["ids"].to_pylist() == [[1, 2], [], [3]]
+
+
+def test_masked_values_in_a_list_of_matrices_are_null(tmp_path):
+    rows = [np.ma.array([[1, 2]], mask=[[0, 1]]), np.array([[3, 4]])]
+    rf.write({"grid": rows}, tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet")["grid"].to_pylist() == [[1, None], [3, 4]]
+
+
+@pytest.mark.parametrize("transform", [None, lambda batch: {"id": batch["id"]}])
+def test_a_stored_column_called_valid_drops_no_row_of_a_feed(tmp_path, transform):
+    columns = {"id": [1, 2], "_valid": [True, False]}
+    feed = rf.open(rf.write(columns, tmp_path / "a.parquet").paths).feed(2, transform=transform)
+    rf.write(feed, tmp_path / "b.parquet")
+    expected = transform(columns) if transform else columns
+    assert pq.read_table(tmp_path / "b.parquet").to_pydict() == expected

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.batches import VALID
 from recordfeed.core.arrays import as_bytes, as_ndarray
 from recordfeed.core.arrow import gatherable
 from recordfeed.core.errors import FormatError, SchemaError
@@ -87,6 +88,7 @@ def _is_stream(value: Any) -> bool:
 
 
 def _each(reader: Iterable[pa.RecordBatch]) -> Iterator[Item]:
+    """Closing this, as a write does when it ends, leaves the caller's reader open."""
     yield from reader
 
 
@@ -119,20 +121,21 @@ def as_stored(dataset: Dataset, target: Target) -> Dataset:
 
 def _from_dataset(dataset: Dataset, target: Target, counted: bool) -> Input:
     dataset = as_stored(dataset, target)
-    projection = dataset._projection(True)
+    projection = dataset._projection(exact=True)
     length = len(dataset) if counted else None
     items = batches(dataset._source, projection, None)
     return Input(items, length, projection.schema, dataset._source.files)
 
 
 def _from_feed(feed: Feed) -> Iterator[Item]:
-    for step in feed._to_store():
+    is_stored = VALID in feed._columns  # as an ordinary column, so the feed marks no rows
+    for step in feed if is_stored else feed._to_store():
         if step is None:
             continue
         table = from_columns(step) if isinstance(step, Mapping) else pa.table(step)
         for batch in table.to_batches():
-            if "_valid" in batch.schema.names:  # the other rows are padding, or stand for damage
-                batch = batch.filter(batch["_valid"]).drop_columns("_valid")
+            if VALID in batch.schema.names and not is_stored:
+                batch = batch.filter(batch[VALID]).drop_columns(VALID)  # padding and stand-ins go
             yield batch
 
 

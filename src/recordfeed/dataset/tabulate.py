@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recordfeed.collate.ragged import Ragged
 from recordfeed.collate.to_arrow import copied, from_values
 from recordfeed.core.arrays import as_ndarray
 from recordfeed.core.arrow import no_columns, serialized
@@ -58,9 +59,8 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         return from_columns(values).to_struct_array().combine_chunks()
     if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
-    if hasattr(values, "offsets") and hasattr(values, "values"):  # rf.Ragged
-        offsets = as_ndarray(values.offsets).astype(np.int64)
-        return pa.LargeListArray.from_arrays(offsets, _column(name, values.values))
+    if isinstance(values, Ragged):
+        return _from_ragged(name, values)
     if hasattr(values, "__array__") and (array := as_ndarray(values)).ndim:
         return _from_ndarray(name, array)
     if not isinstance(values, list | tuple | range):
@@ -70,8 +70,18 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         )
     layouts = {(getattr(value, "shape", ()), getattr(value, "dtype", None)) for value in values}
     if len(layouts) == 1 and len(layouts.pop()[0]) > 1:
-        return _from_ndarray(name, np.stack([as_ndarray(value) for value in values]))
+        rows = [as_ndarray(value) for value in values]
+        stack = np.ma.stack if any(map(np.ma.is_masked, rows)) else np.stack
+        return _from_ndarray(name, stack(rows))
     return from_values(name, [copied(value) for value in values])
+
+
+def _from_ragged(name: str, ragged: Ragged) -> pa.Array:
+    offsets, values = as_ndarray(ragged.offsets).astype(np.int64), _column(name, ragged.values)
+    # Arrow checks only the first and the last, and then trusts the others.
+    if (np.diff(offsets, prepend=0, append=len(values)) < 0).any():
+        raise SchemaError(f"The offsets of {name!r} must rise, and lie within its values.")
+    return pa.LargeListArray.from_arrays(offsets, values)
 
 
 def _from_ndarray(name: str, array: Any) -> pa.Array | pa.ChunkedArray:

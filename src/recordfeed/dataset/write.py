@@ -149,8 +149,7 @@ class Writer:
     def __del__(self) -> None:
         if self._state == "open" and self._pid == os.getpid():
             self._shards.abort()
-            message = f"{self._path} was not written, because its rf.Writer was never closed."
-            warn(message)
+            warn(f"{self._path} was not written, because its rf.Writer was never closed.")
 
     @property
     def count(self) -> int:
