@@ -158,7 +158,7 @@ def test_documents_lost_after_the_scan_make_their_stretch_false(tmp_path):
 def test_a_partition_scans_nothing_and_carries_only_its_own_plan(stored, monkeypatch):
     ds = stored(counting(lognormal(3_000, 5)), "data@4.tfrecord").pack("tokens", 16)
     parts, expected = pickle.loads(pickle.dumps(ds.partitions(20_000))), ds.to_arrow()
-    monkeypatch.delattr("recordfeed.source.views.pack.view.make_plan")
+    monkeypatch.delattr("recordfeed.source.views.pack.plan.Tokens.plan")
     assert pa.concat_tables(part.to_arrow() for part in parts) == expected
     assert max(len(part._source._plan.checksums) for part in parts) <= 4 < len(parts)
 
@@ -217,3 +217,10 @@ def test_the_data_loader_gives_the_rows_of_the_feed(stored):
     loader = DataLoader(ds.feed(16, shuffle=True, transform=dict), num_workers=2)
     for ours, theirs in zip(ds.feed(16, shuffle=True), loader, strict=True):
         np.testing.assert_equal({name: np.asarray(theirs[name]) for name in theirs}, ours)
+
+
+@pytest.mark.filterwarnings("ignore:.*drops 2 tokens")
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint64])
+def test_the_length_may_be_any_numpy_integer(stored, kind):
+    packed = stored(counting([5, 3])).pack("tokens", kind(3), split=False, overlong="truncate")
+    assert arrays(packed)[0].tolist() == [[1, 2, 3], [6, 7, 8]]

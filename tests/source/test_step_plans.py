@@ -239,3 +239,10 @@ def test_episodes_cached_under_a_stale_key_are_refused(tmp_path, steps):
     assert windows(6).to_arrow().num_rows == 20
     with pytest.raises(rf.SchemaError, match=rf"(row|record) {min(steps, 6)} .*new key="):
         windows(steps).to_arrow()
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.uint64])
+def test_length_and_stride_may_be_any_numpy_integer(tmp_path, kind):
+    ds = frames(tmp_path, table_of([3, 2])).select(["id", "a", "b"])
+    steps = ds.steps(kind(127), stride=kind(50), pad=True, episode="episode")
+    assert steps.to_arrow().to_pylist() == list(model([3, 2], 127, 50, pad=True))

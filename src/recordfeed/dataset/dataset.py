@@ -231,9 +231,9 @@ class Dataset(Staged):
         from recordfeed.source.views.pack.options import PackOptions
 
         names = arguments.column_names(columns)
-        options = PackOptions(names, length, None, None, 0, split, overlong, max_segments)
-        tokens = {"bos": copy.copy(bos), "eos": copy.copy(eos), "pad": copy.copy(pad)}
-        return self._view(views.packed, options, tokens, adds_scan=True)
+        bos, eos, pad = copy.copy(bos), copy.copy(eos), copy.copy(pad)
+        options = PackOptions(names, length, bos, eos, pad, split, overlong, max_segments)
+        return self._view(views.packed, options, adds_scan=True)
 
     def steps(
         self,

@@ -29,7 +29,7 @@ Parts: TypeAlias = tuple[Source, tuple[str, ...] | None, Mapping[str, Decoder]]
 
 
 def selected(data: Access, columns: Sequence[str]) -> Parts:
-    """ "a/b" may be a field of a struct."""
+    """A name such as "a/b" may be a field of a struct."""
     kept: dict[str, list[Path]] = {}
     for name in columns:
         column, *fields = data.path(name)
@@ -61,12 +61,10 @@ def filtered(data: Access, test: ArrowPredicate | UserFunction) -> Parts:
     return Filter(data.source, predicate), data.columns, data.decoders
 
 
-def packed(data: Access, options: PackOptions, tokens: Mapping[str, Any]) -> Parts:
-    """The special `tokens` go by column, and so are checked only once those are known."""
+def packed(data: Access, options: PackOptions) -> Parts:
     from recordfeed.source.views.pack.view import Packed
 
-    names = Access(*selected(data, options.columns)).projection(exact=False).schema.names
-    view = Packed(data.source, replace(options, columns=tuple(names), **tokens))
+    view = Packed(data.source, options.with_columns(data.selected(options.columns)))
     view.schema()  # a column that cannot be packed is reported here, not at the first batch
     return view, None, {}
 

@@ -31,7 +31,7 @@ S = TypeVar("S")
 R = TypeVar("R")
 
 # A rank's share starts a multiple of this many records into a span, as a pack's stretches do.
-SHARE_RECORDS = 256
+_SHARE_RECORDS = 256
 NO_KEY = "Give each function of map() and filter() a key=, by which a later run knows it."
 
 
@@ -207,4 +207,4 @@ class Measure(Scan, Generic[B, S, R]):
 
 def _record(layout: Layout, cut: Cut) -> int:
     inside = int(cut.fraction * layout.counts[cut.span]) if cut.fraction else 0
-    return int(layout.bounds[cut.span]) + inside - inside % SHARE_RECORDS
+    return int(layout.bounds[cut.span]) + inside - inside % _SHARE_RECORDS

@@ -131,7 +131,7 @@ def sliced(source: Source, numbers: range) -> Selected:
 
 
 def split_at_random(source: Source, sizes: list[int], seed: int) -> list[Selected]:
-    """Selecteds of exactly these sizes. Stored feed states depend on who their members are."""
+    """Subsets of exactly these sizes. Stored feed states depend on who their members are."""
     total, key = sum(sizes), derive_key("split", seed)
     bounds = np.cumsum([0, *sizes])
     packed = np.zeros((len(sizes), -(-total // 8)), np.uint8)

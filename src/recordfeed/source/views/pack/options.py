@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,6 +41,7 @@ class PackOptions:
 
     def __post_init__(self) -> None:
         check_count("length", self.length)
+        object.__setattr__(self, "length", int(self.length))  # NumPy's would overflow
         check_choice("split", self.split, (True, False))
         check_choice("overlong", self.overlong, ("raise", "truncate", "split"))
         if self.max_segments is not None:
@@ -52,8 +53,13 @@ class PackOptions:
             raise ValueError("pack() needs the name of at least one column.")
         for name in {SEGMENT_IDS, POSITIONS}.intersection(self.columns):
             raise SchemaError(f"pack() makes a column {name!r} of its own. rename() yours first.")
+
+    def with_columns(self, columns: tuple[str, ...]) -> PackOptions:
+        """For the columns that the given names stand for. Tokens by column must fit those."""
+        options = replace(self, columns=columns)
         for option in ("bos", "eos", "pad"):
-            self._check_names(option, getattr(self, option))
+            options._check_names(option, getattr(self, option))
+        return options
 
     def _check_names(self, option: str, given: Token | None) -> None:
         names = list(given) if isinstance(given, Mapping) else None
@@ -74,7 +80,7 @@ class PackOptions:
     @property
     def rules(self) -> tuple[int, int, bool, bool, int]:
         """All that decides where documents go, as the native loops take it."""
-        length, truncates = int(self.length), self.overlong == "truncate"
+        length, truncates = self.length, self.overlong == "truncate"
         return length, self.added, bool(self.split), truncates, int(self.max_segments or length)
 
     def marks(self, field: pa.Field) -> Marks:

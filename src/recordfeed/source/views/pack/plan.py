@@ -118,20 +118,44 @@ class Tokens(Lengths[Ints, Ints]):
 
     def __init__(self, source: Source, options: PackOptions) -> None:
         super().__init__(source, "Counting tokens")
-        self.options = options
+        self._options = options
 
     def columns(self) -> pa.Schema:
-        return projection_of(self.source, self.options.columns, exact=True).schema
+        return projection_of(self.source, self._options.columns, exact=True).schema
 
     def settings(self) -> object:
         spans = digest(self.source.layout().bounds)
-        return "tokens", VERSION, [*map(int, self.options.rules)], self.options.overlong, spans
+        return "tokens", VERSION, [*map(int, self._options.rules)], self._options.overlong, spans
 
     def measure(self, decoded: Decoded) -> Ints:
-        return _measure(self.options, decoded)
+        options, found = self._options, document_lengths(decoded.batch)
+        if not options.split and options.overlong == "raise":
+            for row in np.flatnonzero(_excess(found, options))[:1].tolist():
+                tokens = found[row] + options.added
+                raise UnfitRowError(
+                    row,
+                    f"has {tokens:,} tokens, and a row holds {options.length:,}. "
+                    'Pass overlong="split" or overlong="truncate", or leave it out with filter().',
+                )
+        lengths = np.full(len(found) + len(decoded.faults), LOST)
+        lengths[good_rows(decoded)] = found
+        return lengths
 
     def fold(self, first: int, blocks: Iterator[Ints]) -> Ints:
-        return _combine(self.options, self.source.layout().bounds, first, blocks)
+        """The document `first` starts a stretch."""
+        options, spans = self._options, self.source.layout().bounds
+        truncated = np.zeros(2, np.int64)
+        found, held = [truncated], np.zeros(0, np.int64)
+        for block in blocks:
+            if options.overlong == "truncate":
+                excess = _excess(block, options)
+                truncated += np.count_nonzero(excess), excess.sum()
+            held = np.append(held, block)
+            if len(bounds := _cut(held, first, spans, options.length)) > 1:
+                rooms = _native.pack_rooms(held, bounds, options.rules)
+                found.append(np.stack([np.diff(bounds), rooms, checksums(held, bounds)], 1).ravel())
+                held, first = held[bounds[-1] :], first + int(bounds[-1])
+        return np.concatenate(found)
 
     def join(self, shares: Sequence[Ints]) -> Ints:
         return np.concatenate([sum(share[:2] for share in shares), *(s[2:] for s in shares)])
@@ -139,53 +163,22 @@ class Tokens(Lengths[Ints, Ints]):
     def is_sound(self, numbers: Ints) -> bool:
         return len(numbers) % 3 == 2 and numbers[2::3].sum() == self.source.layout().total
 
-
-def make_plan(tokens: Tokens) -> Plan:
-    source, length, numbers = tokens.source, tokens.options.rules[0], tokens.result()
-    (cut, dropped), (counts, rooms, sums) = numbers[:2], numbers[2:].reshape(-1, 3).T
-    if cut:
-        warn(
-            f'{source.describe()}: overlong="truncate" drops {dropped:,} tokens from {cut:,} '
-            f'documents that are longer than {length:,}. overlong="split" would keep them.'
-        )
-    documents, slots = bounds_of(counts), bounds_of(rooms)
-    for empty in np.flatnonzero(rooms == 0)[:1]:
-        retest_empty(source, tokens.columns(), np.arange(documents[empty], documents[empty + 1]))
-    return Plan(documents, slots, sums.copy(), length, -(-int(slots[-1]) // length))
-
-
-def _measure(options: PackOptions, decoded: Decoded) -> Ints:
-    found = document_lengths(decoded.batch)
-    if not options.split and options.overlong == "raise":
-        for row in np.flatnonzero(_excess(found, options))[:1].tolist():
-            raise UnfitRowError(
-                row,
-                f"has {found[row] + options.added:,} tokens, and a row holds {options.length:,}. "
-                'Pass overlong="split" or overlong="truncate", or leave it out with filter().',
+    def plan(self) -> Plan:
+        source, length, numbers = self.source, self._options.length, self.result()
+        (cut, dropped), (counts, rooms, sums) = numbers[:2], numbers[2:].reshape(-1, 3).T
+        if cut:
+            warn(
+                f'{source.describe()}: overlong="truncate" drops {dropped:,} tokens from {cut:,} '
+                f'documents that are longer than {length:,}. overlong="split" would keep them.'
             )
-    lengths = np.full(len(found) + len(decoded.faults), LOST)
-    lengths[good_rows(decoded)] = found
-    return lengths
+        documents, slots = bounds_of(counts), bounds_of(rooms)
+        for empty in np.flatnonzero(rooms == 0)[:1]:
+            retest_empty(source, self.columns(), np.arange(*documents[empty : empty + 2]))
+        return Plan(documents, slots, sums.copy(), length, -(-int(slots[-1]) // length))
 
 
 def _excess(lengths: Ints, options: PackOptions) -> Ints:
     return np.maximum(lengths + options.added - options.length, 0) * (lengths > 0)
-
-
-def _combine(options: PackOptions, spans: Ints, first: int, blocks: Iterator[Ints]) -> Ints:
-    """`Tokens` for the documents from number `first`, which starts a stretch."""
-    truncated = np.zeros(2, np.int64)
-    found, held = [truncated], np.zeros(0, np.int64)
-    for block in blocks:
-        if options.overlong == "truncate":
-            excess = _excess(block, options)
-            truncated += np.count_nonzero(excess), excess.sum()
-        held = np.append(held, block)
-        if len(bounds := _cut(held, first, spans, options.rules[0])) > 1:
-            rooms = _native.pack_rooms(held, bounds, options.rules)
-            found.append(np.stack([np.diff(bounds), rooms, checksums(held, bounds)], 1).ravel())
-            held, first = held[bounds[-1] :], first + int(bounds[-1])
-    return np.concatenate(found)
 
 
 def _cut(lengths: Ints, first: int, spans: Ints, length: int) -> Ints:

@@ -33,7 +33,6 @@ from recordfeed.source.views.pack.plan import (
     Tokens,
     checksums,
     document_lengths,
-    make_plan,
 )
 from recordfeed.source.views.regroup import Ranges, Regrouped, Values, covered
 
@@ -77,9 +76,14 @@ class Packed(Regrouped):
         return list(map(self._pack.marks, self._stored))
 
     @lazy
+    def _widths(self) -> list[int]:
+        """The bytes of a token in each column."""
+        return [len(marks.pad) for marks in self._marks]
+
+    @lazy
     def _plan(self) -> Plan:
         assert self._scan
-        return make_plan(self._scan)
+        return self._scan.plan()
 
     def scans(self) -> list[Scan]:
         return [*self.parent.scans(), *filter(None, [self._scan])]
@@ -99,7 +103,7 @@ class Packed(Regrouped):
 
     @lazy
     def _layout(self) -> Layout:
-        return self._plan.layout(self.parent.layout(), sum(len(m.pad) for m in self._marks))
+        return self._plan.layout(self.parent.layout(), sum(self._widths))
 
     def fingerprint(self) -> str:
         plan = self._plan
@@ -164,7 +168,7 @@ class Packed(Regrouped):
             slots, numbers = plan.slots[stretches], rows + plan.first_row
             data = _native.pack_rows(lengths, bounds, slots, numbers, self._pack.rules, tokens)
         words = -(-plan.length // 64)
-        kind = pa.binary(plan.length * sum(len(m.pad) for m in self._marks) + 8 * words)
+        kind = pa.binary(plan.length * sum(self._widths) + 8 * words)
         stored = pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(data)])
         return [Values(pa.RecordBatch.from_arrays([stored], ["row"]), np.arange(len(rows)))]
 
@@ -173,8 +177,7 @@ class Packed(Regrouped):
         stored = [batch.column(0) for batch in batches]
         buffers = [array.buffers()[1] for array in stored]
         places = places + np.array([array.offset for array in stored], np.int64)[owners]
-        widths = [len(marks.pad) for marks in self._marks]
-        made = _native.unpack_rows(buffers, owners, places, widths, self._plan.length)
+        made = _native.unpack_rows(buffers, owners, places, self._widths, self._plan.length)
         columns = dict(zip([*self._pack.columns, SEGMENT_IDS, POSITIONS], made, strict=True))
         return [_lists(columns[field.name], field.type, len(rows)) for field in schema]
 

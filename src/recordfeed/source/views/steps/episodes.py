@@ -48,7 +48,20 @@ class StepCounts(Lengths[Episodes, Episodes]):
         return "steps", VERSION
 
     def measure(self, decoded: Decoded) -> Episodes:
-        return _measure(decoded)
+        batch, names = decoded.batch, decoded.batch.schema.names
+        lengths = list_lengths(batch, names)
+        most = lengths.max(axis=1, initial=0)
+        for row, column in np.argwhere((lengths != most[:, None]) & (lengths >= 0)).tolist():
+            raise UnfitRowError(
+                row,
+                f"has {lengths[row, column]} steps of {names[column]!r} but {most[row]} of "
+                f"{names[lengths[row].argmax()]!r}. select() lists of one length first.",
+            )
+        steps = np.zeros(len(batch) + len(decoded.faults), np.int64)
+        steps[good_rows(decoded)] = most
+        is_absent = (lengths[most > 0] < 0).any(axis=0)  # such an episode's steps are null
+        sizes = map(_sizes, batch.columns, is_absent)
+        return Episodes(steps, dict(zip(names, sizes, strict=True)))
 
     def fold(self, first: int, blocks: Iterable[Episodes]) -> Episodes:
         steps, sizes = [np.zeros(0, np.int64)], [StepSizes()] * len(self._schema)
@@ -69,22 +82,6 @@ class StepCounts(Lengths[Episodes, Episodes]):
         retest_empty(self.source, self._schema, np.flatnonzero(steps == 0))
         sizes = map(StepSizes._make, head.reshape(len(self._schema), -1).tolist())
         return Episodes(steps, dict(zip(self._schema.names, sizes, strict=True)))
-
-
-def _measure(decoded: Decoded) -> Episodes:
-    batch, names = decoded.batch, decoded.batch.schema.names
-    lengths = list_lengths(batch, names)
-    most = lengths.max(axis=1, initial=0)
-    for row, column in np.argwhere((lengths != most[:, None]) & (lengths >= 0)).tolist():
-        raise UnfitRowError(
-            row,
-            f"has {lengths[row, column]} steps of {names[column]!r} but {most[row]} of "
-            f"{names[lengths[row].argmax()]!r}. select() lists of one length first.",
-        )
-    steps = np.zeros(len(batch) + len(decoded.faults), np.int64)
-    steps[good_rows(decoded)] = most
-    is_absent = (lengths[most > 0] < 0).any(axis=0)  # such an episode's steps are null
-    return Episodes(steps, dict(zip(names, map(_sizes, batch.columns, is_absent), strict=True)))
 
 
 def _sizes(column: pa.Array, is_absent: bool) -> StepSizes:

@@ -26,8 +26,9 @@ class StepOptions:
     episode: str | None = None
 
     def __post_init__(self) -> None:
-        check_count("length", self.length)
-        check_count("stride", self.stride)
+        for name in ("length", "stride"):
+            check_count(name, getattr(self, name))
+            object.__setattr__(self, name, int(getattr(self, name)))  # NumPy's would overflow
         check_choice("pad", self.pad, (False, True, "start", "end"))
         if not isinstance(self.episode, str | None):
             raise TypeError(f"episode must be the name of a column, not {self.episode!r}.")
@@ -57,8 +58,8 @@ class StepOptions:
 
     def settings(self) -> tuple[object, ...]:
         """For a fingerprint. Plain windows have only what the first release gave it."""
-        later = () if self.offsets is None and self.episode is None else (self,)
-        return self.length, self.stride, self.pad, *map(str, later)
+        plain = self.length, self.stride, self.pad
+        return plain if self.offsets is None and self.episode is None else (*plain, str(self))
 
     def __str__(self) -> str:
         rows = f"windows of {self.length} steps, stride {self.stride}, pad {self.pad}"

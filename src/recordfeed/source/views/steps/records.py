@@ -59,7 +59,7 @@ class EpisodeSteps(Steps):
 
     @lazy
     def _layout(self) -> Layout:
-        steps, records = self._episodes.steps, self.parent.layout()
+        steps, records = self._lengths, self.parent.layout()
         span_steps = np.diff(self._step_bounds[records.bounds])
         step_bytes = np.repeat(records.nbytes / np.maximum(span_steps, 1), records.counts)
         nbytes = np.ceil(steps * step_bytes).astype(np.int64)
