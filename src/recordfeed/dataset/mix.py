@@ -6,15 +6,12 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
-from types import MethodType
 from typing import Any
-
-import pyarrow as pa
 
 from recordfeed.core.errors import SchemaError
 from recordfeed.core.options import check_count
-from recordfeed.core.types import common_field
 from recordfeed.core.warn import warn
+from recordfeed.dataset.alike import check_alike, common_schema, compare_classes
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.prepare import feed_of
 from recordfeed.decoders.base import Decoder
@@ -22,11 +19,8 @@ from recordfeed.feed.feed import Feed
 from recordfeed.feed.mix import Mixture, Part
 from recordfeed.feed.named_mix import NamedMixture
 from recordfeed.feed.options import FeedOptions
-from recordfeed.source import metadata
 from recordfeed.source.protocol import Projection
 from recordfeed.source.views.constant import WithConstant
-
-__all__ = ["Mix", "mix"]
 
 
 def mix(
@@ -85,17 +79,19 @@ def _counts(
         if weight and not length:
             raise ValueError(f"Data set {label!r} is empty, so it cannot have weight {weight}.")
     size = sum(lengths) if size is None else size
-    check_count("size", size)
     counts = _apportion(int(size), shares, labels)
     for label, weight, count in zip(labels, shares, counts, strict=True):
         if weight and not count:
-            message = f"Data set {label!r} will never be fed: its part of size={size} rounds to 0."
-            warn(message)
+            warn(f"Data set {label!r} will never be fed: its part of size={size} rounds to 0.")
     return counts
 
 
 class Mix:
-    """Several data sets in fixed proportions, from `rf.mix`."""
+    """Several data sets in fixed proportions, from `rf.mix`.
+
+    Attributes:
+        datasets: The data sets, in the order given.
+    """
 
     __module__ = "recordfeed"
 
@@ -145,10 +141,10 @@ class Mix:
         schema = parts[0].projection.schema
         for n in range(1, len(used)):
             pair = f"Data sets {labels[0]!r} and {labels[n]!r} of the mix"
-            _check_alike(pair, columns[0], columns[n], decoders[0], decoders[n])
-            schema = pa.schema(_common_field(pair, f, parts[n].projection.schema) for f in schema)
+            check_alike(pair, columns[0], columns[n], decoders[0], decoders[n])
+            schema = common_schema(pair, schema, parts[n].projection.schema)
         if self._source_column is None:
-            _compare_classes(labels, [part.projection.schema for part in parts])
+            compare_classes(labels, [part.projection.schema for part in parts])
         if self._names:
             named = dict(zip(map(str, labels), parts, strict=True))
             data: Mixture = NamedMixture(named, checked, self._reweight)
@@ -193,65 +189,3 @@ def _apportion(size: int, weights: Sequence[float], labels: Sequence[str | int])
     for number in by_remainder[: size - sum(counts)]:
         counts[number] += 1
     return counts
-
-
-def _check_alike(
-    pair: str, ours: Sequence[str], theirs: Sequence[str], *decoders: Mapping[str, Decoder]
-) -> None:
-    if odd := sorted(set(ours) ^ set(theirs)):
-        raise SchemaError(
-            f"{pair} have different columns: only one has {', '.join(map(repr, odd))}. "
-            "Make them alike with rename() or map(), or choose those that all have with select()."
-        )
-    for name in ours:
-        one, other = (each.get(name) for each in decoders)
-        if not _same(one, other):
-            raise SchemaError(
-                f"{pair} decode {name!r} differently: {one!r} and {other!r}. "
-                "Open both with the same decode=."
-            )
-
-
-def _compare_classes(labels: Sequence[str | int], schemas: Sequence[pa.Schema]) -> None:
-    """Warn where one number names two classes. A longer list of names may go on from a shorter."""
-    seen: dict[tuple[str, int], tuple[str, str | int]] = {}
-    for label, schema in zip(labels, schemas, strict=True):
-        for column, names in metadata.labels(schema).items():
-            for number, name in enumerate(names):
-                earlier, owner = seen.setdefault((column, number), (name, label))
-                if earlier != name:
-                    return warn(
-                        f"In {column!r}, {number} is {earlier!r} in data set {owner!r} of the mix "
-                        f"and {name!r} in {label!r}. Number the classes alike with map(), or tell "
-                        "the data sets apart with source_column=."
-                    )
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Equal in value, however deep. Few decoders define `==`, and `repr` abbreviates arrays."""
-    if one is other or type(one) is not type(other) or isinstance(one, type):
-        return one is other
-    if hasattr(one, "equals"):  # Arrow and pandas
-        return bool(one.equals(other))
-    if hasattr(one, "__array__"):
-        alike = (one.shape, one.dtype) == (other.shape, other.dtype)
-        return alike and bool(((one == other) | ((one != one) & (other != other))).all())
-    if isinstance(one, Mapping):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list | tuple):
-        return len(one) == len(other) and all(map(_same, one, other))
-    if isinstance(one, partial | MethodType):
-        return _same(one.__reduce__(), other.__reduce__())
-    alike = isinstance(one, Decoder) or repr(one) == repr(other)
-    return alike and _same(object.__getstate__(one), object.__getstate__(other))
-
-
-def _common_field(pair: str, ours: pa.Field, schema: pa.Schema) -> pa.Field:
-    theirs = schema.field(ours.name)
-    if (common := common_field(ours, theirs)) is None:
-        raise SchemaError(
-            f"{pair} disagree on {ours.name!r}: it is {ours.type} in one and {theirs.type} in "
-            "the other. Make them alike with cast() or map(), open them with the same schema= or "
-            "strings=, or leave it out with select()."
-        )
-    return pa.field(ours.name, common.type)
