@@ -4,12 +4,15 @@ A line may be added or gain optional keywords, but never go. `python tests/test_
 prints the present list.
 """
 
+import ast
+import dataclasses
 import importlib
 import inspect
 import pkgutil
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import recordfeed as rf
@@ -17,7 +20,9 @@ from recordfeed.cli.main import program
 
 ROOT = Path(__file__).parents[1]
 # Users get these from functions, and never make them.
-NOT_CONSTRUCTED = {"Dataset", "Feed", "Mix", "Reader", "SparkDatasetConverter"}
+NOT_CONSTRUCTED = {"Dataset", "Feed", "FeedStats", "Mix", "Reader", "SparkDatasetConverter"}
+# What `len`, `for`, `with` and the like rest on, and the hooks that other libraries call.
+PROTOCOLS = re.compile(r"__(len|iter|next|getitems?|call|enter|exit|arrow_c_stream)__")
 
 
 def public_modules():
@@ -38,6 +43,16 @@ def signature(function):
     return re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(bare)))
 
 
+def members_of(owner):
+    """Those in the body of a class, and the attributes that its constructor sets."""
+    yield from [*vars(owner), *vars(owner).get("__annotations__", ())]
+    if "__init__" in vars(owner) and not dataclasses.is_dataclass(owner):
+        for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(owner.__init__)))):
+            match node:
+                case ast.Attribute(value=ast.Name(id="self"), ctx=ast.Store()):
+                    yield node.attr
+
+
 def describe(path, value):
     if not inspect.isclass(value):
         yield path + (signature(value) if inspect.isfunction(value) else "")
@@ -45,13 +60,14 @@ def describe(path, value):
     ours = [base for base in value.__mro__ if base.__module__.startswith("recordfeed")]
     is_made = any({"__init__", "__new__"} & vars(base).keys() for base in ours)
     yield path + (signature(value) if is_made and value.__name__ not in NOT_CONSTRUCTED else "")
-    members = {n for base in ours for n in [*vars(base), *vars(base).get("__annotations__", ())]}
+    members = {name for base in ours for name in members_of(base)}
     # The hooks that an adapter overrides are its framework's to name, and to change.
     theirs = [base for base in value.__mro__ if base.__module__.startswith("transformers")]
     members -= {name for base in theirs for name in vars(base)}
     for name in sorted(name for name in members if not name.startswith("_")):
         member = getattr(value, name, None)
         yield f"{path}.{name}" + (signature(member) if inspect.isroutine(member) else "")
+    yield from (f"{path}.{name}" for name in sorted(filter(PROTOCOLS.fullmatch, members)))
 
 
 def public_api():
@@ -87,7 +103,7 @@ def test_the_manual_shows_and_explains_every_name_outside_compat():
     for path in re.findall(r"^recordfeed\.(?!compat)[\w.]+", pinned, re.MULTILINE):
         parent, name = path.rsplit(".", 1)
         if inspect.isclass(owner := pkgutil.resolve_name(parent)):
-            assert is_explained(owner, name), path
+            assert PROTOCOLS.fullmatch(name) or is_explained(owner, name), path
         else:
             assert path in shown and getattr(owner, name).__doc__, path
 

@@ -27,6 +27,7 @@ from recordfeed.decoders.npy import NpyArray
 from recordfeed.decoders.raw import RawArray
 from recordfeed.decoders.tensor import SerializedTensor
 from recordfeed.feed.feed import Feed
+from recordfeed.feed.stats import FeedStats
 from recordfeed.formats.tfrecord.reader import RecordReader, parse_example
 
 __version__ = "0.1.0"
@@ -42,6 +43,7 @@ __all__ = [
     "Decoder",
     "Error",
     "Feed",
+    "FeedStats",
     "FormatError",
     "Image",
     "Mix",

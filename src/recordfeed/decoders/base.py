@@ -146,6 +146,9 @@ class Apply(Decoder):
         rf.open(path, decode={"wave": rf.Apply(read_wave, stack=False)})
 
     `needs`, `stack`, `dtype` and `shape` are as in `Decoder`. Declared ones are checked.
+
+    Attributes:
+        function: It is given a value's bytes, and then the values that it `needs`.
     """
 
     def __init__(

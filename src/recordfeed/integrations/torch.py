@@ -48,6 +48,7 @@ class DataLoader(BaseFeed):
         state = loader.state_dict()
 
     Args:
+        feed: From `Dataset.feed` or `Mix.feed`. The loader and its `feed` have one position.
         pin_memory: Pin tensors, which a feed gives with `output="torch"`.
         device: Give batches as tensors on this device. For CUDA they are pinned, and each is
             copied on a side stream while the one before it is in use.
