@@ -14,10 +14,16 @@ from recordfeed.core.damage import Place, corrupt
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job
 from recordfeed.storage import zstd
+from recordfeed.storage.codecs import suffixes_of
 from recordfeed.storage.files import File
 
 LIMITS_AT_ONCE = 1 << 17
 _PIECE_BYTES = 4 << 20
+
+
+def is_bag_name(path: str) -> bool:
+    """Nothing in its content marks a file as Bagz."""
+    return suffixes_of(path) in (("bagz", ""), ("bag", ""))
 
 
 class Bag:

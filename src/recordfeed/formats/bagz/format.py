@@ -14,7 +14,7 @@ from recordfeed.core.arrays import Ints
 from recordfeed.core.arrow import bytes_and_offsets
 from recordfeed.core.options import ReadOptions, check_choice
 from recordfeed.core.pool import ordered_map
-from recordfeed.formats.bagz.bag import LIMITS_AT_ONCE, Bag
+from recordfeed.formats.bagz.bag import LIMITS_AT_ONCE, Bag, is_bag_name
 from recordfeed.formats.format import WriteOptions
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job, Loader, Part
@@ -32,7 +32,7 @@ class Bagz(RecordFormat):
     has_checksums = False
 
     def recognises(self, file: File, head: bytes) -> bool:
-        return suffixes_of(file.path) in (("bagz", ""), ("bag", ""))
+        return is_bag_name(file.path)
 
     def codec_of(self, file: File, options: ReadOptions) -> str:
         is_packed = suffixes_of(file.path)[0] == "bagz" and options.compression != "none"

@@ -80,9 +80,9 @@ class Riegeli(ReadRecordFormat):
             yield from harmless_damage(part.file, footer.stop, part.file.size, count)
 
     def _walk(self, part: Part) -> Walk:
-        head = b"" if part.start else part.file.head()
-        if not Riegeli.recognises(self, part.file, head) and (other := head and guess(head)):
-            raise other.error(part.file.path, self.title)
+        head, path = b"" if part.start else part.file.head(), part.file.path
+        if head and not Riegeli.recognises(self, part.file, head) and (other := guess(head, path)):
+            raise other.error(path, self.title)
         return Walk(part, self.has_outline)
 
     def loader(

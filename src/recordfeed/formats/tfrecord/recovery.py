@@ -52,17 +52,15 @@ class Recovery:
     def describe(self, at: int, data: Bytes, length: int | None) -> str:
         """Why no frame begins here. It raises if the cause is no damage."""
         broken = self._content.broken
-        is_absurd = length is not None and length > _native.MAX_RECORD_BYTES
-        has_bad_header = length is None and len(data) >= HEADER
-        if at == 0 and (length is None or is_absurd) and len(data):
-            guess = sniff.instead(data, is_broken=bool(broken))
+        if at == 0 and len(data):
+            guess = sniff.instead(self._part.file.path, data, is_broken=bool(broken))
             if guess and not self._options.skip:
                 raise guess.error(self._part.file.path)
             if guess:
                 return f"is no record: the file seems to be {guess.what}"
-        if has_bad_header:
+        if length is None and len(data) >= HEADER:
             return "has a length that fails its checksum"
-        if is_absurd:
+        if length is not None and length > _native.MAX_RECORD_BYTES:
             return f"claims {length:,} bytes, and the limit for a record is 2 GiB"
         if self._part.searches and self._part.stop not in (None, self._part.file.size):
             raise FormatError(

@@ -67,15 +67,16 @@ def check_codec(file: File, claimed: str) -> None:
         )
 
 
-def instead(data: Bytes, is_broken: bool) -> Guess | None:
+def instead(path: str, data: Bytes, is_broken: bool) -> Guess | None:
     """What the file is instead, unless it looks like TFRecord with a bad first header."""
     if len(data) >= HEADER and (
         _native.header_length(data, 0) is not None or is_nearly_header(data)
     ):
         return None
-    found = guess(bytes(data[:HEAD_BYTES]))
     could_be = len(data) < HEADER or stated_length(data) <= _native.MAX_RECORD_BYTES
     has_records = _native.find_header(data, 0) is not None
+    # The first release wrote TFRecord under any name.
+    found = guess(bytes(data[:HEAD_BYTES]), "" if has_records else path)
     if found or could_be or has_records or is_broken:
         return found
     return UNKNOWN

@@ -189,7 +189,7 @@ class Scanner:
             return _FLAWS[stop.code].format(stop.path)
         head = bytes(data[:HEAD_BYTES])
         if not header and head[257:262] != b"ustar" and _native.tar_member(head)[0] != "":
-            if (other := guess(head)) and not self._persist:
+            if (other := guess(head, self._part.file.path)) and not self._persist:
                 raise FormatError(
                     f"{self._part.file.path} seems to be {other.what}, not a tar archive. Check "
                     "how it was downloaded, or name only the shards, with a pattern or a list."
