@@ -83,7 +83,7 @@ class RecordReader:
     """The records of one split. It is also a context manager, and iterates (key, None) pairs."""
 
     def __init__(self, split: FileSplit, conf: Conf) -> None:
-        options = read_options(conf)
+        options = replace(read_options(conf), index=None)  # it is of all the splits together
         self._part = part = split._part or _searching(split, options)
         self._keys = payloads(_source([part], replace(options, threads=1)))  # a task has one core
         self._key: bytes | None = None

@@ -16,8 +16,8 @@ from recordfeed.core.pool import Map, map_all, ordered_map
 from recordfeed.core.progress import size_text
 from recordfeed.formats.format import Advance
 from recordfeed.formats.records.container import Container, Part
-from recordfeed.formats.records.index import VERSION, Entry, FileIndex, Index, write_index
-from recordfeed.formats.records.indexing import probe, version_of
+from recordfeed.formats.records.index import VERSION, FileIndex, Index, write_index
+from recordfeed.formats.records.indexing import is_described
 from recordfeed.source.scans.saved import INDEX, Saved
 from recordfeed.source.scans.scan import Team, unshared
 from recordfeed.storage.ahead import fetched_once
@@ -31,7 +31,7 @@ _OWN_ENTRY_BYTES = 16 << 20
 # An index this small is read and checked whole.
 _SMALL_INDEX = 16 << 20
 # With more copied files than this, the others are probed only when they are first read.
-_MOST_PROBES = 1024
+MOST_PROBES = 1024
 
 
 def read_index(path: str, options: ReadOptions) -> Index:
@@ -58,23 +58,24 @@ def shared_index(
 def _compared(index: Index, files: Sequence[File], options: ReadOptions) -> Index:
     if len(index.entries) != len(files):
         raise _stale(index, f"it is for {len(index.entries)} files, and there are {len(files)}")
-    pairs = list(zip(files, index.entries, strict=True))
-    for file, entry in pairs:
+    for file, entry in zip(files, index.entries, strict=True):
         if file.size != entry.size:
             raise _stale(index, f"{file.path} has {file.size} bytes, {entry.name} had {entry.size}")
-    spread = pairs[:: -(-len(pairs) // _MOST_PROBES)]
-    map_all(lambda pair: confirm(index, *pair), spread, files[0].costs.threads(options))
+    confirm(index, files, range(0, len(files), -(-len(files) // MOST_PROBES)), options)
     return index
 
 
-def is_described(file: File, entry: Entry) -> bool:
-    """Whether `file` is the one that was indexed, or a copy of it."""
-    return entry.version == version_of(file) or entry.probe == probe(file)
+def confirm(
+    index: Index, files: Sequence[File], numbers: Iterable[int], options: ReadOptions
+) -> None:
+    """Raise unless the files of these numbers are the ones that were indexed."""
 
+    def one(number: int) -> None:
+        if not is_described(files[number], index.entries[number]):
+            raise _stale(index, f"{files[number].path} has changed")
+        index.confirmed.add(number)
 
-def confirm(index: Index, file: File, entry: Entry) -> None:
-    if not is_described(file, entry):
-        raise _stale(index, f"{file.path} has changed")
+    map_all(one, [n for n in numbers if n not in index.confirmed], files[0].costs.threads(options))
 
 
 def _stale(index: Index, why: str) -> StateError:

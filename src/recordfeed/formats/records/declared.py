@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from recordfeed.core.errors import CorruptRecordError, FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.lazy import lazy
 from recordfeed.formats.example.decode import Decoding
-from recordfeed.formats.frames import NO_OFFSET, Frames, Piece
+from recordfeed.formats.frames import NO_OFFSET, Piece
 from recordfeed.formats.records.container import Job, Loader, Part
 from recordfeed.formats.records.index import Index
 from recordfeed.formats.records.indexing import probe
@@ -88,11 +88,9 @@ class DeclaredSource(RecordSource):
         super().layout()  # which reports it
         return damaged
 
-    def stream(self, projection: Projection) -> Iterator[Frames]:
-        decoding = self._decoding(projection)
-        for part in self.parts:
-            with closing(_Walk(self, part).pieces()) as pieces:
-                yield from (Frames.of(piece, decoding) for piece in pieces)
+    def _pieces(self, parts: Sequence[Part]) -> Generator[Piece, None, None]:
+        for part in parts:
+            yield from _Walk(self, part).pieces()
 
     def _loader(self, random: bool) -> tuple[Loader, Ints]:
         if random or self.seeks or self.options.index or self.container.has_outline:

@@ -19,7 +19,7 @@ from recordfeed.formats.format import Advance, Expected, Inventory, Item, WriteF
 from recordfeed.formats.records import catalog
 from recordfeed.formats.records.container import Container, Part
 from recordfeed.formats.records.index import Entry, FileIndex
-from recordfeed.formats.records.indexing import Findings
+from recordfeed.formats.records.indexing import Findings, is_described
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
@@ -76,7 +76,7 @@ class ReadRecordFormat(Container, ABC):
                 found.changed[file.path] = f"{file.path} is not in the index."
                 continue
             found.expected.setdefault(file.path, Expected(entry.records, "the index"))
-            if file.size != entry.size or not catalog.is_described(file, entry):
+            if file.size != entry.size or not is_described(file, entry):
                 found.changed[file.path] = f"{file.path} has changed since the index was written."
         known = set(map(os.path.basename, found.missing))
         found.missing += [entry.name for entry in absent if entry.name not in known]

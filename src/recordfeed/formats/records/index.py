@@ -128,11 +128,15 @@ def _coarse(entry: Entry) -> Entry:
 
 
 class Index:
-    """A stored index of `size` bytes, which `read(start, stop)` gives. `name` is for messages."""
+    """A stored index of `size` bytes, which `read(start, stop)` gives. `name` is for messages.
+
+    `confirmed` has the numbers of the files that are known to be the ones that it describes.
+    """
 
     def __init__(self, name: str, size: int, read: Callable[[int, int], bytes]) -> None:
         self.name = name
         self.size = size
+        self.confirmed: set[int] = set()
         self._read = read
         self._marks: LRU[Marks] = LRU(MARKS_IN_MEMORY)
         try:

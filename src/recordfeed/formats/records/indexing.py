@@ -20,6 +20,8 @@ from recordfeed.formats.records.marks import Marks
 from recordfeed.storage.files import File
 
 _PROBE_BYTES = 1024
+# Tar and ArrayRecord end in zeros, and can grow or shrink within them at the same size.
+_PADDING_BYTES = 64 << 10
 _SAMPLE_FILES = 32
 _SAMPLE_BYTES = 16 << 20
 # How much a compressed file is taken to hold, before it has been read.
@@ -53,8 +55,8 @@ class Findings:
         entry = Entry(
             name=file.name,
             size=file.size,
-            version=version_of(file),
-            probe=probe(file),
+            version=_version_of(file),
+            probe=probe(file, past_padding=True),
             content=self.content % 2**64,
             codec=codec,
             records=self.records,
@@ -89,16 +91,26 @@ def sample(container: Container, parts: Sequence[Part], options: ReadOptions) ->
     return merged
 
 
-def version_of(file: File) -> str:
+def _version_of(file: File) -> str:
     return digest(file.version)[:16]
 
 
-def probe(file: File) -> int:
+def probe(file: File, past_padding: bool = False) -> int:
     """What tells a copy of a file, with its other times, from another file of the same size."""
     size = file.size
     if size <= 2 * _PROBE_BYTES:
         return _native.crc32c(file.read(0, size)) if size else 0
-    return _native.crc32c(file.read(0, _PROBE_BYTES) + file.read(size - _PROBE_BYTES, size))
+    head, tail = file.read(0, _PROBE_BYTES), file.read(size - _PROBE_BYTES, size)
+    if past_padding and not any(tail):
+        tail = file.read(max(size - _PADDING_BYTES, 0), size).rstrip(b"\0")[-_PROBE_BYTES:]
+    return _native.crc32c(head + tail)
+
+
+def is_described(file: File, entry: Entry) -> bool:
+    """Whether `file` is the one that was indexed, or a copy of it."""
+    if entry.version == _version_of(file) or entry.probe == probe(file, past_padding=True):
+        return True
+    return entry.probe == probe(file)  # as the first release found it
 
 
 def _examine(piece: Piece, check_crc: bool) -> Findings:

@@ -78,12 +78,11 @@ def indexed_loader(
 ) -> Loader:
     """The container's loader, which first makes sure that each file is the one that was indexed."""
     load = container.loader(parts, index, options, random)
-    is_confirmed = np.zeros(len(parts), bool)
+    files = [part.file for part in parts]
 
     def jobs(part: int, records: Ints) -> Iterable[Job]:
-        if not is_confirmed[part]:
-            confirm(index, parts[part].file, index.entries[part])
-            is_confirmed[part] = True
+        if part not in index.confirmed:
+            confirm(index, files, [part], options)
         return load(part, records)
 
     return jobs

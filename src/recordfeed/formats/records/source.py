@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -22,7 +23,7 @@ from recordfeed.decoders.base import Decoder
 from recordfeed.formats.example.decode import GIVEN, Decoding
 from recordfeed.formats.example.schema import column_of
 from recordfeed.formats.example.survey import Survey
-from recordfeed.formats.frames import Frames
+from recordfeed.formats.frames import Frames, Piece
 from recordfeed.formats.records import catalog
 from recordfeed.formats.records.container import Container, Loader, Part
 from recordfeed.formats.records.index import Index
@@ -203,6 +204,8 @@ class RecordSource(Source):
         return replace(self, options=options, damage=damage, _known=known)
 
     def with_parts(self, parts: Sequence[Part], **changes: Any) -> Self:
+        if self.options.index:
+            self.ready_index()  # which compares it with the files, as the new source cannot
         options = replace(self.options, index=None)
         return replace(self, parts=parts, options=options, _known=_IndexCache(), **changes)
 
@@ -246,8 +249,17 @@ class RecordSource(Source):
 
     def stream(self, projection: Projection) -> Iterator[Frames]:
         decoding = self._decoding(projection)
-        pieces = self.container.scan_all(self.parts, self.options)
-        return (Frames.of(piece, decoding) for piece in pieces)
+        # A scan needs no index, but only an index shows a file that was cut between two records.
+        index = self.ready_index() if self.options.index else None
+        for first in range(0, len(self.parts), catalog.MOST_PROBES):
+            parts = self.parts[first : first + catalog.MOST_PROBES]
+            if index:
+                catalog.confirm(index, self.files, range(first, first + len(parts)), self.options)
+            with closing(self._pieces(parts)) as pieces:
+                yield from (Frames.of(piece, decoding) for piece in pieces)
+
+    def _pieces(self, parts: Sequence[Part]) -> Generator[Piece, None, None]:
+        return self.container.scan_all(parts, self.options)
 
     def reader(
         self, projection: Projection, random: bool = False, budget: Budget = ALONE
