@@ -254,6 +254,16 @@ def test_another_format_is_converted_by_the_snippet(make):
     assert ids(rf.open("out.parquet")) == IDS
 
 
+def test_a_folder_of_images_is_stored_by_the_snippet():
+    Path("photos").mkdir()
+    paths = [Path(f"photos/{n}.png") for n in IDS]
+    for n, path in enumerate(paths):
+        PIL.Image.new("L", (1, 1), n).save(path)
+    exec(quote(r"rf\.write\(.*", run("size", "photos").err), {"rf": rf, "paths": paths})
+    stored = rf.open("out.tfrecord", decode={"image": rf.Image()})
+    assert [row["image"].item() for row in stored] == IDS
+
+
 def test_a_wrong_option_is_left_out():
     plain = put("in.tfrecord", frames(*PAYLOADS))
     for source, name, value in [

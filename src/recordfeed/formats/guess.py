@@ -27,6 +27,10 @@ def _convert(module: str, call: str) -> str:
 
 
 _LEAVE_OUT = "Name only the data files, with a pattern or a list."
+_STORE_IMAGES = (
+    f"{_LEAVE_OUT} If the images are the data, store their bytes first: "
+    'rf.write(({"image": path.read_bytes()} for path in paths), "out.tfrecord")'
+)
 _UNPACK = "Unpack it first: recordfeed reads that codec only as TensorFlow or Hadoop writes it."
 _TWICE = "It may have been compressed twice: unpack it once."
 _OPEN = "Give it by itself to rf.open, with no format=."
@@ -49,7 +53,7 @@ _SIGNATURES = [
     (rb"\x1f\x8b\x08[\x00-\x1f]", Guess("another layer of gzip", _TWICE)),
     (rb"PK\x03\x04", Guess("a zip archive", "Extract it first.")),
     (rb"(?s).{257}ustar", Guess("a tar archive", _OPEN)),
-    (rb"\x89PNG|\xff\xd8\xff[\xdb-\xef]|GIF8[79]a", Guess("an image", _LEAVE_OUT)),
+    (rb"\x89PNG|\xff\xd8\xff[\xdb-\xef]|GIF8[79]a", Guess("an image", _STORE_IMAGES)),
     (rb"\x93NUMPY", Guess("a NumPy array", _LEAVE_OUT)),
     (rb"\x89HDF", Guess("an HDF5 file", _LEAVE_OUT)),
     (rb"Obj\x01", Guess("an Avro file", _LEAVE_OUT)),
