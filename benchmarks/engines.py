@@ -105,7 +105,7 @@ def make_files(folder):
     from recordfeed.formats.records.indexing import version_of
     from recordfeed.storage.patterns import list_files
 
-    index = rf.open(workloads.path("tabular"))._source.index()
+    index = rf.open(workloads.path("tabular"))._source.known.index()
     entry = index.entries[0]
     records = entry.records * FILE_BYTES // entry.size
     os.mkdir(f"{folder}/data")

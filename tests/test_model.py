@@ -41,7 +41,7 @@ SCALED = {
         *("_SHORT_BYTES", "_CURSOR_PIECE_BYTES", "_MEMORY_BYTES", "_MAPPING_COST"),
     ],
     "formats.parquet.sizes": ["CURSOR_BYTES", "_PAGE_BYTES"],
-    "formats.records.declared": ["_DEEP"],
+    "formats.records.shards": ["_DEEP"],
     "formats.records.index": ["_SHORT_MEMBER"],
     "formats.records.extents": ["_NEAR", "_SLIGHT", "_STEP"],
     "source.budget": ["OPEN_BYTES"],

@@ -13,7 +13,7 @@ import tfds_data
 import wire
 
 import recordfeed as rf
-from recordfeed.formats.records import source as records
+from recordfeed.formats.records import known
 
 ROWS = [{"id": n, "text": "ab" * (n % 4), "x": n / 2} for n in range(600)]
 
@@ -181,19 +181,19 @@ def test_large_data_is_cut_into_tasks_with_no_index_and_one_schema(ds, monkeypat
     def halves(batch):
         return {"half": [n / 2 if n < 300 else n // 2 for n in batch["id"].tolist()]}
 
-    monkeypatch.setattr(records, "EXACT_BYTES", 0)
-    monkeypatch.setattr(records, "is_cheap", lambda _: False)
+    monkeypatch.setattr(known, "EXACT_BYTES", 0)
+    monkeypatch.setattr("recordfeed.formats.records.source.is_cheap", lambda _: False)
     tasks = ds.map(halves)._source.tasks(sum(f.size for f in ds._source.files) - 1, exact=True)
     assert [task.schema() for task in tasks] == [pa.schema({"half": pa.float64()})] * 2
-    assert ds._source.ready_index() is None
+    assert ds._source.known.ready_index() is None
 
 
 def test_a_feature_that_the_sample_missed_is_not_dropped(tmp_path, monkeypatch):
     rf.write([{"id": 1}], tmp_path / "a")
     rf.write([{"id": 2, "rare": 1}], tmp_path / "b")
-    sample = records.sample
-    monkeypatch.setattr(records, "EXACT_BYTES", 0)
-    monkeypatch.setattr(records, "sample", lambda c, parts, o: sample(c, parts[:1], o))
+    sample = known.sample
+    monkeypatch.setattr(known, "EXACT_BYTES", 0)
+    monkeypatch.setattr(known, "sample", lambda c, parts, o: sample(c, parts[:1], o))
     view = rf.open(tmp_path / "[ab]").rename({"id": "n"}).map(dict, columns="n")
     with pytest.raises(rf.SchemaError, match="'rare', which the schema lacks"):
         list(view.batches())

@@ -18,7 +18,7 @@ from wire import example, frames
 import recordfeed as rf
 from recordfeed.core.lru import LRU
 from recordfeed.feed import feedable, overruns
-from recordfeed.formats.records import declared, extents
+from recordfeed.formats.records import extents
 from recordfeed.formats.records.load import MarkLoader
 from recordfeed.storage import cursors
 
@@ -152,7 +152,7 @@ def test_readers_share_one_allowance_and_their_cursors_go_with_them(monkeypatch)
 @pytest.mark.filterwarnings("ignore:.*lanes begin in each")
 @pytest.mark.parametrize(("kind", "most"), [("stream", 1.5), ("tfds", 3.5)])
 def test_lanes_that_begin_in_one_stream_share_a_copy(tmp_path, monkeypatch, kind, most):
-    monkeypatch.setattr(declared, "_DEEP", 20_000)
+    monkeypatch.setattr("recordfeed.formats.records.shards._DEEP", 20_000)
     ds, size = write(tmp_path / "data", kind, 12_000)
     total = 1500 if kind == "tfds" else 12_000  # one file
     ids, read = drain(ds[:total].feed(96, lanes=16, **WINDOW))

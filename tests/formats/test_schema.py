@@ -7,7 +7,7 @@ import pytest
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.formats.records import indexing, source
+from recordfeed.formats.records import indexing, known
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def opened(tmp_path):
 @pytest.fixture
 def sampled(opened, monkeypatch):
     """Data whose last record lies beyond the sample."""
-    monkeypatch.setattr(source, "EXACT_BYTES", 0)
+    monkeypatch.setattr(known, "EXACT_BYTES", 0)
     monkeypatch.setattr(indexing, "_SAMPLE_BYTES", 1)
     return lambda last, **options: opened(*[{"x": 1, "pad": b"p" * 999}] * 200, last, **options)
 

@@ -48,7 +48,7 @@ def test_what_is_written_equals_the_tfrecord_packages(folder):
 @pytest.mark.parametrize("index", ["data", "data/*.tfindex"])
 def test_it_gives_counts_cuts_and_records_with_no_pass_over_the_data(index, monkeypatch):
     monkeypatch.setattr(catalog, "build_index", None)
-    monkeypatch.setattr("recordfeed.formats.records.source.EXACT_BYTES", 0)  # as if it were large
+    monkeypatch.setattr("recordfeed.formats.records.known.EXACT_BYTES", 0)  # as if it were large
     ds = rf.open("data", index=index, schema=pa.schema({"id": pa.int64()}))
     assert (len(ds), ds[299], ds[300]) == (400, {"id": 299}, {"id": 300})
     parts = ds.partitions(4000)

@@ -40,7 +40,7 @@ def test_conformance(check, tmp_path):
 
 
 def test_length_and_the_windowed_feed_index_no_large_data(tmp_path, cache_folder, monkeypatch):
-    monkeypatch.setattr("recordfeed.formats.records.source.EXACT_BYTES", 100)
+    monkeypatch.setattr("recordfeed.formats.records.known.EXACT_BYTES", 100)
     numbered(tmp_path, 5, 7)
     dataset = rf.open(tmp_path)
     assert (len(dataset), fed(dataset, shuffle=True)) == (12, list(range(12)))

@@ -8,7 +8,7 @@ from pyspark.sql.types import DoubleType, IntegerType, StringType, StructType
 from wire import example, frames
 
 import recordfeed as rf
-from recordfeed.formats.records import catalog, indexing, source
+from recordfeed.formats.records import catalog, indexing, known
 from recordfeed.integrations.spark import TFRecordDataSource
 from recordfeed.source import partitions
 from recordfeed.tools.index import index as write_index
@@ -28,7 +28,7 @@ def rows_of(reader, tasks):
 @pytest.fixture
 def late(tmp_path, monkeypatch):
     """Data that counts as large, with a feature that its sample misses."""
-    for module, name in (partitions, "CHEAP_BYTES"), (source, "EXACT_BYTES"):
+    for module, name in (partitions, "CHEAP_BYTES"), (known, "EXACT_BYTES"):
         monkeypatch.setattr(module, name, 0)
     monkeypatch.setattr(indexing, "_SAMPLE_BYTES", 1)
     data = frames(example({"id": 1})) * 9_999 + frames(example({"id": 2, "late": 3}))

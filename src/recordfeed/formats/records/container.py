@@ -78,9 +78,7 @@ class Container(ReadFormat, ABC):
             yield from self.scan(part, options)
 
     @abstractmethod
-    def index(
-        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
-    ) -> FileIndex:
+    def index(self, part: Part, options: ReadOptions, threads: int, advance: Advance) -> FileIndex:
         """Index one part. Damage is noted, never raised, so one index serves every `on_damage`."""
 
     def outline(self, part: Part, options: ReadOptions) -> FileIndex:

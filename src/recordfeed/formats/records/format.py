@@ -38,9 +38,7 @@ class ReadRecordFormat(Container, ABC):
     def open_stored(self, file: File, options: ReadOptions, damage: DamageLog) -> Source:
         return RecordSource(self, [Part(file)], options, damage, raw=True)
 
-    def index(
-        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
-    ) -> FileIndex:
+    def index(self, part: Part, options: ReadOptions, threads: int, advance: Advance) -> FileIndex:
         """For a container with its own table of where the records are."""
         found = Findings.of(self.scan(part, options), options.check_crc, threads)
         advance(part.size)
@@ -53,12 +51,12 @@ class ReadRecordFormat(Container, ABC):
 
     def build_index(self, source: Source, run: Map | None) -> None:
         assert isinstance(source, RecordSource)
-        source.full_index(run)
+        source.known.full_index(run)
 
     def save_index(self, source: Source, url: str) -> None:
         assert isinstance(source, RecordSource)
         with Output(url, source.options.storage_options) as output:
-            for data in source.full_index().chunks():
+            for data in source.known.full_index().chunks():
                 output.write(data)
 
     def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:

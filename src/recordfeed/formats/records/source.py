@@ -22,12 +22,10 @@ from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.example.decode import GIVEN, Decoding
 from recordfeed.formats.example.schema import column_of
-from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.frames import Frames, Piece
 from recordfeed.formats.records import catalog
 from recordfeed.formats.records.container import Container, Loader, Part
-from recordfeed.formats.records.index import Index
-from recordfeed.formats.records.indexing import TYPICAL_RATIO, sample
+from recordfeed.formats.records.known import Known, Memory
 from recordfeed.formats.records.partitions import by_index, by_search, uncut
 from recordfeed.formats.records.reader import PartReader, indexed_loader
 from recordfeed.formats.records.scan import IndexScan
@@ -45,24 +43,6 @@ from recordfeed.source.protocol import (
 from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import LOCAL, costs_of
 
-# Data up to this size is read whole for its schema.
-EXACT_BYTES = 256 << 20
-
-
-class _IndexCache:
-    """What has been learnt of the files; a source shares it with its twins. It pickles empty."""
-
-    def __init__(self) -> None:
-        self.index: Index | None = None
-        self.outline: Index | None = None
-        self.layout: Layout | None = None
-        self.survey: Survey | None = None
-        self.sample: Survey | None = None
-        self.reported: Index | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _IndexCache, ()
-
 
 @dataclass(eq=False, repr=False)
 class RecordSource(Source):
@@ -77,7 +57,7 @@ class RecordSource(Source):
     damage: DamageLog
     raw: bool = False
     inherited: pa.Schema | None = None
-    _known: _IndexCache = field(default_factory=_IndexCache)
+    _memory: Memory = field(default_factory=Memory)
 
     def __post_init__(self) -> None:
         self.format = self.stored_as = self.container.name
@@ -88,32 +68,7 @@ class RecordSource(Source):
                 column_of(column)
             if (strings := self.options.strings) != "auto":
                 self.options = replace(self.options, schema=with_strings(given, strings))
-
-    def index(self, run: Map | None = None) -> Index:
-        """An index that says where the records are. It notes damage and raises none."""
-        known = self._known
-        if not self.container.has_outline or known.index:
-            return self.full_index(run)
-        if known.outline is None and not self.ready_index():
-            known.outline = catalog.outline_index(self.container, self.parts, self.options)
-        return known.outline or self.full_index()
-
-    def full_index(self, run: Map | None = None) -> Index:
-        """One that is no mere outline: built if need be, by `run` if given."""
-        self._known.index = self.ready_index() or self._built_index(run)
-        return self._known.index
-
-    def ready_index(self) -> Index | None:
-        """The index, if it can be had without reading the data."""
-        known, options = self._known, self.options
-        if known.index is None and options.index:
-            known.index = catalog.shared_index(self.container, options.index, self.files, options)
-        elif known.index is None:
-            known.index = catalog.cached_index(self.container, self.parts, options)
-        return known.index
-
-    def _built_index(self, run: Map | None = None) -> Index:
-        return catalog.build_index(self.container, self.parts, self.options, run)
+        self.known = Known(self.container, self.parts, self.options, self._memory)
 
     def schema(self, exact: bool = False) -> pa.Schema:
         if self.inherited is not None:
@@ -122,92 +77,56 @@ class RecordSource(Source):
             return PAYLOAD_SCHEMA
         if isinstance(self.options.schema, pa.Schema):
             return self.options.schema
-        survey = self._survey(exact or self.options.schema == "exact")
-        is_exact = survey is not self._known.sample
+        survey = self.known.survey(exact or self.options.schema == "exact")
+        is_exact = survey is not self._memory.sample
         if is_exact not in self._schemas:
             self._schemas[is_exact] = survey.schema(self.options)
         return self._schemas[is_exact]
 
-    def _survey(self, exact: bool) -> Survey:
-        known = self._known
-        index = known.index if exact or known.sample else self.ready_index()
-        if exact or self._is_surveyed(index) or (not known.sample and self._is_small()):
-            return self._exact_survey()
-        known.sample = known.sample or sample(self.container, self.parts, self.options)
-        wanted = () if self.options.strings == "auto" else self.options.strings
-        if not known.sample.records or not known.sample.has_all(wanted):
-            return self._exact_survey()
-        return known.sample
-
-    def _is_surveyed(self, index: Index | None) -> bool:
-        """Whether the exact survey can be had without reading the data."""
-        return bool(self._known.survey or (index and index.is_surveyed))
-
-    def _exact_survey(self) -> Survey:
-        if self._known.survey is None:
-            index = self.full_index()
-            self._known.survey = (index if index.is_surveyed else self._built_index()).survey
-        return self._known.survey
-
-    def _is_small(self) -> bool:
-        total = sum(part.size for part in self.parts)
-        if total * TYPICAL_RATIO <= EXACT_BYTES or total > EXACT_BYTES:
-            return total <= EXACT_BYTES
-        largest = max(self.files, key=lambda file: file.size)
-        return self.container.codec_of(largest, self.options) == "none"
-
     def layout(self) -> Layout:
-        index, known = self.index(), self._known
-        if known.reported is not index:
+        index, memory = self.known.index(), self._memory
+        if memory.reported is not index:
             for file, entry in zip(self.files, index.entries, strict=True):
                 for note in entry.notes:
                     if self.options.check_crc or not note.keeps_position:
                         self.damage.report(note.error(file.path))
-            known.reported = index
-        if known.layout is None:
+            memory.reported = index
+        if memory.layout is None:
             grain = self.container.grain(self.parts, index) if index.bounds[-1] else 0
-            known.layout = replace(index.layout, grain=grain) if grain else index.layout
-        return known.layout
+            memory.layout = replace(index.layout, grain=grain) if grain else index.layout
+        return memory.layout
 
     def implied_decoders(self) -> Mapping[str, Decoder]:
         return self.container.implied_decoders(self)
 
     def slack_bytes(self) -> int:
-        if self._known.layout and self._known.layout.grain:
-            return self._known.layout.grain // 2
-        return self.container.slack_bytes(self.files, self.ready_index()) if self.parts else 0
+        if self._memory.layout and self._memory.layout.grain:
+            return self._memory.layout.grain // 2
+        return self.container.slack_bytes(self.files, self.known.ready_index()) if self.parts else 0
 
     def prepare(self, run: Map | None = None) -> None:
-        self.index(run)
+        self.known.index(run)
 
     def scans(self) -> list[Scan]:
-        return [replace(self._index_scan(), is_optional=self._is_spared)]
+        return [IndexScan(self.known, self._is_spared)]
 
     @property
     def _is_spared(self) -> bool:
         """Whether a feed needs no pass. An outline does not say what the records hold."""
         return self.container.has_outline and isinstance(self.options.schema, pa.Schema)
 
-    def _index_scan(self) -> IndexScan:
-        def keep(index: Index) -> None:
-            self._known.index = self._known.index or index  # a text index stays the one in use
-            self._known.survey = index.survey
-
-        return IndexScan(self.container, self.parts, self.options, self.ready_index, keep)
-
     def fingerprint(self) -> str:
-        return digest([(entry.records, entry.content) for entry in self.index().entries])
+        return digest([(entry.records, entry.content) for entry in self.known.index().entries])
 
     def with_options(self, **changes: Any) -> Self:
         options, damage = self._changed(changes)
-        known = self._known if changes.keys() <= {"threads"} else _IndexCache()
-        return replace(self, options=options, damage=damage, _known=known)
+        memory = self._memory if changes.keys() <= {"threads"} else Memory()
+        return replace(self, options=options, damage=damage, _memory=memory)
 
     def with_parts(self, parts: Sequence[Part], **changes: Any) -> Self:
-        if self.options.index:
-            self.ready_index()  # which compares it with the files, as the new source cannot
+        self.known.given_index()  # which compares it with the files, as the new source cannot
         options = replace(self.options, index=None)
-        return replace(self, parts=parts, options=options, _known=_IndexCache(), **changes)
+        return replace(self, parts=parts, options=options, _memory=Memory(), **changes)
 
     @property
     def hints(self) -> Hints:
@@ -227,18 +146,19 @@ class RecordSource(Source):
         """From the survey. Declared counts and a text index have none, and exist to save a pass."""
         if not self.parts or self.gives_payloads(schema):
             return {}
-        is_at_hand = self._is_surveyed(self.ready_index())
-        if not is_at_hand and (self._is_spared or self.files[0].remote or not self._is_small()):
+        known = self.known
+        is_at_hand = known.is_surveyed(known.ready_index())
+        if not is_at_hand and (self._is_spared or self.files[0].remote or not known.is_small()):
             return {}
-        survey = self._exact_survey()
+        survey = known.survey(exact=True)
         return {field.name: True for field in schema if survey.is_ever_absent(column_of(field))}
 
     def _damaged(self) -> Ints:
-        return self._damaged_within(self.full_index().bounds)
+        return self._damaged_within(self.known.full_index().bounds)
 
     def _damaged_within(self, bounds: Ints) -> Ints:
         """The records that fail their checksums, or that `bounds` counts and a part lacks."""
-        ends, entries = pairwise(bounds.tolist()), self.full_index().entries
+        ends, entries = pairwise(bounds.tolist()), self.known.full_index().entries
         numbers: list[int] = []
         for (first, stop), part, entry in zip(ends, self.parts, entries, strict=True):
             if self.options.check_crc:
@@ -250,7 +170,7 @@ class RecordSource(Source):
     def stream(self, projection: Projection) -> Iterator[Frames]:
         decoding = self._decoding(projection)
         # A scan needs no index, but only an index shows a file that was cut between two records.
-        index = self.ready_index() if self.options.index else None
+        index = self.known.given_index()
         for first in range(0, len(self.parts), catalog.MOST_PROBES):
             parts = self.parts[first : first + catalog.MOST_PROBES]
             if index:
@@ -271,7 +191,7 @@ class RecordSource(Source):
     def _loader(self, random: bool) -> tuple[Loader, Ints]:
         """It comes with the number of each part's first record."""
         self.layout()  # which reports known damage
-        index = self.index()
+        index = self.known.index()
         return indexed_loader(self.container, self.parts, index, self.options, random), index.bounds
 
     def _decoding(self, projection: Projection) -> Decoding:
@@ -289,12 +209,12 @@ class RecordSource(Source):
         """A column named `record` may also be a feature, so the data decides."""
         if self.raw or self.inherited is not None or schema.names not in ([], PAYLOAD_SCHEMA.names):
             return self.raw
-        return not self._survey(exact=False).holds_examples
+        return not self.known.survey(exact=False).holds_examples
 
     def partitions(self, partition_bytes: int, exact: bool) -> list[Source]:
         if exact:
             self.layout()
-            groups = by_index(self.container, self.parts, self.index(), partition_bytes)
+            groups = by_index(self.container, self.parts, self.known.index(), partition_bytes)
         else:
             groups = by_search(self.container, self.parts, self.options, partition_bytes)
         return self._of_parts(groups)
@@ -302,7 +222,7 @@ class RecordSource(Source):
     def tasks(self, task_bytes: int, exact: bool) -> list[Source]:
         self.schema(exact=is_cheap(self))
         tasks = self._of_parts(self.cut(task_bytes, exact))
-        if self.ready_index():
+        if self.known.ready_index():
             self.layout()  # reports known damage, which an engine that only counts would never meet
         return tasks
 
@@ -312,12 +232,13 @@ class RecordSource(Source):
         Damage is left for the task that meets it.
         """
         largest = max(self.parts, key=lambda part: part.size)
-        is_at_hand = self.ready_index() or (self.container.has_outline and largest.size > limit)
-        if is_at_hand or (exact and largest.size > limit and is_cheap(self)):
-            return by_index(self.container, self.parts, self.index(), limit)
+        is_large = largest.size > limit
+        is_at_hand = self.known.ready_index() or (is_large and self.container.has_outline)
+        if is_at_hand or (is_large and exact and is_cheap(self)):
+            return by_index(self.container, self.parts, self.known.index(), limit)
         if not exact:
             return by_search(self.container, self.parts, self.options, limit)
-        if largest.size > limit:
+        if is_large:
             warn(
                 f"With no index, each file is read by one task, and {largest.file.path} has "
                 f'{size_text(largest.size)}. Run "recordfeed index --out URL" once, and give that '

@@ -50,9 +50,7 @@ class Riegeli(ReadRecordFormat):
     def scan(self, part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
         return _unpacked(self._found(part), options)
 
-    def index(
-        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
-    ) -> FileIndex:
+    def index(self, part: Part, options: ReadOptions, threads: int, advance: Advance) -> FileIndex:
         seen: list[Chunks] = []
 
         def noted() -> Iterator[Found]:

@@ -44,7 +44,8 @@ class ParquetExamples(ReadRecordFormat):
     def scan(self, part: Part, options: ReadOptions) -> Generator[Piece, None, None]:
         first = 0
         try:
-            for block in _Shard(part.file, options).blocks():
+            shard = _Shard(part.file, options)
+            for block in shard.source.stream(shard.projection):
                 yield from _pieces(part.file, block, np.arange(first, first + len(block)))
                 first += len(block)
         except CorruptRecordError as error:
@@ -87,9 +88,6 @@ class _Shard:
                 f'{_COLUMN!r}. Open it as plain Parquet with format="parquet".'
             )
         self.projection = Projection(pa.schema([(_COLUMN, pa.large_binary())]))
-
-    def blocks(self) -> Iterator[Block]:
-        return self.source.stream(self.projection)
 
 
 def _pieces(file: File, block: Block, numbers: Ints) -> Iterator[Piece]:

@@ -33,9 +33,7 @@ class TFRecord(Marked, RecordFormat, StreamFormat):
     def recognises(self, file: File, head: bytes) -> bool:
         return sniff.sound_codec(file, head) is not None
 
-    def index(
-        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
-    ) -> FileIndex:
+    def index(self, part: Part, options: ReadOptions, threads: int, advance: Advance) -> FileIndex:
         found = _index(part, options, threads, advance)
         # Only a damaged file pays for the look at its repeats.
         is_doubtful = found.entry.notes and found.entry.codec != "none"

@@ -56,9 +56,7 @@ class WebDataset(Marked, ReadRecordFormat):
         with closing(Scanner(part, self.codec_of(part.file, options), options.skip)) as scanner:
             yield from scanner.pieces()
 
-    def index(
-        self, part: Part, options: ReadOptions, threads: int, advance: Advance = lambda nbytes: None
-    ) -> FileIndex:
+    def index(self, part: Part, options: ReadOptions, threads: int, advance: Advance) -> FileIndex:
         codec = self.codec_of(part.file, options)
         marker = Marker(part.file.size * (1 if codec == "none" else TYPICAL_RATIO))
         with closing(Scanner(part, codec, persist=True)) as scanner:
