@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -17,3 +19,12 @@ def test_bytes_made_by_the_consumer_equal_those_made_on_the_threads(tmp_path, op
         assert list(one) == list(other)
         assert all(np.array_equal(one[name], other[name]) for name in one)
         assert one["text"].tolist() == [rows[i]["text"] for i in one["id"].tolist()]
+
+
+def test_the_bytes_of_a_step_are_freed_once_it_is_dropped(tmp_path):
+    rf.write({"text": [b"%d" % i for i in range(10_000)]}, tmp_path / "data")
+    seen = []
+    for batch in rf.open(tmp_path / "data").feed(500):
+        assert not any(values() is not None for values in seen)
+        seen.append(weakref.ref(batch["text"]))
+    assert len(seen) == 20

@@ -28,9 +28,8 @@ class Postponed(NamedTuple):
     names: Sequence[str]
 
     def finish(self) -> dict[str, Any]:
-        for name in self.names:
-            self.batch[name] = self.batch[name]()
-        return self.batch
+        """A new dict, or the chunk that holds this one would keep every step's values alive."""
+        return self.batch | {name: self.batch[name]() for name in self.names}
 
 
 def makers(array: pa.Array, cuts: Sequence[slice]) -> list[Callable[[], Any]] | None:
