@@ -12,6 +12,16 @@ bool header_holds(const uint8_t* header) {
   return masked_crc({header, 8}) == load<uint32_t>(header + 8);
 }
 
+// Each header would wait for the last to come from memory. Among small frames it is cheapest to ask
+// for every line, and among larger ones to guess that their sizes are like this one's.
+void prefetch_headers(const uint8_t* frame, size_t size) {
+  const bool is_small = size < 1024;
+  const size_t first = is_small ? 8192 : 6 * size - 64, count = is_small ? size : 192;
+  for (size_t at = first; at < first + count; at += 192) {
+    for (size_t line = 0; line < 192; line += 64) prefetch(frame, at + line);
+  }
+}
+
 }  // namespace
 
 Frame required_frame_at(Bytes data, size_t start) {
@@ -44,9 +54,7 @@ size_t walk(Bytes data, size_t start, bool check, std::vector<int64_t>& starts) 
     if (check && !header_holds(data.data() + start)) break;
     starts.push_back(start);
     const size_t size = frame->payload.size() + kFramingBytes;
-    // Each header would wait for the last to come from memory, so guess that sizes are alike.
-    for (size_t ahead = 0; ahead < 192; ahead += 64)
-      prefetch(data.data() + start, 6 * size - 64 + ahead);
+    prefetch_headers(data.data() + start, size);
     start += size;
   }
   return start;
