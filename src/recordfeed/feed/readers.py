@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bools, Ints, invert
+from recordfeed.core.arrays import Bools, Ints, invert, runs_of
 from recordfeed.core.meter import Meter
 from recordfeed.feed.windows import LaneReader
 from recordfeed.source.block import Block, Reader
@@ -138,6 +137,5 @@ class WindowReader(EpochReader):
 
 def runs(values: Ints) -> Iterator[tuple[int, slice]]:
     """Each stretch of equal values, and where it lies."""
-    edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
-    for start, stop in pairwise(edges):
+    for start, stop in runs_of(values):
         yield int(values[start]), slice(start, stop)

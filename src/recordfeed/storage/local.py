@@ -68,8 +68,11 @@ class LocalFile(File):
         return data
 
     def read_into(self, starts: Ints, stops: Ints, out: Buffer) -> None:
-        with open(self._location, "rb", buffering=0) as file:
-            count = _native.read_ranges(file.fileno(), starts, stops, out)
+        fd = os.open(self._location, os.O_RDONLY)
+        try:
+            count = _native.read_ranges(fd, starts, stops, out)
+        finally:
+            os.close(fd)
         self._check(count, int((stops - starts).sum()))
         if self._sample is None and count:
             self._note(int(starts[0]), memoryview(out).cast("B")[: stops[0] - starts[0]])  # type: ignore[arg-type]

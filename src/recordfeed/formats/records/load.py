@@ -5,13 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bools, Bytes, Ints, changes, joined, runs_of
+from recordfeed.core.arrays import Bools, Bytes, Ints, joined, runs_of
 from recordfeed.core.damage import corrupt
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import checkpoint
@@ -26,12 +25,13 @@ CHANGED = "has been damaged since it was indexed"
 
 
 class Request(NamedTuple):
-    """Some records of one part, and for each the interval that holds it."""
+    """Some records of one part, the intervals that hold them, and how many are in each."""
 
     part: int
     marks: Marks
     records: Ints
     intervals: Ints
+    wanted: Ints
 
 
 class Intervals(NamedTuple):
@@ -63,6 +63,7 @@ class MarkLoader(ABC):
         self._parts = parts
         self._index = index
         self._options = options
+        self._threads = options.workers
         self._compressed = (
             RandomRanges(index.entries, options) if random else ForwardRanges(options)
         )
@@ -78,25 +79,23 @@ class MarkLoader(ABC):
         """Jobs that can run side by side. Each is requests of a few megabytes to serve in turn."""
         file, entry = self._parts[part].file, self._index.entries[part]
         marks = self._index.marks(part)
-        intervals = np.searchsorted(marks.firsts, records, "right") - 1
-        rows = changes(intervals)
-        needed = intervals[rows]
+        needed, bounds = marks.holding(records)
         sizes = marks.stops[needed] - marks.starts[needed]
         # Each request holds the GIL for a while, so a large load has larger ones.
-        share = int(sizes.sum()) // (2 * self._options.workers)
+        share = int(sizes.sum()) // (2 * self._threads)
         limit = min(max(share, file.costs.read_bytes), REMOTE.read_bytes)
         # Requests that share a member run in turn, so only a long member is cut inside.
         before, members = np.cumsum(sizes) - sizes, marks.member_of[needed]
         entered = before[members.searchsorted(members)]
         places = np.where(before - entered < limit, entered, before)
-        cuts = [*rows[changes(places // limit)].tolist(), len(records)]
+        wanted = bounds[1:] - bounds[:-1]
         job: list[Request] = []
-        for start, stop in pairwise(cuts):
-            last, this = marks.member_of[intervals[[start - 1, start]]]
-            if job and (entry.codec == "none" or last != this):
+        for start, stop in runs_of(places // limit):
+            if job and (entry.codec == "none" or members[start - 1] != members[start]):
                 yield job
                 job = []
-            job.append(Request(part, marks, records[start:stop], intervals[start:stop]))
+            own = records[bounds[start] : bounds[stop]]
+            job.append(Request(part, marks, own, needed[start:stop], wanted[start:stop]))
         yield job
 
     def _load(self, job: list[Request]) -> Iterator[Piece]:
@@ -118,21 +117,18 @@ class MarkLoader(ABC):
 
     def _read(self, request: Request) -> list[Piece]:
         part, entry = self._parts[request.part], self._index.entries[request.part]
-        marks = request.marks
-        is_first = np.diff(request.intervals, prepend=-1) != 0
-        needed, slots = request.intervals[is_first], np.cumsum(is_first) - 1
+        _, marks, records, needed, wanted = request
         starts, stops, counts = marks.starts[needed], marks.stops[needed], marks.counts[needed]
         ends = np.cumsum(stops - starts)
         data = _native.allocate(int(ends[-1]))
         if entry.codec == "none":
             part.file.read_into(*joined(starts, stops), data)
         else:
-            lasts = request.records[np.append(is_first[1:], True)]
-            is_finished = lasts + 1 == marks.firsts[needed] + counts
+            is_finished = records[wanted.cumsum() - 1] + 1 == marks.firsts[needed] + counts
             self._compressed.read_into(Extents(part.file, entry, marks, needed, is_finished), data)
-        rows = request.records + (np.cumsum(counts) - counts - marks.firsts[needed])[slots]
-        numbers = None if part.first is None else request.records + part.first
-        shifts = (stops - ends)[slots]
+        rows = records + (counts.cumsum() - counts - marks.firsts[needed]).repeat(wanted)
+        numbers = None if part.first is None else records + part.first
+        shifts = (stops - ends).repeat(wanted)
         return self._pieces(Intervals(part.file.path, data, ends, counts, rows, shifts, numbers))
 
 

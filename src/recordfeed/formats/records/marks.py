@@ -13,7 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
-from recordfeed.core.arrays import Ints
+from recordfeed.core.arrays import Ints, changes
 from recordfeed.core.lazy import lazy
 from recordfeed.storage.compression import Member
 
@@ -52,6 +52,17 @@ class Marks:
     @property
     def nbytes(self) -> int:
         return 5 * self.counts.nbytes + self.members.nbytes
+
+    def holding(self, records: Ints) -> tuple[Ints, Ints]:
+        """The intervals that hold some ascending records, and their bounds among the records."""
+        low, high = self.firsts.searchsorted(records[[0, -1]], "right") - 1
+        if high - low < len(records):  # search for whichever are fewer
+            bounds = np.append(records.searchsorted(self.firsts[low : high + 1]), len(records))
+            used = np.flatnonzero(bounds[1:] != bounds[:-1])
+            return used + low, np.append(bounds[used], len(records))
+        intervals = self.firsts.searchsorted(records, "right") - 1
+        rows = changes(intervals)
+        return intervals[rows], np.append(rows, len(records))
 
     def member(self, number: int) -> Member:
         return Member(*self.members[number].tolist())

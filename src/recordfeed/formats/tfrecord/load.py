@@ -84,11 +84,13 @@ class FrameLoader(MarkLoader):
         found, end = _native.walk(data, 0, self._options.check_crc)
         firsts = np.cumsum(counts) - counts
         is_whole = end == len(data) and len(found) == counts.sum()
-        if not (is_whole and np.array_equal(found[firsts[1:]], ends[:-1])):
+        if not (is_whole := is_whole and np.array_equal(found[firsts[1:]], ends[:-1])):
             found = _salvage(data, ends, counts, self._options.check_crc)
         at = found[read.rows]
-        piece = Piece(read.path, data, at, np.where(at < 0, ~at, at) + read.shifts, read.numbers)
-        if at.min() < 0:
+        has_loss = not is_whole and at.min() < 0
+        offsets = (np.where(at < 0, ~at, at) if has_loss else at) + read.shifts
+        piece = Piece(read.path, data, at, offsets, read.numbers)
+        if has_loss:
             return list(around_losses(piece, at < 0, CHANGED))
         return [piece.take(slice(None)) if len(at) < _DENSE * len(found) else piece]
 
