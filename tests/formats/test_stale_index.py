@@ -124,6 +124,15 @@ def test_verify_fails_a_changed_file(suffix, change):
     assert ("has changed" if change == "replaced" else "the index lists 10") in result.out
 
 
+@pytest.mark.parametrize("ids", [range(9), range(10, 20)])
+def test_verify_fails_parquet_that_differs_from_its_saved_footers(ids):
+    rf.open(write("a.parquet", range(10))).prepare(save="index")
+    ok("verify", "a.parquet", "--index", "index")
+    result = run("verify", write("a.parquet", ids), "--index", "index")
+    assert result.status != 0
+    assert "does not match the data: a.parquet has" in result.err
+
+
 def test_hadoop_splits_are_read_until_a_file_is_cut():
     paths = [write(f"{n}.tfrecord", range(10)) for n in range(2)]
     ok("index", *paths, "--out", "index")

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recordfeed.core.damage import DamageLog
 from recordfeed.core.options import ReadOptions, check_choice
-from recordfeed.formats.format import FileWriter, ReadFormat, WriteFormat, WriteOptions
+from recordfeed.formats.format import FileWriter, Inventory, ReadFormat, WriteFormat, WriteOptions
 from recordfeed.source.protocol import Source
 from recordfeed.storage.files import File
 from recordfeed.storage.output import Output
@@ -34,6 +34,12 @@ class Parquet(ReadFormat, WriteFormat):
         return source.ParquetSource(
             catalog.Catalog([catalog.ParquetPart(file, {})], options), damage
         )
+
+    def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:
+        """Raises `StateError` for the first file that differs from the saved footers."""
+        from recordfeed.formats.parquet.source import open_parquet
+
+        open_parquet(found.files, options, DamageLog()).compare_footers()
 
     def codec(self, options: WriteOptions) -> str:
         check_choice("compression", options.compression, _CODECS)

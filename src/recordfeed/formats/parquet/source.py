@@ -161,6 +161,12 @@ class ParquetSource(Source):
     def prepare(self, run: Map | None = None) -> None:
         self._catalog.summaries()  # footers are too little work to hand to `run`
 
+    def compare_footers(self) -> None:
+        """Read each footer, as reading its file would, so that any which `index=` lacks raises."""
+        catalog = self._catalog
+        catalog.summaries()
+        catalog.each(lambda part: bool(catalog.try_footer(part)), catalog.parts)
+
     def scans(self) -> list[Scan]:
         return [self._catalog]
 
