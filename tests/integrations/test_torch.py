@@ -57,6 +57,11 @@ def test_no_window_is_loading_while_workers_are_forked(ds, monkeypatch, is_persi
     assert len(started) == is_persistent
 
 
+def test_writing_a_loader_is_refused(ds, tmp_path):
+    with pytest.raises(TypeError, match="the feed itself"):
+        rf.write(DataLoader(ds.feed(4)), tmp_path / "copy")
+
+
 def test_repeat_goes_through_the_iter_of_a_subclass(ds):
     class Ids(DataLoader):
         def __iter__(self):

@@ -254,7 +254,7 @@ class Dataset(Staged):
         Args:
             length: The steps in a row.
             stride: How many steps apart the rows are.
-            pad: Lets windows reach past an episode's edges. `_mask` marks the real steps.
+            pad: Lets a row's steps reach past an episode's edges. `_mask` marks the real steps.
             offsets: A row for each step, with the steps at these distances from it, by column or
                 prefix. `<key>_mask` marks the real ones. Other columns give the step itself.
             episode: For data with one record a step. An episode is then consecutive records with
@@ -310,7 +310,7 @@ class Dataset(Staged):
             random_transform: The same, also given a generator seeded by the batch's position.
             lanes: Into how many parts the data is cut. The default is the world size, or
                 the lanes of a loaded state.
-            window_bytes: How much is shuffled at once. A lane holds at most two windows.
+            window_bytes: How much is shuffled at once. A lane holds about two windows.
             prefetch_bytes: The threads start no batch while this much waits for the loop.
             order: The version of the shuffle. 2 draws each window from no more Parquet row groups
                 than can stay open, so that none is read twice.

@@ -19,6 +19,7 @@ from recordfeed.core.errors import FormatError, SchemaError
 from recordfeed.dataset.dataset import Dataset
 from recordfeed.dataset.tabulate import from_columns, spooled
 from recordfeed.dataset.target import Target
+from recordfeed.feed.base import BaseFeed
 from recordfeed.feed.feed import Feed
 from recordfeed.formats.format import Item
 from recordfeed.source.stream import batches
@@ -41,6 +42,8 @@ def as_input(data: Any, target: Target, *, counted: bool) -> Input:
         return _from_dataset(data, target, counted)
     if isinstance(data, Feed):
         return Input(_from_feed(data), files=data._files)
+    if isinstance(data, BaseFeed):  # as an iterable of dicts, each batch would become one record
+        raise TypeError("rf.write takes the feed itself, and not a loader over it.")
     if isinstance(data, Mapping):
         data = from_columns(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
