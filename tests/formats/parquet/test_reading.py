@@ -12,6 +12,7 @@ import recordfeed as rf
 from recordfeed.formats.parquet import dictionaries, groups, reader, scan, schema, writer
 from recordfeed.source.stream import projection_of
 
+PYARROW = int(pa.__version__.partition(".")[0])
 TYPED = {
     "null": (pa.null(), None),
     "bool": (pa.bool_(), True),
@@ -89,6 +90,8 @@ def test_sparks_times_do_not_wrap_round(corpus):
 
 def test_every_type_survives_writing_reading_and_gathering(tmp_path):
     table = pa.table({name: pa.array([v, None, v], kind) for name, (kind, v) in TYPED.items()})
+    if PYARROW < 26:  # which cannot write these, or their nulls
+        table = table.drop_columns(["list_view", "fixed_list", "tensor"])
     rf.write(table, tmp_path / "a.parquet")
     dataset = rf.open(tmp_path / "a.parquet")
     assert dataset.to_arrow().equals(table)
@@ -305,10 +308,20 @@ def test_a_type_that_parquet_cannot_hold_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_null_among_fixed_size_lists_is_not_taken_for_damage(tmp_path):
+    path = put(tmp_path / "a", x=pa.array([[1, 2], None], pa.list_(pa.int64(), 2)))
+    read = rf.open(path, on_damage="skip").to_arrow
+    if PYARROW >= 26:
+        assert read()["x"].to_pylist() == [[1, 2], None]
+    else:
+        with pytest.raises(rf.FormatError, match="Upgrade to pyarrow 26"):
+            read()
+
+
 @pytest.mark.parametrize(
     ("values", "kind"),
     [
-        ([[1, 2], None], pa.list_(pa.int64(), 2)),
+        *([([[1, 2], None], pa.list_(pa.int64(), 2))] if PYARROW >= 26 else []),
         ([[1, 2], [3, None]], pa.list_(pa.int64(), 2)),
         ([{"a": 1}, None], None),
         ([{"s": "x", "b": {"a": 1}}, {"s": "y", "b": {"a": None}}], None),

@@ -28,6 +28,7 @@ PIECE_BYTES = 8 << 20
 BUFFER_BYTES = 8 << 20  # for all the columns of a row group that is read going forward
 _LEAST_BUFFER = 16 << 10
 _LOST_ROWS = 1 << 16
+_READS_NULL_FIXED_LISTS = int(pa.__version__.partition(".")[0]) >= 26
 
 
 class _Damaged(Exception):
@@ -183,6 +184,11 @@ class RowGroups:
                 message = f"{self.footer.file.path}: pyarrow cannot read it ({first_line(error)})."
                 raise FormatError(
                     f"{message} Leave out the column at fault with select()."
+                ) from None
+            if not _READS_NULL_FIXED_LISTS and first_line(error).endswith("had size=0"):
+                raise FormatError(
+                    f"{self.footer.file.path} has a null in a column of fixed-size lists, which "
+                    f"pyarrow {pa.__version__} cannot read. Upgrade to pyarrow 26 or later."
                 ) from None
             raise _Damaged(first_line(error)) from None
 
