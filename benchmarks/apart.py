@@ -41,7 +41,8 @@ class Contender:
         self._process = subprocess.Popen(
             list(map(str, arguments)),
             stdin=subprocess.DEVNULL,
-            env={**os.environ, "BENCH_PIPE": str(theirs)},
+            # Petastorm warns for each row group, and Grain's workers when they are ended.
+            env={**os.environ, "BENCH_PIPE": str(theirs), "PYTHONWARNINGS": "ignore"},
             pass_fds=[theirs],
             process_group=0,
         )

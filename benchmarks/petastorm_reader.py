@@ -5,7 +5,6 @@ decoded. The original uses whichever of its pools is fastest in a trial.
 """
 
 import importlib
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -38,7 +37,6 @@ def serve(package, url, use, pool, workers):
 
 
 def compare(url, use):
-    os.environ["PYTHONWARNINGS"] = "ignore"  # the original warns for each row group
     commands = {
         p: apart.command(__file__, "petastorm", url, use, *p, python=ORIGINAL) for p in POOLS
     }
