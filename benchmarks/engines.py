@@ -102,7 +102,7 @@ def make_files(folder):
     """Sparse files, with an index that gives each the entry of a real gigabyte of tabular."""
     from recordfeed.core.options import ReadOptions
     from recordfeed.formats.records.index import FileIndex, write_index
-    from recordfeed.formats.records.indexing import version_of
+    from recordfeed.formats.records.indexing import _version_of
     from recordfeed.storage.patterns import list_files
 
     index = rf.open(workloads.path("tabular"))._source.known.index()
@@ -123,7 +123,7 @@ def make_files(folder):
                 FileIndex(
                     entry._replace(
                         name=os.path.basename(file.path),
-                        version=version_of(file),
+                        version=_version_of(file),
                         content=hash(file.path) % 2**64,
                     ),
                     b"",

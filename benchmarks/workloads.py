@@ -137,7 +137,17 @@ def folder(name, write):
         part.mkdir(parents=True)
         write(part)
         part.rename(target)
+    _into_page_cache(target)
     return target
+
+
+@cache
+def _into_page_cache(folder):
+    """A reader that seeks, or a slow one, would otherwise wait for the disk in every round."""
+    for each in filter(Path.is_file, folder.rglob("*")):
+        with each.open("rb") as file:
+            while file.read(1 << 20):
+                pass
 
 
 def files(folder, suffix=""):
