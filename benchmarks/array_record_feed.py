@@ -75,8 +75,7 @@ def speed():
         feed = partial(ours, name, files(name, codec))
         commands = {p: apart.command(__file__, name, codec, p) for p in ("threads", "processes")}
         with apart.started(commands) as grains:
-            epoch, seconds = workloads.SIZES[name][0], harness.SECONDS * 2 / 3
-            own, *peer = harness.steady({"ours": feed, **grains}, epoch, seconds).values()
+            own, *peer = harness.steady({"ours": feed, **grains}, workloads.SIZES[name][0]).values()
         return f"{name}, {codec}", *map(harness.rate_text, (own, *peer)), f"{own / max(peer):.1f}x"
 
     harness.table(
