@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-from pyspark import TaskContext
+import pyspark
 from pyspark.sql.datasource import DataSource, DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
@@ -40,7 +40,7 @@ class TFRecordDataSource(DataSource):  # type: ignore[misc]
 
     def reader(self, schema: Any) -> Any:
         """Spark calls this to plan a read."""
-        options, wanted = SparkOptions.of(self.options), to_arrow_schema(schema, timezone="UTC")
+        options, wanted = SparkOptions.of(self.options), _arrow_schema(schema)
         if (columns := self._inferred) is None:
             columns = _reading.given(options, wanted)
             options = replace(
@@ -52,11 +52,17 @@ class TFRecordDataSource(DataSource):  # type: ignore[misc]
         """Spark calls this to plan a write."""
         options = SparkOptions.of(self.options)
         raw = options.record_type == BYTE_ARRAY if options.record_type else None
-        _check_columns(to_arrow_schema(schema, timezone="UTC"), options.record_type, raw)
+        _check_columns(_arrow_schema(schema), options.record_type, raw)
         storage = options.reading.storage_options
         container = options.reading.format or DEFAULT.name
         target = Target(options.paths[0], container, options.codec, None, raw, None, storage)
         return _Writer(FolderJob(target, overwrite))
+
+
+def _arrow_schema(schema: Any) -> pa.Schema:
+    # Spark 4.1 takes no zone, and gives UTC. Later ones need one for a timestamp.
+    zone = {} if pyspark.__version__.startswith("4.1.") else {"timezone": "UTC"}
+    return to_arrow_schema(schema, **zone)
 
 
 def _check_columns(schema: pa.Schema, record_type: str | None, raw: bool | None) -> None:
@@ -80,7 +86,7 @@ class _Writer(DataSourceArrowWriter):  # type: ignore[misc]
         self._job = job
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Message:
-        return _Message(self._job.write(TaskContext.get().partitionId(), iterator))
+        return _Message(self._job.write(pyspark.TaskContext.get().partitionId(), iterator))
 
     def commit(self, messages: list[_Message]) -> None:
         self._job.commit(message.staged for message in messages)
