@@ -18,7 +18,7 @@ PYTHONS := $(shell sed -n 's/.*Python :: \(3\.[0-9]*\)",/\1/p' pyproject.toml)
 OLDEST := $(firstword $(PYTHONS))
 NEWEST := $(lastword $(PYTHONS))
 RELEASE_TESTS := $(addprefix release-test-,$(PYTHONS:%=wheel-%) lowest-$(OLDEST) sdist-$(NEWEST) \
-	git-$(OLDEST) git-$(NEWEST))
+	git-$(OLDEST) git-$(NEWEST) spark-$(OLDEST))
 LIBJPEG := libjpeg-turbo=3.2.0
 SUBDIR := linux-$(subst x86_64,64,$(shell uname -m))
 RELEASED := 3becb01
