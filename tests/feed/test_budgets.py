@@ -39,7 +39,8 @@ def small_budgets(monkeypatch):
         (feedable, "_OVERWEIGHT_BYTES", 256 * KIB),
         (protocol, "_OVERWEIGHT_BYTES", 0),
         (dictionaries, "_HARMLESS_BYTES", 4 * MIB),
-        *((module, "PIECE_BYTES", 256 * KIB) for module in (groups, scan, reader)),
+        *((module, "PIECE_BYTES", 256 * KIB) for module in (groups, reader)),
+        (scan, "_LONG_PIECE_BYTES", 256 * KIB),
     ]:
         monkeypatch.setattr(module, name, nbytes)
 

@@ -55,7 +55,8 @@ def ids(dataset):
 def long_groups(monkeypatch):
     """Makes a few thousand rows count as a huge row group."""
     for module, name in [
-        *((module, "PIECE_BYTES") for module in (groups, scan, reader)),
+        *((module, "PIECE_BYTES") for module in (groups, reader)),
+        (scan, "_LONG_PIECE_BYTES"),
         *((groups, "BUFFER_BYTES"), (scan, "_WHOLE_BYTES"), (reader, "_SHORT_BYTES")),
         *((reader, "_CURSOR_PIECE_BYTES"), (reader, "_MEMORY_BYTES")),
         *((module, "BUFFER_BYTES") for module in (scan, reader)),

@@ -14,11 +14,13 @@ from recordfeed.core.errors import CorruptRecordError
 from recordfeed.core.pool import ordered_map
 from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
 from recordfeed.formats.parquet.footer import Footer
-from recordfeed.formats.parquet.groups import BUFFER_BYTES, PIECE_BYTES, RowGroups
+from recordfeed.formats.parquet.groups import BUFFER_BYTES, RowGroups
 from recordfeed.source.arrow_block import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
 _WHOLE_BYTES = 64 << 20
+# The threads wait for each other after each such piece, so it is nearly as long.
+_LONG_PIECE_BYTES = _WHOLE_BYTES // 2
 
 Task = Callable[[], Iterable[ArrowPiece]]
 
@@ -53,5 +55,7 @@ def _tasks(catalog: Catalog, columns: ReadPlan) -> Iterator[Task]:
                 else:
                     threads = catalog.options.workers > 1
                     # Each read takes the GIL, and only this row group is open, so reads are long.
-                    for piece in groups.forward(run[0], PIECE_BYTES, 2 * BUFFER_BYTES, threads):
+                    for piece in groups.forward(
+                        run[0], _LONG_PIECE_BYTES, 2 * BUFFER_BYTES, threads
+                    ):
                         yield partial(list, [piece])
