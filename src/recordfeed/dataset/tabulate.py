@@ -59,7 +59,7 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         return from_columns(values).to_struct_array().combine_chunks()
     if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
-    if isinstance(values, Ragged):
+    if hasattr(values, "offsets") and hasattr(values, "values"):  # as rf.Ragged has
         return _from_ragged(name, values)
     if hasattr(values, "__array__") and (array := as_ndarray(values)).ndim:
         return _from_ndarray(name, array)
