@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -45,6 +47,26 @@ class Inventory:
     expected: dict[str, Expected] = field(default_factory=dict)
     changed: dict[str, str] = field(default_factory=dict)
     left_out: list[LeftOut] = field(default_factory=list)
+
+    def match(self, names: Sequence[str]) -> list[tuple[File, int]]:
+        """Each file, with its number among an index's names. What only one side has is noted."""
+        waiting: defaultdict[str, deque[int]] = defaultdict(deque)
+        for number, name in enumerate(names):
+            waiting[name].append(number)
+        if len(self.files) == len(names) and waiting.keys().isdisjoint(f.name for f in self.files):
+            return list(zip(self.files, range(len(names)), strict=True))  # renamed copies
+        pairs = []
+        for file in self.files:
+            if waiting[file.name]:
+                pairs.append((file, waiting[file.name].popleft()))
+            else:
+                self.changed[file.path] = f"{file.path} is not in the index."
+        known = set(map(os.path.basename, self.missing))
+        self.missing += [name for name, left in waiting.items() for _ in left if name not in known]
+        return pairs
+
+    def note_change(self, file: File) -> None:
+        self.changed[file.path] = f"{file.path} has changed since the index was written."
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from recordfeed.core.arrays import Ints
-from recordfeed.core.errors import CorruptRecordError, StateError
+from recordfeed.core.errors import CorruptRecordError, FormatError, StateError
 from recordfeed.core.lru import LRU
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import map_all
+from recordfeed.formats.format import Inventory
 from recordfeed.formats.parquet.columns import Columns
 from recordfeed.formats.parquet.footer import TAIL_BYTES, Footer
 from recordfeed.formats.parquet.hive import Values
@@ -133,10 +136,7 @@ class Catalog(Scan):
 
     def _compared(self, saved: Saved) -> list[PartSummary]:
         files = [part.file for part in self.parts]
-        try:
-            stamps, summaries = decode(saved.read(FOOTERS), files)
-        except ValueError:
-            raise saved.damaged() from None
+        stamps, summaries = _decoded(saved, files)
         if len(stamps) != len(files):
             raise saved.stale(f"it is for {len(stamps)} files, and there are {len(files)}")
         for file, (name, size, _) in zip(files, stamps, strict=True):
@@ -171,3 +171,33 @@ class Catalog(Scan):
         owners = np.repeat(np.arange(len(sizes)), sizes)
         shifts = np.array([p.groups.start for p in self.parts], np.int64) - (sizes.cumsum() - sizes)
         return owners, np.arange(len(owners)) + shifts[owners]
+
+
+def saved_footers(options: ReadOptions) -> Saved:
+    """What `index=` names."""
+    if saved := Saved.given(options):
+        return saved
+    raise FormatError(
+        "Parquet has no index, as its footers stand in. Leave index= out, or name a file "
+        "that prepare(save=...) has written."
+    )
+
+
+def compare_with_saved(found: Inventory, options: ReadOptions) -> None:
+    """Note each file that differs from the saved footers."""
+    saved = saved_footers(options)
+    stamps, summaries = _decoded(saved, cycle(found.files))
+    pairs = found.match([stamp.name for stamp in stamps])
+    now = Catalog([ParquetPart(file, {}) for file, _ in pairs], replace(options, index=None))
+    for (file, number), summary in zip(pairs, now.summaries(), strict=True):
+        if (file.size, summary.digest) != (stamps[number].size, summaries[number].digest):
+            found.note_change(file)
+    for path in {file.path for file in found.files if not file.size} - {f.path for f, _ in pairs}:
+        del found.changed[path]  # an empty file gives no rows, and was never listed
+
+
+def _decoded(saved: Saved, files: Iterable[File]) -> tuple[list[Stamp], list[PartSummary]]:
+    try:
+        return decode(saved.read(FOOTERS), files)
+    except ValueError:
+        raise saved.damaged() from None

@@ -36,10 +36,9 @@ class Parquet(ReadFormat, WriteFormat):
         )
 
     def compare_with_index(self, found: Inventory, path: str, options: ReadOptions) -> None:
-        """Raises `StateError` for the first file that differs from the saved footers."""
-        from recordfeed.formats.parquet.source import open_parquet
+        from recordfeed.formats.parquet.catalog import compare_with_saved
 
-        open_parquet(found.files, options, DamageLog()).compare_footers()
+        compare_with_saved(found, options)
 
     def codec(self, options: WriteOptions) -> str:
         check_choice("compression", options.compression, _CODECS)

@@ -13,14 +13,13 @@ import pyarrow as pa
 
 from recordfeed.core.arrays import Bools, Ints
 from recordfeed.core.damage import DamageLog
-from recordfeed.core.errors import FormatError
 from recordfeed.core.keys import digest
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
 from recordfeed.core.warn import warn
 from recordfeed.decoders.base import Decoder
 from recordfeed.formats.parquet import hive, huggingface
-from recordfeed.formats.parquet.catalog import Catalog, ParquetPart
+from recordfeed.formats.parquet.catalog import Catalog, ParquetPart, saved_footers
 from recordfeed.formats.parquet.footer import Footer
 from recordfeed.formats.parquet.groups import RowGroups
 from recordfeed.formats.parquet.reader import ForwardReader, RandomReader
@@ -35,7 +34,6 @@ from recordfeed.source.block import Reader
 from recordfeed.source.budget import ALONE, Budget
 from recordfeed.source.partitions import pack
 from recordfeed.source.protocol import NO_HINTS, Hints, Layout, Projection, Source
-from recordfeed.source.scans.saved import Saved
 from recordfeed.source.scans.scan import Scan
 from recordfeed.storage.files import File
 
@@ -60,11 +58,8 @@ def open_parquet(
     declared: StoreSchema | None = None,
 ) -> ParquetSource:
     """Reads only a store's description. `declared` stands in for the one that it pickles."""
-    if options.index and not Saved.given(options):
-        raise FormatError(
-            "Parquet has no index, as its footers stand in. Leave index= out, or name a file "
-            "that prepare(save=...) has written."
-        )
+    if options.index:
+        saved_footers(options)
     if empty := [file.path for file in files if not file.size]:
         others = f" So are {len(empty) - 1} more files." if len(empty) > 1 else ""
         message = f"{empty[0]} is empty, without even a Parquet footer, and gives no rows.{others}"
@@ -160,12 +155,6 @@ class ParquetSource(Source):
 
     def prepare(self, run: Map | None = None) -> None:
         self._catalog.summaries()  # footers are too little work to hand to `run`
-
-    def compare_footers(self) -> None:
-        """Read each footer, as reading its file would, so that any which `index=` lacks raises."""
-        catalog = self._catalog
-        catalog.summaries()
-        catalog.each(lambda part: bool(catalog.try_footer(part)), catalog.parts)
 
     def scans(self) -> list[Scan]:
         return [self._catalog]

@@ -65,7 +65,7 @@ def encode(files: Iterable[File], summaries: Sequence[PartSummary]) -> bytes:
     return isal_zlib.compress(json.dumps(stored, separators=(",", ":")).encode())
 
 
-def decode(data: bytes, files: Sequence[File]) -> tuple[list[Stamp], list[PartSummary]]:
+def decode(data: bytes, files: Iterable[File]) -> tuple[list[Stamp], list[PartSummary]]:
     """There may be more stamps than `files`, or fewer. Raises ValueError for nonsense."""
 
     def summary(file: File, entry: list[Any]) -> PartSummary:

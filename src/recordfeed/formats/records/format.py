@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -18,7 +16,7 @@ from recordfeed.formats.example.writing import ExampleEncoding
 from recordfeed.formats.format import Advance, Expected, Inventory, Item, WriteFormat, WriteOptions
 from recordfeed.formats.records import catalog
 from recordfeed.formats.records.container import Container, Part
-from recordfeed.formats.records.index import Entry, FileIndex
+from recordfeed.formats.records.index import FileIndex
 from recordfeed.formats.records.indexing import Findings, is_described
 from recordfeed.formats.records.source import RecordSource
 from recordfeed.source.protocol import Source
@@ -67,17 +65,12 @@ class ReadRecordFormat(Container, ABC):
                 except StateError as error:
                     found.changed[file.path] = str(error)
             return
-        index = catalog.read_index(path, options)
-        entries, absent = _matched(found.files, index.entries)
-        for file, entry in zip(found.files, entries, strict=True):
-            if entry is None:
-                found.changed[file.path] = f"{file.path} is not in the index."
-                continue
+        entries = catalog.read_index(path, options).entries
+        for file, number in found.match([entry.name for entry in entries]):
+            entry = entries[number]
             found.expected.setdefault(file.path, Expected(entry.records, "the index"))
             if file.size != entry.size or not is_described(file, entry):
-                found.changed[file.path] = f"{file.path} has changed since the index was written."
-        known = set(map(os.path.basename, found.missing))
-        found.missing += [entry.name for entry in absent if entry.name not in known]
+                found.note_change(file)
 
 
 class RecordFormat(ReadRecordFormat, WriteFormat, ABC):
@@ -85,14 +78,3 @@ class RecordFormat(ReadRecordFormat, WriteFormat, ABC):
 
     def encode(self, items: Iterator[Item], options: WriteOptions) -> Iterator[pa.LargeBinaryArray]:
         return ExampleEncoding(options.raw, options.workers).encode(items)
-
-
-def _matched(files: list[File], entries: list[Entry]) -> tuple[Sequence[Entry | None], list[Entry]]:
-    """Each file's entry, and the entries left over. Renamed copies are matched in order."""
-    waiting: defaultdict[str, deque[Entry]] = defaultdict(deque)
-    for entry in entries:
-        waiting[entry.name].append(entry)
-    if len(files) == len(entries) and waiting.keys().isdisjoint(file.name for file in files):
-        return entries, []
-    matches = [waiting[file.name].popleft() if waiting[file.name] else None for file in files]
-    return matches, [entry for left in waiting.values() for entry in left]
