@@ -108,7 +108,7 @@ def test_a_stream_compares_the_files_that_were_not_compared_at_first(monkeypatch
         list(rf.open(paths, index="index").records())
 
 
-@pytest.mark.parametrize("command", sorted(EVERY_COMMAND.keys() - {"verify"}))
+@pytest.mark.parametrize("command", sorted(EVERY_COMMAND.keys() - {"verify", "repair"}))
 def test_commands_refuse_a_cut_file(command):
     arguments = EVERY_COMMAND[command]([indexed_then_changed("tfrecord")], "out.tfrecord")
     result = run(command, *arguments, "--index", "index")
@@ -124,13 +124,30 @@ def test_verify_fails_a_changed_file(suffix, change):
     assert ("has changed" if change == "replaced" else "the index lists 10") in result.out
 
 
-@pytest.mark.parametrize("ids", [range(9), range(10, 20)])
-def test_verify_fails_parquet_that_differs_from_its_saved_footers(ids):
-    rf.open(write("a.parquet", range(10))).prepare(save="index")
-    ok("verify", "a.parquet", "--index", "index")
-    result = run("verify", write("a.parquet", ids), "--index", "index")
-    assert result.status != 0
-    assert "does not match the data: a.parquet has" in result.err
+def test_verify_names_each_parquet_file_that_differs_from_its_saved_footers():
+    paths = [write(f"data/{name}.parquet", range(10)) for name in "abcd"]
+    rf.open("data").prepare(save="index")
+    ok("verify", "data", "--index", "index")
+    write(paths[0], range(10, 20))
+    write(paths[1], range(9))
+    Path(paths[3]).rename("data/e.parquet")
+    result = run("verify", "data", "--index", "index")
+    assert result.status == 1
+    assert [name for name in "abcde" if f"{name}.parquet has changed" in result.out] == ["a", "b"]
+    assert "d.parquet" in result.out and "e.parquet is not in the index" in result.out
+
+
+def test_repair_saves_a_file_that_was_cut_after_it_was_indexed():
+    ok("repair", indexed_then_changed("tfrecord"), "out.tfrecord", "--index", "index")
+    assert [row["id"] for row in rf.open("out.tfrecord")] == list(range(5))
+
+
+def test_some_of_the_indexed_files_still_stream_with_a_warning():
+    tfds_data.numbered(Path("toy"), 3, 3)
+    ok("index", "toy", "--out", "index")
+    with pytest.warns(rf.DataWarning, match="it is for 2 files, and there are 1"):
+        half = list(rf.open("toy", split="train[:50%]", index="index"))
+    assert half == list(rf.open("toy"))[:3]
 
 
 def test_hadoop_splits_are_read_until_a_file_is_cut():

@@ -24,7 +24,8 @@ def repair(
     saved in any that can.
     """
     damage = DamageLog(skip=True, limit=options.max_damage, quiet=True)
-    opened = open_source(source, replace(options, on_damage="skip"), damage)
+    # An index from before the damage would refuse the very files that are to be saved.
+    opened = open_source(source, replace(options, on_damage="skip", index=None), damage)
     if (stored := WRITTEN.get(opened.stored_as)) and target.file_format is not stored:
         raise ValueError(
             f"A repair keeps the format: end {redact(target.path)} in .{stored.suffixes[0]}, "

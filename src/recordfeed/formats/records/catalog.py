@@ -34,6 +34,10 @@ _SMALL_INDEX = 16 << 20
 MOST_PROBES = 1024
 
 
+class OtherFilesError(StateError):
+    """The index lists more files than there are, or fewer."""
+
+
 def read_index(path: str, options: ReadOptions) -> Index:
     """A stored index, as yet not compared with any files."""
     file = stat(path, options)
@@ -57,7 +61,8 @@ def shared_index(
 
 def _compared(index: Index, files: Sequence[File], options: ReadOptions) -> Index:
     if len(index.entries) != len(files):
-        raise _stale(index, f"it is for {len(index.entries)} files, and there are {len(files)}")
+        why = f"it is for {len(index.entries)} files, and there are {len(files)}"
+        raise OtherFilesError(*_stale(index, why).args)
     for file, entry in zip(files, index.entries, strict=True):
         if file.size != entry.size:
             raise _stale(index, f"{file.path} has {file.size} bytes, {entry.name} had {entry.size}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from recordfeed.core.options import ReadOptions
 from recordfeed.core.pool import Map
+from recordfeed.core.warn import warn
 from recordfeed.formats.example.survey import Survey
 from recordfeed.formats.records import catalog
 from recordfeed.formats.records.container import Container, Part
@@ -29,6 +30,7 @@ class Memory:
         self.survey: Survey | None = None
         self.sample: Survey | None = None
         self.reported: Index | None = None
+        self.has_other_files = False  # than the given index lists
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memory, ()
@@ -69,6 +71,15 @@ class Known:
             files = [part.file for part in self.parts]
             self.memory.index = catalog.shared_index(self.container, path, files, self.options)
         return self.memory.index
+
+    def index_to_confirm(self) -> Index | None:
+        """The given index, for reading that needs none, and so may be of other files too."""
+        try:
+            return None if self.memory.has_other_files else self.given_index()
+        except catalog.OtherFilesError as error:
+            self.memory.has_other_files = True
+            warn(f"{error} Until then, these files are read without it.")
+            return None
 
     def _built_index(self, run: Map | None = None) -> Index:
         return catalog.build_index(self.container, self.parts, self.options, run)

@@ -124,7 +124,7 @@ class RecordSource(Source):
         return replace(self, options=options, damage=damage, _memory=memory)
 
     def with_parts(self, parts: Sequence[Part], **changes: Any) -> Self:
-        self.known.given_index()  # which compares it with the files, as the new source cannot
+        self.known.index_to_confirm()  # which compares it with the files, as the new source cannot
         options = replace(self.options, index=None)
         return replace(self, parts=parts, options=options, _memory=Memory(), **changes)
 
@@ -170,7 +170,7 @@ class RecordSource(Source):
     def stream(self, projection: Projection) -> Iterator[Frames]:
         decoding = self._decoding(projection)
         # A scan needs no index, but only an index shows a file that was cut between two records.
-        index = self.known.given_index()
+        index = self.known.index_to_confirm()
         for first in range(0, len(self.parts), catalog.MOST_PROBES):
             parts = self.parts[first : first + catalog.MOST_PROBES]
             if index:
