@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recordfeed.collate.ragged import Ragged
-from recordfeed.core.arrays import Bools, Ints, bounds_of
+from recordfeed.core.arrays import Bools, Ints, bounds_of, ranges
 
 
 def replace_rows(
@@ -42,7 +42,7 @@ def _take(column: Any, rows: Ints) -> Any:
     if isinstance(column, Ragged):
         lengths = column.lengths[rows]
         offsets = bounds_of(lengths)
-        inner = np.arange(offsets[-1]) + np.repeat(column.offsets[rows] - offsets[:-1], lengths)
+        inner = ranges(column.offsets[rows], lengths)
         return Ragged(_take(column.values, inner), offsets)
     taken = column[rows]
     if taken.dtype.hasobject:  # a transform may write to each row's array

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordfeed import _native
-from recordfeed.core.arrays import Bytes, Ints, bounds_of, joined, runs_of
+from recordfeed.core.arrays import Bytes, Ints, bounds_of, joined, ranges, runs_of
 from recordfeed.core.damage import Place, corrupt
 from recordfeed.formats.frames import Piece
 from recordfeed.formats.records.container import Job
@@ -114,8 +114,7 @@ class Chunks:
         path, counts = self.file.path, self.counts
         if (counts == 1).all():
             return Piece(path, frames, starts, self.starts, self.firsts, self.stops)
-        within = np.arange(len(starts)) - np.repeat(bounds_of(counts)[:-1], counts)
-        offsets, numbers = (np.repeat(a, counts) + within for a in (self.starts, self.firsts))
+        offsets, numbers = ranges(self.starts, counts), ranges(self.firsts, counts)
         return Piece(path, frames, starts, offsets, numbers, np.repeat(self.stops, counts))
 
     def _lost(self, chunk: int, reason: str) -> Piece:

@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from recordfeed.core.arrays import Ints, bounds_of
+from recordfeed.core.arrays import Ints, bounds_of, ranges
 from recordfeed.core.arrow import batch_of
 from recordfeed.core.damage import Place
 from recordfeed.core.lru import LRU
@@ -115,9 +115,7 @@ class Regrouped(Derived):
 def covered(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """The numbers in these ascending ranges, each once, and where each range starts among them."""
     counts = stops - np.maximum(starts, np.append(0, stops[:-1]))  # not in the range before
-    ends = np.cumsum(counts)
-    numbers = np.repeat(stops - ends, counts) + np.arange(counts.sum())
-    return numbers, ends - (stops - starts)
+    return ranges(stops - counts, counts), np.cumsum(counts) - (stops - starts)
 
 
 class _Reader(Reader):
