@@ -19,7 +19,7 @@ from recordfeed.source.arrow_block import ArrowPiece, Origin
 
 # A longer row group is read a piece at a time, with its columns shared out among threads instead.
 _WHOLE_BYTES = 64 << 20
-# The threads wait for each other after each such piece, so it is nearly as long.
+# The threads wait for each other after each such piece, so it is long.
 _LONG_PIECE_BYTES = _WHOLE_BYTES // 2
 
 Task = Callable[[], Iterable[ArrowPiece]]

@@ -62,7 +62,7 @@ def shared_index(
 def _compared(index: Index, files: Sequence[File], options: ReadOptions) -> Index:
     if len(index.entries) != len(files):
         why = f"it is for {len(index.entries)} files, and there are {len(files)}"
-        raise OtherFilesError(*_stale(index, why).args)
+        raise _stale(index, why, OtherFilesError)
     for file, entry in zip(files, index.entries, strict=True):
         if file.size != entry.size:
             raise _stale(index, f"{file.path} has {file.size} bytes, {entry.name} had {entry.size}")
@@ -83,8 +83,8 @@ def confirm(
     map_all(one, [n for n in numbers if n not in index.confirmed], files[0].costs.threads(options))
 
 
-def _stale(index: Index, why: str) -> StateError:
-    return StateError(
+def _stale(index: Index, why: str, kind: type[StateError] = StateError) -> StateError:
+    return kind(
         f"The index {index.name} does not match the data: {why}. "
         'Write a new one with "recordfeed index --out" or prepare(save=...), or leave index= out.'
     )

@@ -84,10 +84,10 @@ class FrameLoader(MarkLoader):
         found, end = _native.walk(data, 0, self._options.check_crc)
         firsts = np.cumsum(counts) - counts
         is_whole = end == len(data) and len(found) == counts.sum()
-        if not (is_whole := is_whole and np.array_equal(found[firsts[1:]], ends[:-1])):
+        if not (is_whole and np.array_equal(found[firsts[1:]], ends[:-1])):
             found = _salvage(data, ends, counts, self._options.check_crc)
         at = found[read.rows]
-        has_loss = not is_whole and at.min() < 0
+        has_loss = at.min() < 0
         offsets = (np.where(at < 0, ~at, at) if has_loss else at) + read.shifts
         piece = Piece(read.path, data, at, offsets, read.numbers)
         if has_loss:
